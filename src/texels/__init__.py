@@ -1,0 +1,30 @@
+"""Sample grids and unpack bits, on CPU threads or an NVIDIA GPU, from one source."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from texels import fluid
+    from texels.runtime import FormatError, devices, kernel, set_threads, timed
+    from texels.texture import Texture
+
+__version__ = "0.1.0"
+__all__ = ["FormatError", "Texture", "devices", "fluid", "kernel", "set_threads", "timed"]
+
+_ROOMS = {"fluid"}
+_HOMES = {"Texture": "texture"}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        """Import on first use, so that `import texels` does not wait for Numba."""
+        if name not in __all__:
+            raise AttributeError(f"module 'texels' has no attribute {name!r}")
+        if name in _ROOMS:
+            return importlib.import_module(f"texels.{name}")
+        found = getattr(importlib.import_module(f"texels.{_HOMES.get(name, 'runtime')}"), name)
+        globals()[name] = found
+        return found
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

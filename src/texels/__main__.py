@@ -1,0 +1,3 @@
+from texels.cli import main
+
+main()

@@ -1,0 +1,54 @@
+"""The `texels` command. Each file parses, calls and prints, and imports what it needs when run."""
+
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import typer
+
+import texels
+from texels.cli import _demo, _devices, _fluid, _sample
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(_demo.demo)
+app.command()(_devices.devices)
+app.command()(_sample.sample)
+app.add_typer(_fluid.app, name="fluid")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"texels {texels.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sample grids and unpack bits, on CPU threads or an NVIDIA GPU."""
+
+
+def _say(label: str, message: object) -> None:
+    print(f"{label}: {' '.join(str(message).split())}", file=sys.stderr)
+
+
+def _show_warning(message: object, *_: Any, **__: Any) -> None:
+    _say("warning", message)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run a command. A failure is one line on standard error, and exit status 1."""
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            app(arguments, prog_name="texels")
+        except OSError as error:
+            _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+            sys.exit(1)
+        except (ArithmeticError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+            _say("error", error)
+            sys.exit(1)

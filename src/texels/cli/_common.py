@@ -1,0 +1,40 @@
+"""Options and output that every command shares."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress, TextColumn
+
+import texels
+
+DeviceOption = Annotated[str, typer.Option(help="Where to run: cpu, cuda or cuda:N.")]
+TimingOption = Annotated[
+    bool, typer.Option("--timing", help="Report compile, upload, compute and download times.")
+]
+
+# Names from users' files are text, never Rich markup.
+console = Console(markup=False, highlight=False, emoji=False)
+
+
+@contextmanager
+def timing(wanted: bool) -> Iterator[None]:
+    if not wanted:
+        yield
+        return
+    with texels.timed() as times:
+        yield
+    print(times, file=sys.stderr)
+
+
+@contextmanager
+def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
+    """A bar on standard error, if that is a terminal. Call `advance_to(done, note="")`."""
+    errors = Console(stderr=True)
+    columns = *Progress.get_default_columns(), TextColumn("{task.fields[note]}", markup=False)
+    with Progress(*columns, console=errors, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(title, total=total, note="")
+        yield lambda done, note="": bar.update(task, completed=done, note=note)

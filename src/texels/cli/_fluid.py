@@ -1,0 +1,5 @@
+"""`texels fluid`."""
+
+import typer
+
+app = typer.Typer()

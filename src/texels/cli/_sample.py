@@ -1,0 +1,5 @@
+"""`texels sample`."""
+
+
+def sample() -> None:
+    raise NotImplementedError

@@ -1,0 +1,32 @@
+"""torch tensors in and out, sharing memory and torch's current stream."""
+
+import numpy as np
+import torch
+
+from texels.runtime import Library, Native, array_module, register_library
+
+
+def _device_of(tensor: torch.Tensor) -> str:
+    if tensor.device.type not in ("cpu", "cuda"):
+        raise ValueError(f"texels runs on 'cpu' and 'cuda', but a tensor is on '{tensor.device}'")
+    return str(tensor.device)
+
+
+def _view(tensor: torch.Tensor) -> Native:
+    if tensor.requires_grad and torch.is_grad_enabled():
+        raise ValueError(
+            "the tensor requires a gradient, which would be lost: pass tensor.detach()"
+        )
+    if tensor.dtype == torch.bfloat16:
+        raise TypeError("bfloat16 is not supported: pass tensor.float()")
+    plain = tensor.detach().resolve_conj().resolve_neg()
+    return array_module(_device_of(plain)).from_dlpack(plain) if plain.is_cuda else plain.numpy()
+
+
+def _wrap(array: Native) -> torch.Tensor:
+    return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
+
+
+register_library(
+    "torch", Library(_device_of, _view, _wrap, lambda k: torch.cuda.current_stream(k).cuda_stream)
+)

@@ -1,0 +1,153 @@
+"""What every kernel stands on. None of it is public but through `texels` itself.
+
+docs/architecture.md explains formulas, and how to add a kernel.
+"""
+
+from texels.runtime._arguments import KernelArgument, Packed, pack
+from texels.runtime._arrays import (
+    HOST,
+    AnyArray,
+    Call,
+    Home,
+    Library,
+    Native,
+    array_module,
+    home_of,
+    move,
+    register_library,
+    to_host,
+    wait,
+)
+from texels.runtime._bridge import exposed
+from texels.runtime._cuda import texture_object
+from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
+from texels.runtime._emitter import on_gpu
+from texels.runtime._errors import FormatError, one_of
+from texels.runtime._figures import drawing, plain
+from texels.runtime._files import PathLike, check_writable, replacing
+from texels.runtime._flow import choose, count, either, loop, repeat, require, when
+from texels.runtime._kernel import Kernel, compiled
+from texels.runtime._maths import (
+    all_of,
+    any_of,
+    arctan2,
+    bitwise_count,
+    byteswap,
+    clip,
+    copysign,
+    cos,
+    exp,
+    floor,
+    fma,
+    from_half,
+    isfinite,
+    isnan,
+    log,
+    maximum,
+    minimum,
+    rsqrt,
+    sin,
+    sqrt,
+)
+from texels.runtime._memory import Array, scratch, shared, texture_fetch
+from texels.runtime._pool import run_chunks, set_threads, thread_count
+from texels.runtime._span import Group, Span, Team
+from texels.runtime._tables import Table, read_table
+from texels.runtime._timing import Times, phase, timed
+from texels.runtime._tree import Static, map_leaves
+from texels.runtime._user import kernel
+from texels.runtime._value import Number, Value, cast, join_channels, join_lanes, where
+from texels.runtime._vector import Complex, Vector, components_of, cross, dot, norm, vector
+
+__all__ = [
+    "CPU",
+    "HOST",
+    "AnyArray",
+    "Array",
+    "Call",
+    "Complex",
+    "Device",
+    "FormatError",
+    "Group",
+    "Home",
+    "Kernel",
+    "KernelArgument",
+    "Library",
+    "Native",
+    "Number",
+    "Packed",
+    "PathLike",
+    "Span",
+    "Static",
+    "Table",
+    "Team",
+    "Times",
+    "Value",
+    "Vector",
+    "all_of",
+    "any_of",
+    "arctan2",
+    "array_module",
+    "bitwise_count",
+    "byteswap",
+    "cast",
+    "check_fits",
+    "check_writable",
+    "choose",
+    "clip",
+    "compiled",
+    "components_of",
+    "copysign",
+    "cos",
+    "count",
+    "cross",
+    "devices",
+    "dot",
+    "drawing",
+    "either",
+    "exp",
+    "exposed",
+    "floor",
+    "fma",
+    "from_half",
+    "home_of",
+    "isfinite",
+    "isnan",
+    "join_channels",
+    "join_lanes",
+    "kernel",
+    "log",
+    "loop",
+    "map_leaves",
+    "maximum",
+    "minimum",
+    "move",
+    "norm",
+    "on_gpu",
+    "one_of",
+    "pack",
+    "phase",
+    "plain",
+    "read_table",
+    "register_library",
+    "repeat",
+    "replacing",
+    "require",
+    "resolve",
+    "rsqrt",
+    "run_chunks",
+    "scratch",
+    "set_threads",
+    "shared",
+    "sin",
+    "sqrt",
+    "texture_fetch",
+    "texture_object",
+    "thread_count",
+    "timed",
+    "to_host",
+    "vector",
+    "wait",
+    "when",
+    "where",
+]

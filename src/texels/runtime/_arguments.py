@@ -1,0 +1,133 @@
+"""A launch's arguments as one block of 8-byte words, and back again inside the kernel."""
+
+from __future__ import annotations
+
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.np.numpy_support import from_dtype
+
+from texels.runtime._memory import Array
+from texels.runtime._tree import Branch, Constant, Static, assemble, describe, parts_of
+from texels.runtime._value import Value
+from texels.runtime._vector import Complex
+
+
+class ArrayForm(NamedTuple):
+    dtype: np.dtype
+    ndim: int
+    contiguous: bool
+    writable: bool
+
+    def numba_type(self) -> Any:
+        if self.dtype == np.float16:
+            raise TypeError("a kernel cannot index a float16 array: make it a Texture, or float32")
+        layout = "C" if self.contiguous else "A"
+        return types.Array(from_dtype(self.dtype), self.ndim, layout, readonly=not self.writable)
+
+
+class Form:
+    """What a kernel is compiled for, of one argument. Equal forms are one object: quick to hash."""
+
+    def __init__(self, outline: Hashable) -> None:
+        self.outline, self.text = outline, describe(outline)
+
+
+form_of = cache(Form)
+
+
+class Packed(NamedTuple):
+    """An argument ready to launch. Pack once what is used often. `source` keeps its memory alive."""
+
+    form: Form
+    words: bytes
+    source: Any
+
+
+class KernelArgument(ABC):
+    """An object, such as a texture, that can be passed to kernels and to `numba.njit` functions."""
+
+    _home: Any = None  # the `Home` of its memory, if it has any
+
+    @abstractmethod
+    def _packed(self, device: str) -> Packed:
+        """The tree that stands for it inside a kernel on this device."""
+
+    def _host_words(self) -> bytes:
+        return self._packed("cpu").words
+
+
+_INT, _FLOAT = form_of(np.dtype(np.int64)), form_of(np.dtype(np.float64))
+_pack_int, _pack_float = struct.Struct("q").pack, struct.Struct("d").pack
+
+
+@cache
+def _array_packer(dtype: np.dtype, ndim: int, contiguous: bool, writable: bool) -> tuple[Form, Any]:
+    if dtype.kind not in "biufc" or not dtype.isnative:
+        raise TypeError(f"a kernel cannot take an array of {dtype}")
+    words = struct.Struct(f"Q{ndim if contiguous else 2 * ndim}q")
+    return form_of(ArrayForm(dtype, ndim, contiguous, writable)), words.pack
+
+
+def address_of(array: Any) -> int:
+    address: int = array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+    return address
+
+
+def pack_array(array: Any, writable: bool = True) -> Packed:
+    contiguous = array.flags.c_contiguous
+    form, words = _array_packer(array.dtype, array.ndim, contiguous, writable)
+    strides = () if contiguous else array.strides
+    return Packed(form, words(address_of(array), *array.shape, *strides), array)
+
+
+def pack(argument: Any, device: str = "cpu") -> Packed:
+    """Pack a number, a NumPy or CuPy array, a constant, or a tuple or dataclass of those."""
+    kind = type(argument)
+    if kind is Packed:
+        return argument  # type: ignore[no-any-return]
+    if kind is int:
+        return Packed(_INT, _pack_int(argument), None)
+    if kind is float:
+        return Packed(_FLOAT, _pack_float(argument), None)
+    if isinstance(argument, np.complexfloating | complex):
+        return pack(Complex(argument.real, argument.imag))  # type: ignore[arg-type]
+    if isinstance(argument, np.number | np.bool_):
+        return Packed(form_of(argument.dtype), argument.tobytes().ljust(8, b"\0"), None)
+    if hasattr(argument, "strides"):
+        return pack_array(argument)
+    if isinstance(argument, KernelArgument):
+        return argument._packed(device)
+    parts = parts_of(argument)
+    if parts is None:
+        if isinstance(argument, int) and not isinstance(argument, Static | bool):
+            return pack(int(argument))
+        return Packed(form_of(Constant(argument, kind)), b"", None)
+    packed = [pack(part, device) for part in parts]
+    outline = Branch(kind, tuple(part.form.outline for part in packed))
+    return Packed(form_of(outline), b"".join(part.words for part in packed), packed)
+
+
+def unpack(outline: Hashable, words: Iterator[Value]) -> Any:
+    """The argument as a formula sees it, from the launch's words."""
+    if isinstance(outline, Constant):
+        return outline.value
+    if isinstance(outline, Branch):
+        return assemble(outline.kind, [unpack(child, words) for child in outline.children])
+    if isinstance(outline, np.dtype):
+        if outline.kind == "f":
+            return next(words).astype(f"u{outline.itemsize}").view(outline)
+        return next(words).astype(outline)
+    assert isinstance(outline, ArrayForm)
+    address, dtype = next(words).astype(np.uint64), outline.dtype
+    shape: tuple[Any, ...] = tuple(next(words) for _ in range(outline.ndim))
+    strides: Any = None if outline.contiguous else tuple(next(words) for _ in shape)
+    if dtype.kind == "c":
+        dtype = np.dtype(f"f{dtype.itemsize // 2}")
+        shape, strides = (*shape, Static(2)), strides and (*strides, Static(dtype.itemsize))
+    return Array(address, shape, np.dtype(np.uint16) if dtype == np.float16 else dtype, strides)

@@ -1,0 +1,255 @@
+"""Makes formulas callable from functions that Numba types, such as a user's kernel.
+
+To type a call, the formula is run once into a scrap function. To compile it, it is run again.
+"""
+
+import hashlib
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, errors, imputils
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import box, lower_builtin, models, overload, register_model
+from numba.np.arrayobj import populate_array
+from numba.np.numpy_support import as_dtype, from_dtype
+
+from texels.runtime._emitter import builder, context, emitting, on_gpu
+from texels.runtime._memory import Array
+from texels.runtime._tree import describe, flatten, unflatten
+from texels.runtime._value import Value, cast, element_type, is_number, match
+from texels.runtime._vector import Complex, Vector
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class TreeType(types.Type):  # type: ignore[misc]
+    """Numba's type for a tree of scalars."""
+
+    def __init__(self, outline: Hashable, dtypes: tuple[np.dtype, ...]) -> None:
+        self.outline, self.dtypes = outline, dtypes
+        self.kind = outline.kind  # type: ignore[attr-defined]
+        digest = hashlib.sha256(f"{describe(outline)}{dtypes}".encode()).hexdigest()
+        super().__init__(f"{self.kind.__name__}_{digest[:16]}")
+
+
+class VectorType(TreeType, types.IterableType):  # type: ignore[misc]
+    @property
+    def iterator_type(self) -> Any:
+        return result_type(_components, (self,)).iterator_type
+
+
+@register_model(TreeType)
+@register_model(VectorType)
+class _TreeModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, tree: TreeType) -> None:
+        super().__init__(manager, tree, ir.LiteralStructType(map(element_type, tree.dtypes)))
+
+
+def from_numba(kind: Any, code: ir.Value) -> Any:
+    """What a formula sees of a Numba value."""
+    if isinstance(kind, types.StringLiteral):
+        return kind.literal_value
+    if isinstance(kind, types.Integer | types.Float | types.Boolean):
+        return Value(code, as_dtype(types.unliteral(kind)))
+    if isinstance(kind, TreeType):
+        codes = (builder().extract_value(code, k) for k in range(len(kind.dtypes)))
+        return unflatten(kind.outline, map(Value, codes, kind.dtypes))
+    if isinstance(kind, types.BaseTuple):
+        return tuple(map(from_numba, kind, cgutils.unpack_tuple(builder(), code, len(kind))))
+    if isinstance(kind, types.Array):
+        array = context().make_array(kind)(context(), builder(), code)
+        lengths = types.UniTuple(types.int64, kind.ndim)
+        address = Value(builder().ptrtoint(array.data, ir.IntType(64)), np.uint64)
+        shape, strides = from_numba(lengths, array.shape), from_numba(lengths, array.strides)
+        return Array(address, shape, as_dtype(kind.dtype), strides, "any")
+    raise TypeError(f"texels cannot take a value of type {kind} here")
+
+
+def numba_type(thing: Any) -> Any:
+    if thing is None:
+        return types.none
+    if is_number(thing):
+        return from_dtype(match(thing)[0].dtype)
+    if isinstance(thing, Complex):
+        return types.complex64 if thing.real.dtype == np.float32 else types.complex128
+    if type(thing) is tuple:
+        return types.Tuple([numba_type(part) for part in thing])
+    leaves, outline = flatten(thing)
+    kind = VectorType if isinstance(thing, Vector) else TreeType
+    return kind(outline, tuple(match(leaf)[0].dtype for leaf in leaves))
+
+
+def to_numba(kind: Any, thing: Any) -> ir.Value:
+    if thing is None:
+        return context().get_dummy_value()
+    if is_number(thing):
+        return cast(thing, as_dtype(kind)).code
+    if isinstance(kind, types.Array):
+        return _numba_array(kind, thing)
+    if isinstance(kind, types.BaseTuple):
+        return context().make_tuple(builder(), kind, list(map(to_numba, kind, thing)))
+    return cgutils.make_anonymous_struct(builder(), [match(x)[0].code for x in flatten(thing)[0]])
+
+
+def _numba_array(kind: Any, array: Array) -> ir.Value:
+    result = context().make_array(kind)(context(), builder())
+    shape, itemsize = array.shape[: kind.ndim], as_dtype(kind.dtype).itemsize
+    strides: Sequence[Any] = array.strides or [
+        itemsize * np.prod([1, *shape[k + 1 :]], dtype=object) for k in range(kind.ndim)
+    ]
+    pointee = context().get_data_type(kind.dtype)
+    data = builder().inttoptr(array.address.code, pointee.as_pointer(1 if on_gpu() else 0))
+    populate_array(
+        result,
+        data=builder().addrspacecast(data, pointee.as_pointer()) if on_gpu() else data,
+        shape=[length.code for length in shape],
+        strides=[cast(stride, np.int64).code for stride in strides[: kind.ndim]],
+        itemsize=itemsize,
+        meminfo=None,
+    )
+    return result._getvalue()
+
+
+def scrap_function(target: Any) -> ir.IRBuilder:
+    """Somewhere to run a formula for its types alone."""
+    signature = target.call_conv.get_function_type(types.none, [])
+    function = ir.Function(target.create_module("scrap"), signature, "scrap")
+    return ir.IRBuilder(function.append_basic_block())
+
+
+@cache
+def result_type(formula: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
+    target = cpu_target.target_context
+    with emitting(scrap_function(target), target):
+        blanks = [ir.Constant(target.get_value_type(kind), ir.Undefined) for kind in kinds]
+        try:
+            return numba_type(formula(*map(from_numba, kinds, blanks)))
+        except (TypeError, LookupError) as error:
+            raise errors.TypingError(str(error)) from None
+
+
+def _signature(formula: Callable[..., Any], kinds: Sequence[Any]) -> Any:
+    plain = tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds)
+    return result_type(formula, plain)(*plain)
+
+
+def lowering(formula: Callable[..., Any]) -> Callable[..., ir.Value]:
+    def lower(target: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        with emitting(code, target):
+            result = formula(*map(from_numba, signature.args, arguments))
+            return to_numba(signature.return_type, result)
+
+    return lower
+
+
+def _template(name: Any, generic: Callable[..., Any]) -> type:
+    members = {"key": name, "generic": generic, "prefer_literal": True}
+    return type("Formula", (templates.AbstractTemplate,), members)
+
+
+_methods: dict[Callable[..., Any], type] = {}
+
+
+def exposed(method: F) -> F:
+    """Let Numba-typed code call this method of a tree."""
+
+    def generic(template: Any, kinds: Sequence[Any], keywords: Any) -> Any:
+        if keywords:
+            raise errors.TypingError(f"{method.__name__} takes no keywords inside a kernel")
+        whole = _signature(method, (template.this, *kinds))
+        return templates.signature(whole.return_type, *whole.args[1:], recvr=template.this)
+
+    _methods[method] = _template(method, generic)
+    lower_builtin(method, TreeType, types.VarArg(types.Any))(lowering(method))
+    return method
+
+
+@templates.infer_getattr
+class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
+    key = TreeType
+
+    def generic_resolve(self, tree: TreeType, name: str) -> Any:
+        member = getattr(tree.kind, name, None)
+        if member in _methods:
+            return types.BoundFunction(_methods[member], tree)
+        if isinstance(member, property) or name in tree.kind.__annotations__:
+            return result_type(operator.attrgetter(name), (tree,))
+        return None
+
+
+@imputils.lower_getattr_generic(TreeType)  # type: ignore[untyped-decorator]
+def _attribute(target: Any, code: ir.IRBuilder, tree: TreeType, value: ir.Value, name: str) -> Any:
+    read = operator.attrgetter(name)
+    return lowering(read)(target, code, _signature(read, (tree,)), (value,))
+
+
+def _expose_operator(name: Any, formula: Callable[..., Any], *patterns: tuple[Any, ...]) -> None:
+    def generic(_: Any, kinds: Sequence[Any], keywords: Any) -> Any:
+        for pattern in patterns:
+            if len(kinds) == len(pattern) and all(map(isinstance, kinds, pattern)):
+                return _signature(formula, kinds)
+        return None
+
+    templates.infer_global(name, types.Function(_template(name, generic)))
+    for pattern in patterns:
+        lower_builtin(name, *pattern)(lowering(formula))
+
+
+_OPERANDS = types.Integer, types.Float, types.BaseTuple, types.Array
+for _name in "add", "sub", "mul", "truediv":
+    for _key in _name, f"i{_name}":
+        _expose_operator(
+            getattr(operator, _key),
+            getattr(operator, _name),
+            (VectorType, VectorType),
+            *((VectorType, other) for other in _OPERANDS),
+            *((other, VectorType) for other in _OPERANDS if _key == _name),
+        )
+_expose_operator(operator.neg, operator.neg, (VectorType,))
+_expose_operator(len, len, (VectorType,))
+_expose_operator(
+    operator.getitem, operator.getitem, (VectorType, types.Integer), (TreeType, types.StringLiteral)
+)
+
+
+def _components(vector: Vector) -> tuple[Any, ...]:
+    return vector.components
+
+
+@lower_builtin("getiter", VectorType)  # type: ignore[untyped-decorator]
+def _iterate(target: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+    as_tuple = _signature(_components, signature.args)
+    components = lowering(_components)(target, code, as_tuple, arguments)
+    iterate = target.get_function("getiter", signature.return_type(as_tuple.return_type))
+    return iterate(code, (components,))
+
+
+@box(VectorType)  # type: ignore[untyped-decorator]
+def _box(vector: VectorType, value: ir.Value, c: Any) -> Any:
+    as_tuple = _signature(_components, (vector,))
+    return c.box(
+        as_tuple.return_type, lowering(_components)(c.context, c.builder, as_tuple, [value])
+    )
+
+
+@overload(operator.setitem, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+def _assign(array, index, vector):  # type: ignore[no-untyped-def]
+    if not (isinstance(array, types.Array) and isinstance(vector, VectorType)):
+        return None
+
+    def assign(array, index, vector):  # type: ignore[no-untyped-def]
+        if isinstance(index, int) and not -len(array) <= index < len(array):
+            raise IndexError("index is out of bounds")
+        row = array[index]
+        if len(row) != len(vector):
+            raise ValueError("the row's length is not the vector's")
+        for k in range(len(vector)):
+            row[k] = vector[k]
+
+    return assign

@@ -1,0 +1,151 @@
+"""GPU memory, streams, launches and texture objects, through CuPy."""
+
+import os
+import time
+from collections.abc import Sequence
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import numpy as np
+
+from texels.runtime._pool import run_chunks
+from texels.runtime._timing import phase
+
+INSTALL = "install texels with its cuda12 or cuda13 extra, to match the driver (see nvidia-smi)"
+# Pageable memory uploads at 5.6 GB/s and pinned at 42, on an H100's host.
+PINNED_BYTES = 32 << 20
+WORTH_PINNING = 4 << 20
+
+_opened_by: int | None = None
+
+
+@cache
+def _survey() -> tuple[int, str]:
+    """The number of GPUs, and why there are none."""
+    try:
+        import cupy
+    except ImportError as error:
+        reason = "CuPy is not installed" if error.name == "cupy" else f"CuPy fails to load: {error}"
+        return 0, f"{reason}; {INSTALL}"
+    try:
+        metadata.version("numba-cuda")
+        count = cupy.cuda.runtime.getDeviceCount()
+    except metadata.PackageNotFoundError:
+        return 0, f"numba-cuda is not installed; {INSTALL}"
+    except RuntimeError as error:
+        return 0, f"CUDA finds no GPU ({error}); install NVIDIA's driver, and check nvidia-smi"
+    global _opened_by
+    _opened_by = os.getpid()
+    return count, "" if count else "CUDA finds no GPU"
+
+
+def survey() -> tuple[int, str]:
+    if _opened_by not in (None, os.getpid()):
+        return 0, "CUDA does not survive a fork; start workers with the 'spawn' method"
+    return _survey()
+
+
+@cache
+def cupy() -> Any:
+    import cupy
+
+    return cupy
+
+
+@cache
+def properties(ordinal: int) -> dict[str, Any]:
+    return dict(cupy().cuda.runtime.getDeviceProperties(ordinal))
+
+
+def capability(ordinal: int) -> tuple[int, int]:
+    return properties(ordinal)["major"], properties(ordinal)["minor"]
+
+
+def free_memory() -> int:
+    return int(cupy().cuda.runtime.memGetInfo()[0] + cupy().get_default_memory_pool().free_bytes())
+
+
+def wait() -> None:
+    """Wait for the current stream, in a way that Ctrl-C can break."""
+    stream, start = cupy().cuda.get_current_stream(), time.perf_counter()
+    while not stream.done:
+        if time.perf_counter() - start > 0.05:
+            time.sleep(5e-4)
+
+
+def upload(array: np.ndarray) -> Any:
+    """A C-ordered array's copy on the current device."""
+    cp = cupy()
+    with phase("upload", wait):
+        if array.nbytes < WORTH_PINNING:
+            return cp.asarray(array)
+        result = cp.empty(array.shape, array.dtype)
+        source, stream = array.reshape(-1).view(np.uint8), cp.cuda.get_current_stream()
+        size = min(PINNED_BYTES, source.size)
+        stages = [np.frombuffer(cp.cuda.alloc_pinned_memory(size), np.uint8) for _ in range(2)]
+        sent = [cp.cuda.Event(disable_timing=True) for _ in stages]
+        try:
+            for turn, start in enumerate(range(0, source.size, size)):
+                stage, piece = stages[turn % 2], source[start : start + size]
+                sent[turn % 2].synchronize()
+                _copy_on_threads(stage, piece)
+                (result.data + start).copy_from_host_async(stage.ctypes.data, piece.size, stream)
+                sent[turn % 2].record(stream)
+        finally:
+            stream.synchronize()
+        return result
+
+
+def _copy_on_threads(target: np.ndarray, source: np.ndarray) -> None:
+    run_chunks(lambda a, b: np.copyto(target[a:b], source[a:b]), source.size, 1 << 20)
+
+
+def download(array: Any) -> np.ndarray:
+    with array.device, phase("download", wait):
+        wait()
+        result: np.ndarray = array.get()
+    return result
+
+
+def load_function(name: str, cubin: bytes) -> Any:
+    module = cupy().cuda.Module()
+    module.load(cubin)
+    return module.get_function(name)
+
+
+def texture_object(values: Any, modes: Sequence[str], fill: float, normalised: bool) -> Any:
+    """A linearly filtered CUDA texture of float32 `values`, whose last axis is 1, 2 or 4 channels."""
+    texture, runtime = cupy().cuda.texture, cupy().cuda.runtime
+    *shape, channels = values.shape
+    bits = [32 * (k < channels) for k in range(4)]
+    layout = texture.ChannelFormatDescriptor(*bits, runtime.cudaChannelFormatKindFloat)
+    array = texture.CUDAarray(layout, *reversed(shape))
+    stream = cupy().cuda.get_current_stream()
+    array.copy_from(values.reshape(*shape[:-1], -1), stream)
+    stream.synchronize()
+    resource = texture.ResourceDescriptor(runtime.cudaResourceTypeArray, cuArr=array)
+    description = texture.TextureDescriptor(
+        [getattr(runtime, f"cudaAddressMode{mode.title()}") for mode in reversed(modes)],
+        runtime.cudaFilterModeLinear,
+        runtime.cudaReadModeElementType,
+        borderColors=[fill] * 4,
+        normalizedCoords=int(normalised),
+    )
+    return texture.TextureObject(resource, description)
+
+
+class _Handle:
+    def __init__(self, handle: int) -> None:
+        self.handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self.handle
+
+
+def borrowed_stream(handle: int, ordinal: int) -> Any:
+    """Another library's stream, as a context that makes it CuPy's current one."""
+    cuda = cupy().cuda
+    if hasattr(cuda.Stream, "from_external"):
+        return cuda.Stream.from_external(_Handle(handle))
+    return cuda.ExternalStream(handle, ordinal)

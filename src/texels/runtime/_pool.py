@@ -1,0 +1,111 @@
+"""One pool of threads, which runs kernels in chunks."""
+
+import operator
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+
+# Waking another thread takes about 60 µs, so shorter work is quicker alone.
+WORTH_SHARING = 250e-6
+# Chunks grow to about this many seconds: short for Ctrl-C, long beside the 2 µs between them.
+CHUNK_SECONDS = 0.02
+
+_threads: int | None = None
+_executor: ThreadPoolExecutor | None = None
+_lock = threading.Lock()
+
+
+def thread_count() -> int:
+    if _threads is not None:
+        return _threads
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def set_threads(n: int | None) -> None:
+    """Run CPU kernels on at most `n` threads; `None` restores one for each usable core."""
+    global _threads, _executor
+    if n is not None and operator.index(n) < 1:
+        raise ValueError(f"the number of threads must be at least 1, not {n}")
+    with _lock:
+        _threads, _executor = None if n is None else int(n), None
+
+
+def _helpers() -> ThreadPoolExecutor:
+    global _executor
+    with _lock:
+        if _executor is None:
+            _executor = ThreadPoolExecutor(max(thread_count() - 1, 1), "texels")
+        return _executor
+
+
+def _forget_threads() -> None:
+    global _executor, _lock
+    _executor, _lock = None, threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
+
+
+class _Job:
+    """Hands out `range(items)` in chunks, which are multiples of `grain` and shrink at the end."""
+
+    def __init__(self, work: Callable[[int, int], object], items: int, grain: int) -> None:
+        self.work, self.items, self.grain = work, items, grain
+        self.taken, self.chunk, self.threads = 0, grain, 1
+        self.lock = threading.Lock()
+
+    def run_chunk(self) -> float | None:
+        """Do the next chunk, if any, and give the seconds that an item took."""
+        with self.lock:
+            start = self.taken
+            fair = (self.items - start) // (2 * self.threads - 1)
+            size = -(-max(min(self.chunk, fair), 1) // self.grain) * self.grain
+            stop = self.taken = min(start + size, self.items)
+        if start == stop:
+            return None
+        began = time.perf_counter()
+        self.work(start, stop)
+        each = max(time.perf_counter() - began, 1e-9) / (stop - start)
+        self.chunk = min(8 * size, int(CHUNK_SECONDS / each))
+        return each
+
+    def run_all(self) -> None:
+        try:
+            while self.run_chunk() is not None:
+                pass
+        finally:
+            self.abandon()
+
+    def abandon(self) -> None:
+        with self.lock:
+            self.taken = self.items
+
+
+def run_chunks(work: Callable[[int, int], object], items: int, grain: int) -> None:
+    """Call `work(start, stop)` over `range(items)`, on several threads if that is quicker.
+
+    On an error or Ctrl-C it raises only when no thread is still at work.
+    """
+    if items <= grain:
+        work(0, items)
+        return
+    job, threads = _Job(work, items, grain), thread_count()
+    while (each := job.run_chunk()) is not None:
+        if threads > 1 and each * (items - job.taken) > WORTH_SHARING:
+            break
+    else:
+        return
+    job.threads, helpers = threads, []
+    try:
+        for _ in range(min(threads - 1, (items - job.taken) // grain)):
+            helpers.append(_helpers().submit(job.run_all))
+        job.run_all()
+    finally:
+        job.abandon()
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()

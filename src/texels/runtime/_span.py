@@ -1,0 +1,214 @@
+"""The work that one call of a kernel's body is given: the outer loop, which differs by device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+
+from texels.runtime._emitter import builder, call, on_gpu
+from texels.runtime._flow import count, either, when
+from texels.runtime._maths import any_of, maximum, minimum
+from texels.runtime._memory import Array, scratch
+from texels.runtime._tree import flatten, unflatten
+from texels.runtime._value import INT32, Number, Value, cast, join_lanes
+
+T = TypeVar("T")
+
+# Items that finish one pass before the next starts. Their notes stay in the first-level cache.
+BLOCK = 256
+
+
+@dataclass(frozen=True)
+class Group:
+    """Consecutive items, one a lane, from flat index `first`. Only `live` of the lanes are real.
+
+    In a launch over a shape, the items lie along the last axis from `column`, and `row` holds their
+    other indices.
+    """
+
+    first: Value
+    live: Value
+    lanes: int
+    row: tuple[Value, ...]
+    column: Value
+
+    def lane_numbers(self, dtype: Any = np.int64) -> Value:
+        return join_lanes([cast(k, dtype) for k in range(self.lanes)])
+
+    def is_live(self) -> Value:
+        return self.lane_numbers(np.int32) < self.live.astype(np.int32)
+
+    def index(self) -> Value:
+        """Each lane's flat index. Dead lanes repeat the last live one, so it is safe to read at."""
+        return self.first + minimum(self.lane_numbers(), self.live - 1)
+
+    def position(self, dtype: Any) -> tuple[Value, ...]:
+        """Each lane's index along every axis."""
+        along = self.column.astype(dtype) + self.lane_numbers(dtype)
+        return *(i.astype(dtype) for i in self.row), along
+
+    def load(self, array: Array, channels: int = 1) -> Value:
+        """Each item's row of an array with `channels` elements an item. Dead lanes read zeros."""
+        offset = self.first * channels
+        if self.lanes == 1:
+            return array.load(offset, channels, multiple=channels)
+        source = array.shifted(offset)
+
+        def padded_copy() -> Value:
+            spare = scratch(array.dtype, self.lanes * channels)
+            spare.store(0, cast(0, array.dtype).spread(self.lanes, channels))
+            spare.copy_from(source, self.live * channels)
+            return spare.address
+
+        address = either(self.live == self.lanes, lambda: source.address, padded_copy, likely=True)
+        return replace(source, address=address).load_lanes(0, self.lanes, channels)
+
+    def store(self, array: Array, value: Value) -> None:
+        """Write each live item's channels as its row."""
+        offset, whole = self.first * value.channels, value.spread(self.lanes, value.channels)
+        if self.lanes == 1:
+            return array.store(offset, whole, multiple=value.channels)
+
+        def store_live_lanes() -> None:
+            spare = scratch(array.dtype, whole.size)
+            spare.store(0, whole)
+            array.shifted(offset).copy_from(spare, self.live * value.channels)
+
+        full = self.live == self.lanes
+        return either(full, lambda: array.store(offset, whole), store_live_lanes, likely=True)
+
+    def items_where(self, mask: Value) -> Iterator[tuple[Group, Value]]:
+        """A loop over the live items for which a rare mask holds in any channel, with their lanes."""
+        with when(any_of(mask), likely=False):
+            if self.lanes == 1:
+                yield self, cast(0, np.int64)
+                return
+            flags = scratch(np.bool_, mask.size)
+            flags.store(0, mask)
+            for lane in count(0, self.live):
+                with when(any_of(flags.load(lane * mask.channels, mask.channels))):
+                    one = cast(1, np.int64)
+                    yield Group(self.first + lane, one, 1, self.row, self.column + lane), lane
+
+
+@dataclass(frozen=True)
+class Span:
+    """Consecutive items in one row: many on the CPU, one on the GPU."""
+
+    first: Value
+    length: Value
+    row: tuple[Value, ...]
+    column: Value
+
+    def groups(self, lanes: int = 1) -> Iterator[Group]:
+        """A loop over the items, `lanes` at a time on the CPU."""
+        if on_gpu():
+            yield Group(self.first, self.length, 1, self.row, self.column)
+            return
+        for k in count(0, self.length, lanes):
+            live = minimum(self.length - k, lanes)
+            yield Group(self.first + k, live, lanes, self.row, self.column + k)
+
+    def blocks(self, length: Number) -> Iterator[Span]:
+        """A loop over pieces of at most `length` items."""
+        if on_gpu():
+            yield self
+            return
+        for k in count(0, self.length, length):
+            yield Span(self.first + k, minimum(self.length - k, length), self.row, self.column + k)
+
+    def in_two_passes(
+        self, prepare: Callable[[Group], T], lanes: int, then_lanes: int
+    ) -> Iterator[tuple[Group, T]]:
+        """A loop over groups of `then_lanes`, each with its part of what `prepare` gave.
+
+        The CPU prepares a whole block first. The loads of the second pass then wait on no
+        arithmetic, so many are in flight at once. `then_lanes` must divide `lanes`.
+        """
+        if on_gpu():
+            for group in self.groups():
+                yield group, prepare(group)
+            return
+        for block in self.blocks(BLOCK):
+            for group in block.groups(lanes):
+                leaves, outline = flatten(prepare(group))
+                notes = [scratch(leaf.dtype, BLOCK) for leaf in leaves]
+                for note, leaf in zip(notes, leaves, strict=True):
+                    note.store(group.first - block.first, leaf.spread(lanes))
+            for group in block.groups(then_lanes):
+                at = group.first - block.first
+                read = (
+                    join_lanes([note.load(at + k) for k in range(then_lanes)]) for note in notes
+                )
+                yield group, unflatten(outline, read)
+
+
+@dataclass(frozen=True)
+class Team:
+    """The threads that do item `index` together: a block on the GPU, one thread on the CPU."""
+
+    index: Value
+    rank: Value
+    size: int
+
+    def share(self, items: Number) -> Iterator[Value]:
+        """A loop over this thread's part of `range(items)`."""
+        return count(self.rank, items, self.size)
+
+    def wait(self) -> None:
+        """Go on when the whole team is here, and sees what each has written."""
+        if on_gpu():
+            call("llvm.nvvm.barrier0", ir.VoidType())
+            builder().module.globals["llvm.nvvm.barrier0"].attributes.add("convergent")
+
+
+def _register(name: str) -> Value:
+    return Value(call(f"llvm.nvvm.read.ptx.sreg.{name}", INT32), np.uint32)
+
+
+def gpu_thread() -> Value:
+    """This thread's number in a launch along one axis."""
+    block, size, rank = (
+        _register(f"{name}.x").astype(np.int64) for name in ("ctaid", "ntid", "tid")
+    )
+    return block * size + rank
+
+
+def gpu_team(size: int) -> Team:
+    return Team(_register("ctaid.x").astype(np.int64), _register("tid.x").astype(np.int32), size)
+
+
+def cpu_teams(start: Value, stop: Value) -> Iterator[Team]:
+    for index in count(start, stop):
+        yield Team(index, cast(0, np.int32), 1)
+
+
+def gpu_span(shape: tuple[Value, ...], tiles: tuple[Value, ...]) -> Iterator[Span]:
+    """This thread's item, if it has one. Blocks are numbered through `tiles`, in C order."""
+    block, position = _register("ctaid.x"), []
+    for name, axis in zip("xyz", reversed(range(len(shape))), strict=False):
+        across = tiles[axis].astype(np.uint32)
+        block, tile = (block // across, block % across) if axis else (block, block)
+        corner = tile.astype(np.int64) * _register(f"ntid.{name}").astype(np.int64)
+        position.insert(0, corner + _register(f"tid.{name}").astype(np.int64))
+    flat, inside = position[0], position[0] < shape[0]
+    for i, length in zip(position[1:], shape[1:], strict=True):
+        flat, inside = flat * length + i, inside & (i < length)
+    with when(inside):
+        yield Span(flat, cast(1, np.int64), tuple(position[:-1]), position[-1])
+
+
+def cpu_spans(shape: tuple[Value, ...], start: Value, stop: Value) -> Iterator[Span]:
+    """A loop over the rows that hold the items from `start` to `stop`."""
+    if len(shape) == 1:
+        yield Span(start, stop - start, (), start)
+        return
+    width = shape[-1]
+    for line in count(start // width, (stop + width - 1) // width):
+        first = maximum(line * width, start)
+        row = (line,) if len(shape) == 2 else (line // shape[1], line % shape[1])
+        yield Span(first, minimum((line + 1) * width, stop) - first, row, first - line * width)

@@ -1,0 +1,139 @@
+"""Text tables of numbers, as people and spreadsheets save them."""
+
+import csv
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.runtime._errors import FormatError
+from texels.runtime._files import PathLike
+
+_COMMENT_MARKS = "#%!"
+_SEPARATORS = ";", "\t", "|", ",", None  # None is any run of blanks
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+Line = tuple[int, str]
+
+
+class Table(NamedTuple):
+    """Rows of numbers, the names of their columns if the file gave any, and each row's line."""
+
+    values: np.ndarray
+    names: tuple[str, ...] | None
+    lines: np.ndarray
+
+
+def read_table(path: PathLike) -> Table:
+    """Read a UTF-8 table whose cells are parted by blanks, commas, semicolons, tabs or bars.
+
+    Titles and a header may stand above the numbers, and blank or comment lines anywhere.
+    """
+    try:
+        text = Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+    lines = [
+        (n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a\xa0')
+    ]
+    rows = [
+        (n, line.partition("#")[0]) for n, line in lines if line.strip()[0] not in _COMMENT_MARKS
+    ]
+    separator = _separator(rows)
+    start = _first_row(rows, separator)
+    if start is None:
+        raise FormatError(f"{path}: no rows of numbers")
+    rows = rows[start:]
+    values = _numbers(path, rows, separator)
+    above = [line for n, line in lines if n < rows[0][0]]
+    names = _header(above, separator, values.shape[1])
+    return Table(values, names, np.array([n for n, _ in rows]))
+
+
+def _cells(line: str, separator: str | None) -> list[str]:
+    if separator is None:
+        return [cell.strip('"') for cell in line.split()]
+    cells = [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def _number(cell: str) -> float | None:
+    plain = _FORTRAN_EXPONENT.sub("e", cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
+    try:
+        return None if "_" in plain else float(plain)
+    except ValueError:
+        return None
+
+
+def _separator(rows: list[Line]) -> str | None:
+    """The one under which the last rows hold the most numbers, and the fewest other cells."""
+
+    def score(separator: str | None) -> tuple[int, int]:
+        cells = [cell for _, line in rows[-20:] for cell in _cells(line, separator)]
+        numbers = [cell for cell in cells if _number(cell) is not None]
+        return sum(map(len, numbers)) + len(numbers), len(numbers)
+
+    return max(_SEPARATORS, key=score)
+
+
+def _first_row(rows: list[Line], separator: str | None) -> int | None:
+    """Where the numbers start. A row that is half numbers counts, so that its fault is reported."""
+    for k, (_, line) in enumerate(rows):
+        found = [_number(cell) is not None for cell in _cells(line, separator)]
+        width = len(_cells(rows[-1][1], separator))
+        if found and (all(found) or (len(found) == width and 2 * sum(found) >= width)):
+            return k
+    return None
+
+
+def _numbers(path: PathLike, rows: list[Line], separator: str | None) -> np.ndarray:
+    try:
+        return np.loadtxt([line for _, line in rows], delimiter=separator, comments=None, ndmin=2)
+    except ValueError:
+        pass  # go through it cell by cell, which takes more spellings and can name the fault
+    table = [(n, _cells(line, separator)) for n, line in rows]
+    _check_commas(path, table)
+    first, width = table[0][0], len(table[0][1])
+    values = np.empty((len(table), width))
+    for row, (n, cells) in zip(values, table, strict=True):
+        for k, cell in enumerate(cells[:width]):
+            number = _number(cell)
+            if number is None:
+                fault = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
+                raise FormatError(f"{path}, line {n}, column {k + 1}: {fault}")
+            row[k] = number
+        if len(cells) != width:
+            raise FormatError(
+                f"{path}, line {n}: {len(cells)} columns, but line {first} has {width}"
+            )
+    return values
+
+
+def _check_commas(path: PathLike, table: list[tuple[int, list[str]]]) -> None:
+    """A comma is a decimal mark only where it cannot be grouping thousands."""
+    commas = [(n, cell) for n, cells in table for cell in cells if "," in cell]
+    points = any("." in cell for _, cells in table for cell in cells)
+    if commas and (points or all(_THOUSANDS.fullmatch(cell) for _, cell in commas)):
+        n, cell = commas[0]
+        raise FormatError(
+            f"{path}, line {n}: the comma in {cell[:40]!r} is ambiguous; "
+            "write numbers with a decimal point and no thousands separator"
+        )
+
+
+def _header(above: list[str], separator: str | None, width: int) -> tuple[str, ...] | None:
+    """The nearest line above the numbers that has a name for each column, and is not just units."""
+    for line in reversed(above):
+        text = line.strip().lstrip(_COMMENT_MARKS)
+        joined = re.sub(r"\s+(?=[\[(])", "", text)  # "R [m]" is one name
+        for names in _cells(text, separator), _cells(joined, None), _cells(text, ","):
+            if len(names) == width and all(re.match(r"[^\d\[(=-]", name) for name in names):
+                return tuple(names)
+    return None

@@ -1,0 +1,92 @@
+"""Trees: tuples and dataclasses whose leaves are numbers, and whose other parts are constants.
+
+Strings, `None`, `bool`, dtypes, functions and `Static` integers are fixed when a kernel compiles.
+"""
+
+import dataclasses
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from texels.runtime._value import Value, is_number
+
+T = TypeVar("T")
+
+
+class Static(int):
+    """An integer that a kernel is compiled for, in place of one that it is given."""
+
+    __slots__ = ()
+
+
+class Constant(NamedTuple):
+    value: Any
+    kind: type  # keeps True apart from Static(1)
+
+
+class Branch(NamedTuple):
+    kind: type
+    children: tuple[Hashable, ...]
+
+
+def is_leaf(thing: object) -> bool:
+    return is_number(thing) and not isinstance(thing, Static | bool)
+
+
+def parts_of(thing: Any) -> Sequence[Any] | None:
+    """The children of a tuple or dataclass; `None` for anything else."""
+    if isinstance(thing, tuple):
+        return thing
+    if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
+        return [getattr(thing, field.name) for field in dataclasses.fields(thing)]
+    return None
+
+
+def assemble(kind: type, parts: Sequence[Any]) -> Any:
+    return tuple(parts) if kind is tuple else kind(*parts)
+
+
+def flatten(tree: Any) -> tuple[list[Any], Hashable]:
+    """The leaves in order, and the outline that holds them. A leaf's outline is `None`."""
+    leaves: list[Any] = []
+
+    def outline(thing: Any) -> Hashable:
+        if is_leaf(thing):
+            leaves.append(thing)
+            return None
+        parts = parts_of(thing)
+        if parts is None:
+            return Constant(thing, type(thing))
+        return Branch(type(thing), tuple(outline(part) for part in parts))
+
+    return leaves, outline(tree)
+
+
+def unflatten(outline: Hashable, leaves: Iterator[Any]) -> Any:
+    if isinstance(outline, Branch):
+        return assemble(outline.kind, [unflatten(child, leaves) for child in outline.children])
+    return outline.value if isinstance(outline, Constant) else next(leaves)
+
+
+def map_leaves(function: Callable[..., Value], tree: T, *others: T) -> T:
+    """Apply `function` to the corresponding leaves of trees of one outline."""
+    leaves, outline = flatten(tree)
+    columns = zip(leaves, *(flatten(other)[0] for other in others), strict=True)
+    result: T = unflatten(outline, (function(*column) for column in columns))
+    return result
+
+
+def describe(outline: Hashable) -> str:
+    """The outline as text that is the same in every process."""
+    if isinstance(outline, Branch):
+        inside = ", ".join(describe(child) for child in outline.children)
+        return f"{outline.kind.__module__}.{outline.kind.__qualname__}({inside})"
+    if not isinstance(outline, Constant):
+        return str(outline)
+    value = outline.value
+    if isinstance(value, str | int | np.dtype | None):
+        return repr(value)
+    if callable(value) and "<" not in value.__qualname__:
+        return f"{value.__module__}.{value.__qualname__}"
+    raise TypeError(f"a kernel cannot take an argument of type {type(value).__name__}")
