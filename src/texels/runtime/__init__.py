@@ -22,7 +22,7 @@ from texels.runtime._bridge import exposed
 from texels.runtime._cuda import texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._emitter import on_gpu
-from texels.runtime._errors import FormatError, one_of
+from texels.runtime._errors import FormatError, one_of, shape_text
 from texels.runtime._figures import drawing, plain
 from texels.runtime._files import PathLike, check_writable, replacing
 from texels.runtime._flow import choose, count, either, loop, repeat, require, when
@@ -125,6 +125,7 @@ __all__ = [
     "norm",
     "on_gpu",
     "one_of",
+    "shape_text",
     "pack",
     "phase",
     "plain",

@@ -189,6 +189,10 @@ class Call:
         self._inputs.append(moved)
         return moved
 
+    def protect(self, array: Native) -> None:
+        """Keep `out` from overwriting this array too, while the kernel reads it."""
+        self._inputs.append(array)
+
     def output(self, shape: tuple[int, ...], dtype: DTypeLike, out: AnyArray = None) -> Native:
         """Memory for a result: `out` itself where that is safe. Call it after every `read`."""
         if out is None:

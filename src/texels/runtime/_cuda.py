@@ -114,7 +114,7 @@ def load_function(name: str, cubin: bytes) -> Any:
     return module.get_function(name)
 
 
-def texture_object(values: Any, modes: Sequence[str], fill: float, normalised: bool) -> Any:
+def texture_object(values: Any, modes: Sequence[str], fill: Sequence[float]) -> Any:
     """A linearly filtered CUDA texture of float32 `values`, whose last axis is 1, 2 or 4 channels."""
     texture, runtime = cupy().cuda.texture, cupy().cuda.runtime
     *shape, channels = values.shape
@@ -129,8 +129,8 @@ def texture_object(values: Any, modes: Sequence[str], fill: float, normalised: b
         [getattr(runtime, f"cudaAddressMode{mode.title()}") for mode in reversed(modes)],
         runtime.cudaFilterModeLinear,
         runtime.cudaReadModeElementType,
-        borderColors=[fill] * 4,
-        normalizedCoords=int(normalised),
+        borderColors=[float(part) for part in fill],
+        normalizedCoords=int("wrap" in modes or "mirror" in modes),
     )
     return texture.TextureObject(resource, description)
 

@@ -17,3 +17,7 @@ def one_of(name: str, given: object, choices: Collection[str]) -> str:
     close = difflib.get_close_matches(str(given).lower(), list(choices), n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise ValueError(f"{name} must be one of {', '.join(choices)}; not {given!r}.{hint}")
+
+
+def shape_text(shape: Collection[int]) -> str:
+    return "×".join(map(str, shape))

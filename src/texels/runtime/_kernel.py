@@ -82,6 +82,7 @@ class Kernel:
     `grain` is the fewest items worth a call on the CPU. `threads` is a GPU block's size, and
     `resident` the blocks that must fit on a multiprocessor, which caps the registers. With `team`,
     the body is given a `Team` for each item, and no `Span`. A `host_only` kernel is never given a GPU.
+    A `serial` one takes its items in order on one CPU thread.
     """
 
     def __init__(
@@ -92,14 +93,15 @@ class Kernel:
         resident: int | None = None,
         team: bool = False,
         host_only: bool = False,
+        serial: bool = False,
     ) -> None:
-        self.host_only = host_only
+        self.host_only, self.serial = host_only, serial
         self.body, self.grain, self.threads, self.team = body, grain, threads, team
         self.bounds = (threads, resident) if resident else None
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def run(self, device: str, size: int | tuple[int, ...], *arguments: Any) -> None:
-        """Launch inside a `Call`, with arrays that are on its device. A GPU's work is only queued."""
+        """Launch inside a `Call`, with arrays that are on its device. A GPU only queues it."""
         shape = size if isinstance(size, tuple) else (size,)
         items = math.prod(shape)
         if not items:
@@ -114,7 +116,7 @@ class Kernel:
                 code = self._compiled[key] = self._compile(device, len(shape), packed)
         if device == CPU:
             with phase("compute"):
-                run_chunks(partial(code, words), items, self.grain)
+                run_chunks(partial(code, words), items, self.grain, self.serial)
             return
         if blocks > MOST_BLOCKS:
             raise ValueError(f"{items:,} items are more than one GPU launch can take")
@@ -126,7 +128,7 @@ class Kernel:
             code((blocks,), block, parameters)
 
     def identity(self) -> str | None:
-        """What, beside the package's source, fixes the body's code. `None` keeps it off the disk."""
+        """What, beside the package's source, fixes the body's code. `None` is never stored."""
         name = f"{self.body.__module__}.{self.body.__qualname__}"
         return name if name.startswith("texels.") and "<" not in name else None
 

@@ -134,6 +134,14 @@ class Array:
         name = f"llvm.nvvm.atomic.load.add.f{bits}.p{space}f{bits}"
         return value.like(call(name, value.code.type, pointer, value.code))
 
+    def accumulate(self, offset: Any, amounts: Value, multiple: int = 1) -> None:
+        """Add channels to consecutive elements. On the CPU the kernel must be `serial`."""
+        if not on_gpu():
+            return self.store(offset, self.load(offset, amounts.channels) + amounts)
+        for k, amount in enumerate(amounts.split()):
+            self.atomic_add(offset + k, amount)
+        return None
+
     def prefetch(self, offset: Value) -> None:
         """Ask the CPU to bring each lane's element into its cache."""
         if not on_gpu():
@@ -156,7 +164,8 @@ def scratch(dtype: DTypeLike, length: int) -> Array:
     kind = np.dtype(dtype)
     slot = cgutils.alloca_once(builder(), ir.ArrayType(ir.IntType(8), length * kind.itemsize))
     slot.align = 32
-    return _array_at(slot, kind, length, "any")
+    with builder().goto_entry_block():  # so that it outlives the loop that asked for it
+        return _array_at(slot, kind, length, "any")
 
 
 def shared(dtype: DTypeLike, length: int) -> Array:

@@ -84,7 +84,9 @@ class _Job:
             self.taken = self.items
 
 
-def run_chunks(work: Callable[[int, int], object], items: int, grain: int) -> None:
+def run_chunks(
+    work: Callable[[int, int], object], items: int, grain: int, serial: bool = False
+) -> None:
     """Call `work(start, stop)` over `range(items)`, on several threads if that is quicker.
 
     On an error or Ctrl-C it raises only when no thread is still at work.
@@ -92,7 +94,7 @@ def run_chunks(work: Callable[[int, int], object], items: int, grain: int) -> No
     if items <= grain:
         work(0, items)
         return
-    job, threads = _Job(work, items, grain), thread_count()
+    job, threads = _Job(work, items, grain), 1 if serial else thread_count()
     while (each := job.run_chunk()) is not None:
         if threads > 1 and each * (items - job.taken) > WORTH_SHARING:
             break

@@ -81,18 +81,18 @@ class Group:
         full = self.live == self.lanes
         return either(full, lambda: array.store(offset, whole), store_live_lanes, likely=True)
 
-    def items_where(self, mask: Value) -> Iterator[tuple[Group, Value]]:
-        """A loop over the live items for which a rare mask holds in any channel, with their lanes."""
+    def items_where(self, mask: Value) -> Iterator[Group]:
+        """A loop over the live items for which a rare mask holds in any channel."""
         with when(any_of(mask), likely=False):
             if self.lanes == 1:
-                yield self, cast(0, np.int64)
+                yield self
                 return
             flags = scratch(np.bool_, mask.size)
             flags.store(0, mask)
             for lane in count(0, self.live):
                 with when(any_of(flags.load(lane * mask.channels, mask.channels))):
                     one = cast(1, np.int64)
-                    yield Group(self.first + lane, one, 1, self.row, self.column + lane), lane
+                    yield Group(self.first + lane, one, 1, self.row, self.column + lane)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,107 @@
+"""Sampling, differentiating and splatting at many points."""
+
+import itertools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from texels.runtime import (
+    Array,
+    Group,
+    Span,
+    Value,
+    any_of,
+    compiled,
+    count,
+    isnan,
+    join_channels,
+    minimum,
+    when,
+    where,
+)
+from texels.texture._filters import weights
+from texels.texture._sampler import LANES, Cell, Jet, Point, Sampler
+
+
+def _windows(sampler: Sampler) -> Iterator[Value]:
+    """A loop over the first number of each window of a wide texel. The last two may overlap."""
+    numbers = sampler.axes[-1].stride
+    for first in count(0, numbers, sampler.width):
+        yield minimum(first, numbers - sampler.width)
+
+
+def _interleaved(sampler: Sampler, jet: Jet) -> Value:
+    """The value, or the gradient in the order [channel][axis][real, imaginary]."""
+    if len(jet) == 1:
+        return jet[0]
+    parts = len(sampler.fill)
+    starts = range(0, sampler.width, parts)
+    return join_channels([slope.channel(k, parts) for k in starts for slope in jet[1:]])
+
+
+def store_samples(
+    span: Span, sampler: Sampler, point_of: Any, out: Array, slopes: bool = False
+) -> None:
+    """Write the texture, or its gradient, at each item's point as that item's row."""
+    if not sampler.windowed:
+        for group, jet in sampler.stream(span, point_of, slopes):
+            group.store(out, _interleaved(sampler, jet))
+        return
+    each = len(sampler.axes) if slopes else 1
+    for group in span.groups():
+        point = point_of(group)
+        for first in _windows(sampler):
+            row = _interleaved(sampler, sampler.window(first).jet(point, slopes))
+            out.store((group.first * sampler.axes[-1].stride + first) * each, row)
+
+
+@compiled(grain=16384)
+def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool) -> None:
+    store_samples(span, sampler, lambda g: g.load(points, len(sampler.axes)).split(), out, slopes)
+
+
+@compiled(serial=True)
+def splat(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array) -> None:
+    def point_of(group: Group) -> Point:
+        return group.load(points, len(sampler.axes)).split()
+
+    if sampler.windowed:
+        numbers = sampler.axes[-1].stride
+        for group in span.groups():
+            taps = list(_taps(sampler, point_of(group), out))
+            for k in count(0, numbers):
+                _scatter(taps, amounts.load(group.first * numbers + k), out.shifted(k))
+    elif sampler.filter == "nearest" or sampler.short:
+        for group in span.groups():
+            _scatter(_taps(sampler, point_of(group), out), group.load(amounts, sampler.width), out)
+    else:
+        for group, cell in span.in_two_passes(lambda g: sampler.locate(point_of(g)), LANES, 1):
+            amount = group.load(amounts, sampler.width)
+            at_an_edge = any_of(isnan(join_channels(cell.fractions)))
+            with when(~at_an_edge, likely=True):
+                _scatter_rows(sampler, cell, amount, out)
+            with when(at_an_edge, likely=False):
+                _scatter(_taps(sampler, point_of(group), out), amount, out)
+
+
+def _scatter_rows(sampler: Sampler, cell: Cell, amount: Value, out: Array) -> None:
+    *across, along = (weights(sampler.filter, t) for t in cell.fractions)
+    row = join_channels([w * amount for w in along])
+    for corner in itertools.product(range(sampler.taps), repeat=len(across)):
+        offset = sum((k * sampler.stride(axis) for axis, k in enumerate(corner)), cell.offset)
+        weighted = math.prod((across[axis][k] for axis, k in enumerate(corner)), start=row)
+        out.accumulate(offset, weighted, multiple=sampler.width)
+
+
+def _taps(sampler: Sampler, point: Point, out: Array) -> Iterator[tuple[Value, Value]]:
+    """The offset and weight of every stored texel under a point."""
+    stencils, lost = sampler.stencils(point, out.dtype)
+    for corner in itertools.product(range(sampler.taps), repeat=len(stencils)):
+        picks = list(enumerate(zip(stencils, corner, strict=True)))
+        offset: Any = sum(s.indices[k] * sampler.stride(axis) for axis, (s, k) in picks)
+        yield offset, where(lost, 0, math.prod(s.weights[k] for _, (s, k) in picks))
+
+
+def _scatter(taps: Any, amount: Value, out: Array) -> None:
+    for offset, weight in taps:
+        out.accumulate(offset, where(weight == 0, 0, weight * amount), multiple=amount.channels)

@@ -1,0 +1,73 @@
+"""Grids from things that carry their own coordinates: text tables and xarray."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from texels.runtime import FormatError, PathLike, read_table, shape_text
+
+
+def is_xarray(values: Any) -> bool:
+    xarray = sys.modules.get("xarray")
+    return xarray is not None and isinstance(values, xarray.DataArray)
+
+
+def grid_from_xarray(array: Any, ndim: int | None) -> tuple[Any, list[np.ndarray]]:
+    """The values, and the coordinates of the first `ndim` dimensions."""
+    axes = [array[name].values for name in array.dims[:ndim]]
+    for name, nodes in zip(array.dims, axes, strict=False):
+        if nodes.dtype.kind not in "iuf":
+            raise TypeError(
+                f"coordinate '{name}' holds {nodes.dtype}, not real numbers. Convert it, or if it "
+                f"names channels, make it the last dimension and pass ndim={array.ndim - 1}."
+            )
+    return array.data, axes
+
+
+def grid_from_table(
+    path: PathLike, ndim: int
+) -> tuple[list[np.ndarray], np.ndarray, tuple[str, ...] | None]:
+    """The ascending axes, the values with a last axis of columns, and all the columns' names."""
+    if ndim not in (1, 2, 3):
+        raise ValueError(f"ndim must be 1, 2 or 3, not {ndim!r}")
+    rows, names, lines = read_table(path)
+    if rows.shape[1] <= ndim:
+        raise FormatError(
+            f"{path}: {rows.shape[1]} columns leave no values after {ndim} coordinates"
+        )
+    places = rows[:, :ndim]
+    if not np.isfinite(places).all():
+        line = lines[np.argmin(np.isfinite(places).all(axis=1))]
+        raise FormatError(f"{path}, line {line}: a coordinate is not finite")
+    axes, indices = zip(*map(_distinct, places.T), strict=True)
+    shape = tuple(map(len, axes))
+
+    def node(flat: int) -> str:
+        at = np.unravel_index(flat, shape)
+        return "(" + ", ".join(f"{axis[i]:.10g}" for axis, i in zip(axes, at, strict=True)) + ")"
+
+    flat = np.ravel_multi_index(indices, shape)
+    order = np.argsort(flat, kind="stable")
+    repeats = np.flatnonzero(np.diff(flat[order]) == 0)
+    if repeats.size:
+        first, second = order[repeats[0] : repeats[0] + 2]
+        raise FormatError(
+            f"{path}, line {lines[second]}: node {node(flat[first])} is repeated from line "
+            f"{lines[first]}. Are there {ndim} coordinate columns?"
+        )
+    if len(rows) < math.prod(shape):
+        gap = int(np.argmax(np.append(flat[order], -1) != np.arange(len(rows) + 1)))
+        raise FormatError(
+            f"{path}: node {node(gap)} is missing; the first {ndim} columns span a "
+            f"{shape_text(shape)} grid, but there are {len(rows)} rows"
+        )
+    return list(axes), rows[order, ndim:].reshape(*shape, -1), names
+
+
+def _distinct(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A column's nodes, and each row's. Spellings that differ by rounding alone are one node."""
+    values, inverse = np.unique(column, return_inverse=True)
+    is_new = np.diff(values, prepend=-np.inf) > 4 * np.finfo(float).eps * np.abs(values)
+    return values[is_new], (np.cumsum(is_new) - 1)[inverse]

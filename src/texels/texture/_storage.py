@@ -1,0 +1,161 @@
+"""Laying a texture's values out on a device, as a `Sampler`."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from texels.runtime import CPU, Native, Packed, Static, array_module, move, pack, texture_object
+from texels.texture._axis import REPEATING, Axis, Even
+from texels.texture._filters import TAPS
+from texels.texture._geometry import Ruler
+from texels.texture._prefilter import prefilter
+from texels.texture._sampler import WIDEST_TEXEL, Sampler
+from texels.texture._unit import MARGIN, Unit
+
+# Offsets are 32-bit, and coordinates may be float32, only under these.
+MOST_FOR_INT32 = 2**30
+LONGEST_FOR_FLOAT32 = 2**22
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that there is to a texture but its values."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    filter: str
+    modes: tuple[str, ...]
+    fill: complex
+    rulers: tuple[Ruler, ...]
+    hardware: bool
+
+    @cached_property
+    def ndim(self) -> int:
+        return len(self.modes)
+
+    @cached_property
+    def channels(self) -> tuple[int, ...]:
+        return self.shape[self.ndim :]
+
+    @cached_property
+    def filtered(self) -> np.dtype:
+        """The type of a weighted sum of texels."""
+        return np.result_type(self.dtype, np.float32)
+
+    @cached_property
+    def result(self) -> np.dtype:
+        return (
+            self.dtype if self.filter == "nearest" and self.dtype.kind in "biu" else self.filtered
+        )
+
+    @cached_property
+    def numbers(self) -> int:
+        """Real numbers in a texel."""
+        return math.prod(self.channels) * (2 if self.dtype.kind == "c" else 1)
+
+    @cached_property
+    def fill_parts(self) -> np.ndarray:
+        fill = np.array([self.fill], self.result)
+        return fill.view(fill.real.dtype)
+
+    def check_unit(self) -> None:
+        """Refuse what the texture unit lacks."""
+        lacks = [f"address='{m}'" for m in self.modes if m in ("reflect", "extrapolate")]
+        if self.filter == "catmull-rom":
+            lacks.append("filter='catmull-rom', whose weights can be negative")
+        if self.filtered.itemsize != 4 * self.fill_parts.size and self.filter != "nearest":
+            lacks.append(f"{self.dtype} values; convert them to float32")
+        if self.numbers > 4:
+            lacks.append("more than 4 channels")
+        longest = 16384 if self.ndim == 3 or set(self.modes) & set(REPEATING) else 65536
+        if max(self.shape[: self.ndim]) + 2 * MARGIN * (self.filter == "cubic") > longest:
+            lacks.append(f"axes of more than {longest} texels")
+        if lacks:
+            raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")
+
+
+def as_real(array: Native) -> Native:
+    """A complex array as one with a last axis of two parts."""
+    return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
+
+
+class Storage:
+    """A texture's memory on one device, and the kernel argument that points into it."""
+
+    def __init__(self, recipe: Recipe, values: Native, device: str) -> None:
+        self.recipe, self.device = recipe, device
+        self.values = move(values, device)
+        self.texels = self._coefficients(self.values) if recipe.filter == "cubic" else self.values
+        self.shape = self.texels.shape[: recipe.ndim]
+        windowed = recipe.numbers > WIDEST_TEXEL
+        needs_float64 = (
+            recipe.fill_parts.dtype == np.float64
+            or max(self.shape) > LONGEST_FOR_FLOAT32
+            or any(ruler.nodes is not None for ruler in recipe.rulers)
+        )
+        sampler = Sampler(
+            values=self.texels.reshape(-1),
+            axes=self._axes(self.shape, recipe.rulers),
+            filter=recipe.filter,
+            width=Static(WIDEST_TEXEL // 2 if windowed else recipe.numbers),
+            fill=tuple(recipe.fill_parts),
+            coordinate=np.dtype(np.float64 if needs_float64 else np.float32),
+            channel_axis=bool(recipe.channels),
+            half=self.texels.dtype == np.float16,
+            short=min(self.shape) < TAPS[recipe.filter],
+            windowed=windowed,
+            unit=self._unit() if recipe.hardware and recipe.filter != "nearest" else None,
+        )
+        self.sampler: Packed = pack(sampler)._replace(source=(sampler, vars(self).get("_object")))
+
+    def _coefficients(self, values: Native) -> Native:
+        recipe, xp = self.recipe, array_module(self.device)
+        samples = values.astype(recipe.filtered, copy=False)
+        if not xp.isfinite(samples).all():
+            at = np.unravel_index(int(xp.argmin(xp.isfinite(samples))), samples.shape)
+            raise ValueError(
+                f"values{[int(i) for i in at]} is {samples[at]}, which filter='cubic' would spread over "
+                "the whole grid. 'catmull-rom', 'bspline' and 'linear' keep it local."
+            )
+        return prefilter(self.device, as_real(samples), recipe.modes, recipe.fill_parts)
+
+    def _axes(self, shape: Sequence[int], rulers: Sequence[Ruler]) -> tuple[Axis, ...]:
+        numbers = self.recipe.numbers
+        index: Any = np.int32 if math.prod(shape) * numbers < MOST_FOR_INT32 else np.int64
+        strides = [math.prod(shape[k + 1 :]) * numbers for k in range(len(shape))]
+        axes = zip(shape, strides, self.recipe.modes, rulers, strict=True)
+        return tuple(Axis(index(n), index(s), mode, *self._geometry(r)) for n, s, mode, r in axes)
+
+    def _geometry(self, ruler: Ruler) -> tuple[Any, ...]:
+        if ruler.nodes is not None:
+            sense = np.sign(ruler.spacing)
+            return None, move(ruler.nodes * sense, self.device), sense
+        if (ruler.origin, ruler.spacing) == (0, 1):
+            return ()
+        exact = np.array([ruler.origin, ruler.spacing, 1 / ruler.spacing])
+        with np.errstate(over="ignore"):
+            return ((Even(*exact.astype(np.float32)), Even(*exact)),)
+
+    def _unit(self) -> Unit:
+        recipe, xp = self.recipe, array_module(self.device)
+        values = self.values.astype(recipe.filtered, copy=False)
+        margins = [MARGIN * (recipe.filter == "cubic" and m not in REPEATING) for m in recipe.modes]
+        for axis, (mode, margin) in enumerate(zip(recipe.modes, margins, strict=True)):
+            if margin:
+                widths = [(margin * (k == axis),) * 2 for k in range(values.ndim)]
+                how = {"constant_values": recipe.fill} if mode == "border" else {"mode": "edge"}
+                values = xp.pad(values, widths, **how)
+        shape = values.shape[: recipe.ndim]
+        texels = self._coefficients(values) if recipe.filter == "cubic" else as_real(values)
+        texels, handle = texels.reshape(*shape, recipe.numbers), 0
+        if self.device != CPU:
+            if recipe.numbers == 3:
+                texels = xp.concatenate([texels, texels[..., :1]], axis=-1)
+            self._object = texture_object(texels, recipe.modes, np.resize(recipe.fill_parts, 4))
+            texels, handle = xp.empty(0, np.float32), self._object.ptr
+        axes = self._axes(shape, [Ruler(0, 1)] * recipe.ndim)
+        return Unit(np.uint64(handle), texels.reshape(-1), axes, tuple(map(Static, margins)))  # type: ignore[arg-type]

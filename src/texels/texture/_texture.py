@@ -1,0 +1,297 @@
+"""`Texture`: the checked interface to sampling."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from texels.runtime import (
+    AnyArray,
+    Call,
+    Home,
+    KernelArgument,
+    Native,
+    Packed,
+    PathLike,
+    one_of,
+    pack,
+    shape_text,
+    to_host,
+)
+from texels.texture import _kernels
+from texels.texture._axis import MODES
+from texels.texture._filters import TAPS
+from texels.texture._geometry import rulers
+from texels.texture._nodes import grid_from_table, grid_from_xarray, is_xarray
+from texels.texture._prefilter import transposed
+from texels.texture._storage import Recipe, Storage, as_real
+
+_VALUE, _GRADIENT = pack(False), pack(True)
+
+
+class Texture(KernelArgument):
+    """A grid of samples that can be read anywhere.
+
+    Sample `i` of an axis is at `origin + i * spacing`, or at `axes[k][i]`; by default at `i`. The
+    address mode extends the samples without end, and the filter acts on that.
+
+    Args:
+        values: The samples, in an array or an `xarray.DataArray`. They are not copied if they can
+            be used where they are, so call `update` after changing them.
+        ndim: The grid's axes, 1 to 3. One less than `values.ndim` makes the last axis channels.
+        filter: "nearest", "linear", "cubic" (the interpolating spline), "bspline" or "catmull-rom".
+        address: "clamp", "border", "wrap", "mirror", "reflect" or "extrapolate"; or one an axis.
+        fill: The value outside the grid under "border".
+        precision: "hardware" uses the GPU's texture unit, or its exact model on the CPU.
+        device: Where to keep and sample it. By default, where `values` are.
+
+    >>> import texels as tx
+    >>> t = tx.Texture([10.0, 20.0, 30.0, 40.0], address="wrap")
+    >>> t.sample([[0.5], [3.5]])
+    array([15., 25.])
+    """
+
+    def __init__(
+        self,
+        values: AnyArray,
+        ndim: int | None = None,
+        filter: str = "linear",
+        address: str | Sequence[str] = "clamp",
+        fill: complex = 0.0,
+        origin: float | Sequence[float] | None = None,
+        spacing: float | Sequence[float] | None = None,
+        axes: Sequence[AnyArray] | None = None,
+        precision: str = "exact",
+        device: str | None = None,
+    ) -> None:
+        if is_xarray(values):
+            placed = any(given is not None for given in (origin, spacing, axes))
+            values, axes = (values.data, axes) if placed else grid_from_xarray(values, ndim)
+        with Call(values, device=device) as call:
+            samples = _samples(call, values)
+            grid = _grid_shape(samples.shape, ndim)
+            filter = one_of("filter", filter, TAPS)
+            modes = _modes(address, len(grid))
+            hardware = one_of("precision", precision, ("exact", "hardware")) == "hardware"
+            needs_even = f"filter='{filter}'" if TAPS[filter] > 2 else None
+            needs_even = needs_even or ("precision='hardware'" if hardware else None)
+            places = rulers(grid, origin, spacing, axes, modes, needs_even)
+            dtype = samples.dtype.newbyteorder("=")
+            self._recipe = Recipe(samples.shape, dtype, filter, modes, fill, places, hardware)
+            _check_fill(self._recipe)
+            if hardware:
+                self._recipe.check_unit()
+            self._given = call.home
+            self._home = Home(call.home.library, call.device)
+            self._stores = {call.device: Storage(self._recipe, samples, call.device)}
+
+    @classmethod
+    def from_table(cls, path: PathLike, ndim: int, **options: Any) -> Texture:
+        """Read a text table whose rows are `ndim` coordinates and then the values, in any order.
+
+        Several value columns become channels. `options` are those of `Texture`.
+        """
+        axes, values, _ = grid_from_table(path, ndim)
+        return cls(values[..., 0] if values.shape[-1] == 1 else values, ndim, axes=axes, **options)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the values, channels included."""
+        return self._recipe.shape
+
+    @property
+    def ndim(self) -> int:
+        """The number of components in a point."""
+        return self._recipe.ndim
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type that `sample` gives."""
+        return self._recipe.result
+
+    @property
+    def device(self) -> str:
+        return self._home.device  # type: ignore[no-any-return]
+
+    @property
+    def axes(self) -> tuple[np.ndarray, ...]:
+        """The coordinates of the samples along each axis."""
+        return tuple(
+            r.coordinates(n).copy() for r, n in zip(self._recipe.rulers, self.shape, strict=False)
+        )
+
+    def __repr__(self) -> str:
+        recipe = self._recipe
+        return (
+            f"<Texture {shape_text(self.shape)} {recipe.dtype}, ndim={self.ndim}, {recipe.filter}, "
+            f"{'/'.join(dict.fromkeys(recipe.modes))}, on {self.device}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and other processes get the values, never this process's addresses."""
+        recipe, values = self._recipe, to_host(self._stores[self.device].values)
+        geometry: Any = [r.origin for r in recipe.rulers], [r.spacing for r in recipe.rulers], None
+        if any(ruler.nodes is not None for ruler in recipe.rulers):
+            geometry = None, None, self.axes
+        options = recipe.ndim, recipe.filter, recipe.modes, recipe.fill, *geometry
+        return Texture, (values, *options, "hardware" if recipe.hardware else "exact", self.device)
+
+    def sample(self, points: AnyArray, out: AnyArray = None) -> AnyArray:
+        """The texture at `points` of shape (..., ndim). The result has shape (...) or (..., channels)."""
+        recipe = self._recipe
+        with self._call(points, out) as call:
+            rows, shape = self._points(call, points)
+            storage = self._storage(call.device)
+            call.protect(storage.values)
+            result = call.output(shape + recipe.channels, recipe.result, out)
+            _kernels.sample.run(
+                call.device, len(rows), storage.sampler, rows, result.ravel(), _VALUE
+            )
+            return call.result(result)
+
+    def gradient(self, points: AnyArray) -> AnyArray:
+        """The derivative of `sample` along each axis, in one more last axis of length `ndim`."""
+        recipe = self._recipe
+        with self._call(points) as call:
+            rows, shape = self._points(call, points)
+            result = call.output((*shape, *recipe.channels, recipe.ndim), recipe.filtered)
+            sampler = self._packed(call.device)
+            _kernels.sample.run(call.device, len(rows), sampler, rows, result.ravel(), _GRADIENT)
+            return call.result(result)
+
+    def splat(self, points: AnyArray, weights: AnyArray) -> AnyArray:
+        """The adjoint of `sample`: spread `weights` onto a grid shaped like the values.
+
+        With no fill, `sum(weights * t.sample(points)) == sum(values * t.splat(points, weights))`.
+        `weights` broadcast to the shape that `sample` gives. A NaN point adds nothing.
+        """
+        recipe = self._recipe
+        with self._call(points, weights) as call:
+            rows, shape = self._points(call, points)
+            amounts = call.view(weights, "weights")
+            if amounts.dtype.kind == "c" and recipe.dtype.kind != "c":
+                raise TypeError("weights are complex but this texture is real")
+            amounts, wanted = call.read(amounts, recipe.filtered), shape + recipe.channels
+            try:
+                amounts = call.read(call.xp.broadcast_to(amounts, wanted))
+            except ValueError:
+                raise ValueError(
+                    f"weights have shape {amounts.shape} but samples at these points have {wanted}"
+                ) from None
+            storage = self._storage(call.device)
+            grid = call.xp.zeros(storage.shape + recipe.channels, recipe.filtered)
+            _kernels.splat.run(
+                call.device, len(rows), storage.sampler, rows, amounts.ravel(), grid.ravel()
+            )
+            if recipe.filter == "cubic":
+                parts = transposed(call.device, as_real(grid), recipe.modes, recipe.shape)
+                grid = parts.view(recipe.filtered).reshape(recipe.shape)
+            return call.result(grid)
+
+    def update(self, values: AnyArray) -> None:
+        """Take new values of the same shape. They are converted to the first ones' type."""
+        values = values.data if is_xarray(values) else values
+        with Call(values, self._home, device=self.device) as call:
+            samples, dtype = _samples(call, values), self._recipe.dtype
+            if samples.shape != self.shape:
+                raise ValueError(
+                    f"values have shape {samples.shape} but this texture has {self.shape}"
+                )
+            if not np.can_cast(samples.dtype, dtype, "same_kind" if dtype.kind in "fc" else "safe"):
+                raise TypeError(
+                    f"values are {samples.dtype}, which this texture's {dtype} cannot hold"
+                )
+            self._stores = {
+                self.device: Storage(self._recipe, call.read(samples, dtype), self.device)
+            }
+
+    def _call(self, *arrays: AnyArray) -> Call:
+        """A result takes after the arrays given, or if those are lists, after the first values."""
+        return Call(*arrays, self._given, self._home)
+
+    def _storage(self, device: str) -> Storage:
+        stores = self._stores
+        if device not in stores:
+            stores[device] = Storage(self._recipe, stores[self.device].values, device)
+        return stores[device]
+
+    def _packed(self, device: str) -> Packed:
+        return self._storage(device).sampler
+
+    def _points(self, call: Call, points: AnyArray) -> tuple[Native, tuple[int, ...]]:
+        """The points as rows on the device, and the shape of the array of them."""
+        given, ndim = call.view(points, "points"), self._recipe.ndim
+        if given.dtype.kind == "c":
+            raise TypeError("points must be real, not complex")
+        shape = given.shape[:-1]
+        if given.shape[-1:] != (ndim,):
+            if ndim > 1 and given.shape != (0,) or given.ndim > 1:
+                raise ValueError(self._wrong_points(given.shape))
+            shape = given.shape
+        single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
+        return call.read(given, np.float32 if single else np.float64).reshape(-1, ndim), shape
+
+    def _wrong_points(self, shape: tuple[int, ...]) -> str:
+        components = shape[-1] if shape else 1
+        message = (
+            f"points have {components} components but this texture has {self.ndim} "
+            f"{'axis' if self.ndim == 1 else 'axes'} (shape {shape_text(self.shape)})."
+        )
+        if components == len(self.shape) - 1:
+            return f"{message} If its last axis holds channels, pass ndim={components}."
+        if self.ndim == 1:
+            return f"{message} Pass points[..., None]."
+        if shape[:1] == (self.ndim,):
+            return f"{message} Components go last: pass np.moveaxis(points, 0, -1)."
+        return message
+
+
+def _samples(call: Call, values: AnyArray) -> Native:
+    samples = call.view(values, "values")
+    if samples.dtype.char in "gG":
+        raise TypeError(f"values of {samples.dtype} are not supported: convert them to 64 bits")
+    return samples
+
+
+def _grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:
+    count = len(shape) if ndim is None else operator.index(ndim)
+    if count not in (len(shape), len(shape) - 1):
+        raise ValueError(
+            f"ndim={count} does not fit values of shape {shape}: it must be their number of axes, "
+            "or one less if the last holds channels"
+        )
+    if not 1 <= count <= 3:
+        hint = " If the last holds channels, pass ndim=3." if len(shape) == 4 else ""
+        raise ValueError(f"a texture has 1, 2 or 3 axes, not {count} (shape {shape}).{hint}")
+    if not math.prod(shape):
+        raise ValueError(f"values of shape {shape} are empty")
+    return shape[:count]
+
+
+def _modes(address: str | Sequence[str], ndim: int) -> tuple[str, ...]:
+    modes = list(address) if isinstance(address, list | tuple) else [address] * ndim
+    if len(modes) != ndim:
+        raise ValueError(f"address has {len(modes)} modes but there are {ndim} axes")
+    return tuple(one_of("address", mode, MODES) for mode in modes)
+
+
+def _check_fill(recipe: Recipe) -> None:
+    fill, result = recipe.fill, recipe.result
+    if not isinstance(fill, numbers.Complex if result.kind == "c" else numbers.Real | np.bool_):
+        raise TypeError(
+            f"fill must be one {'' if result.kind == 'c' else 'real '}number, not {fill!r}"
+        )
+    if result.kind in "biu":
+        low, high = (0, 1) if result.kind == "b" else (np.iinfo(result).min, np.iinfo(result).max)
+        if not (low <= fill.real <= high and fill == int(fill.real)):
+            raise ValueError(f"fill={fill} cannot be held by this texture's {result} result")
+    elif recipe.filter == "cubic" and "border" in recipe.modes and not np.isfinite(fill):
+        raise ValueError(
+            f"filter='cubic' would spread fill={fill} over the whole grid. "
+            "'catmull-rom', 'bspline' and 'linear' keep it local."
+        )
