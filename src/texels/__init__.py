@@ -4,15 +4,26 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import fluid
+    from texels import bits, fluid
+    from texels.bits import Layout
     from texels.runtime import FormatError, devices, kernel, set_threads, timed
     from texels.texture import Texture
 
 __version__ = "0.1.0"
-__all__ = ["FormatError", "Texture", "devices", "fluid", "kernel", "set_threads", "timed"]
+__all__ = [
+    "FormatError",
+    "Layout",
+    "Texture",
+    "bits",
+    "devices",
+    "fluid",
+    "kernel",
+    "set_threads",
+    "timed",
+]
 
-_ROOMS = {"fluid"}
-_HOMES = {"Texture": "texture"}
+_ROOMS = {"bits", "fluid"}
+_HOMES = {"Layout": "bits", "Texture": "texture"}
 
 if not TYPE_CHECKING:
 

@@ -56,7 +56,7 @@ from texels.runtime._tables import Table, read_table
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._tree import Static, map_leaves
 from texels.runtime._user import kernel
-from texels.runtime._value import Number, Value, cast, join_channels, join_lanes, where
+from texels.runtime._value import Number, Value, cast, join_channels, join_lanes, transpose, where
 from texels.runtime._vector import Complex, Vector, components_of, cross, dot, norm, vector
 
 __all__ = [
@@ -115,6 +115,7 @@ __all__ = [
     "isnan",
     "join_channels",
     "join_lanes",
+    "transpose",
     "kernel",
     "log",
     "loop",

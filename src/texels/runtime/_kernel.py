@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -23,7 +23,8 @@ from texels.runtime._span import cpu_spans, cpu_teams, gpu_span, gpu_team
 from texels.runtime._timing import phase, running
 from texels.runtime._value import Value
 
-MOST_BLOCKS = 2**31 - 1
+MOST_BLOCKS = 2**31 - 1, 65535, 65535
+BLOCK_SIDES = 32, 4
 MOST_ARGUMENT_BYTES = 4096
 
 
@@ -50,23 +51,37 @@ def read_words(kind: Any, code: ir.Value) -> Iterator[Value]:
 
 
 def read_launch(words: Iterator[Value], ndim: int) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
-    """The launch's shape, and its number of GPU blocks along each axis."""
+    """The launch's shape, and its first GPU block along each axis."""
     return tuple(itertools.islice(words, ndim)), tuple(itertools.islice(words, ndim))
 
 
+class _Launch(NamedTuple):
+    words: bytes
+    blocks: tuple[int, ...]  # along x, y and z
+    threads: tuple[int, ...]
+
+
 @lru_cache(maxsize=1024)
-def _plan(shape: tuple[int, ...], threads: int, team: bool) -> tuple[bytes, int, tuple[int, ...]]:
-    """The launch's first words, its GPU blocks, and a block's threads along x, y and z."""
-    block, left = [], threads
+def _launches(shape: tuple[int, ...], threads: int, team: bool) -> list[_Launch]:
+    """The GPU launches that cover a shape: one, unless it is past CUDA's limits."""
+    block: list[int] = []
     for k, length in enumerate(reversed(shape)):
         # A block that is not just one row finds its neighbours' texels in the cache.
-        widest = left if k == len(shape) - 1 else min(left, (32, 4)[k])
-        block.append(
-            threads if team else min(widest, 1 << (length - 1).bit_length(), 1024 >> 2 * k)
+        left = threads // math.prod(block)
+        widest = min(left, (1024, 256, 64)[k] if k == len(shape) - 1 else BLOCK_SIDES[k])
+        block.append(threads if team else min(widest, 1 << (length - 1).bit_length()))
+    blocks = [n if team else -(-n // b) for n, b in zip(reversed(shape), block, strict=True)]
+    corners = itertools.product(*map(range, [0] * len(shape), blocks, MOST_BLOCKS))
+    return [
+        _Launch(
+            np.array([*shape, *reversed(corner)], np.int64).tobytes(),
+            tuple(
+                min(n - k, most) for n, k, most in zip(blocks, corner, MOST_BLOCKS, strict=False)
+            ),
+            tuple(block),
         )
-        left //= block[-1]
-    tiles = shape if team else [-(-n // b) for n, b in zip(shape, reversed(block), strict=True)]
-    return np.array([*shape, *tiles], np.int64).tobytes(), math.prod(tiles), tuple(block)
+        for corner in corners
+    ]
 
 
 @cache
@@ -74,6 +89,13 @@ def _block_type(size: int) -> np.dtype:
     if size > MOST_ARGUMENT_BYTES:
         raise ValueError(f"a GPU kernel's arguments take {size} bytes; 4096 is the limit")
     return np.dtype((np.void, size))
+
+
+def _launch(function: Any, launches: list[_Launch], words: bytes) -> None:
+    for head, blocks, threads in launches:
+        function(
+            blocks, threads, (np.frombuffer(head + words, _block_type(len(head) + len(words))),)
+        )
 
 
 class Kernel:
@@ -108,24 +130,20 @@ class Kernel:
             return
         packed = [pack(argument, device) for argument in arguments]
         key = (device, len(shape), *[p.form for p in packed])
-        head, blocks, block = _plan(shape, self.threads, self.team)
-        words = b"".join([head, *[p.words for p in packed]])
+        words = b"".join([p.words for p in packed])
+        launches = _launches(shape, self.threads, self.team)
         code = self._compiled.get(key)
         if code is None:
             with phase("compile"):
                 code = self._compiled[key] = self._compile(device, len(shape), packed)
         if device == CPU:
             with phase("compute"):
-                run_chunks(partial(code, words), items, self.grain, self.serial)
-            return
-        if blocks > MOST_BLOCKS:
-            raise ValueError(f"{items:,} items are more than one GPU launch can take")
-        parameters = (np.frombuffer(words, _block_type(len(words))),)
-        if running.get():
+                run_chunks(partial(code, launches[0].words + words), items, self.grain, self.serial)
+        elif running.get():
             with phase("compute", _cuda.wait):
-                code((blocks,), block, parameters)
+                _launch(code, launches, words)
         else:
-            code((blocks,), block, parameters)
+            _launch(code, launches, words)
 
     def identity(self) -> str | None:
         """What, beside the package's source, fixes the body's code. `None` is never stored."""
@@ -158,13 +176,13 @@ class Kernel:
         return _nvvm.to_ptx(make_entry, words, capability, self.bounds)
 
     def _emit(self, ndim: int, forms: Sequence[Form], words: Iterator[Value], *ends: Value) -> None:
-        shape, tiles = read_launch(words, ndim)
+        shape, first_blocks = read_launch(words, ndim)
         arguments = [unpack(form.outline, words) for form in forms]
         work: Any
         if ends:
             work = cpu_teams(*ends) if self.team else cpu_spans(shape, *ends)
         else:
-            work = [gpu_team(self.threads)] if self.team else gpu_span(shape, tiles)
+            work = [gpu_team(self.threads)] if self.team else gpu_span(shape, first_blocks)
         for part in work:
             self.body(part, *arguments)
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -123,28 +124,36 @@ class Span:
 
     def in_two_passes(
         self, prepare: Callable[[Group], T], lanes: int, then_lanes: int
-    ) -> Iterator[tuple[Group, T]]:
-        """A loop over groups of `then_lanes`, each with its part of what `prepare` gave.
+    ) -> Iterator[tuple[Group, Callable[[int, int], T]]]:
+        """A loop over groups of `then_lanes`, each with `recall(skip, lanes)`.
 
-        The CPU prepares a whole block first. The loads of the second pass then wait on no
-        arithmetic, so many are in flight at once. `then_lanes` must divide `lanes`.
+        That is what `prepare` gave for `lanes` items, from `skip` past the group's first. It is
+        rubbish past the end of the work. The CPU prepares a whole block first, so that the loads of
+        the second pass wait on no arithmetic, and many are in flight at once.
         """
         if on_gpu():
             for group in self.groups():
-                yield group, prepare(group)
+                prepared = prepare(group)
+                yield group, lambda skip, lanes: prepared  # noqa: B023
             return
         for block in self.blocks(BLOCK):
             for group in block.groups(lanes):
                 leaves, outline = flatten(prepare(group))
-                notes = [scratch(leaf.dtype, BLOCK) for leaf in leaves]
+                notes = [scratch(leaf.dtype, 2 * BLOCK) for leaf in leaves]
                 for note, leaf in zip(notes, leaves, strict=True):
                     note.store(group.first - block.first, leaf.spread(lanes))
             for group in block.groups(then_lanes):
-                at = group.first - block.first
-                read = (
-                    join_lanes([note.load(at + k) for k in range(then_lanes)]) for note in notes
-                )
-                yield group, unflatten(outline, read)
+                yield group, partial(_recall, outline, notes, group.first - block.first)
+
+
+def _recall(outline: Hashable, notes: list[Array], first: Value, skip: int, lanes: int) -> Any:
+    def read(note: Array) -> Value:
+        if note.dtype.kind == "f" and lanes > 2:
+            return note.load_lanes(first + skip, lanes)
+        # Offsets go to scalar registers, and a few fractions are broadcast straight from memory.
+        return join_lanes([note.load(first + (skip + k)) for k in range(lanes)])
+
+    return unflatten(outline, map(read, notes))
 
 
 @dataclass(frozen=True)
@@ -159,6 +168,14 @@ class Team:
         """A loop over this thread's part of `range(items)`."""
         return count(self.rank, items, self.size)
 
+    def spans(self, first: Value, length: Value) -> Iterator[Span]:
+        """A loop over this thread's part of a row of items from flat index `first`."""
+        if not on_gpu():
+            yield Span(first, length, (), cast(0, np.int64))
+            return
+        for k in self.share(length):
+            yield Span(first + k, cast(1, np.int64), (), k)
+
     def wait(self) -> None:
         """Go on when the whole team is here, and sees what each has written."""
         if on_gpu():
@@ -170,12 +187,11 @@ def _register(name: str) -> Value:
     return Value(call(f"llvm.nvvm.read.ptx.sreg.{name}", INT32), np.uint32)
 
 
-def gpu_thread() -> Value:
-    """This thread's number in a launch along one axis."""
-    block, size, rank = (
-        _register(f"{name}.x").astype(np.int64) for name in ("ctaid", "ntid", "tid")
-    )
-    return block * size + rank
+def gpu_index(name: str, first_block: Value) -> Value:
+    """This thread's place along CUDA's axis "x", "y" or "z"."""
+    block = first_block.astype(np.uint32) + _register(f"ctaid.{name}")
+    size, rank = _register(f"ntid.{name}"), _register(f"tid.{name}")
+    return block.astype(np.int64) * size.astype(np.int64) + rank.astype(np.int64)
 
 
 def gpu_team(size: int) -> Team:
@@ -187,14 +203,9 @@ def cpu_teams(start: Value, stop: Value) -> Iterator[Team]:
         yield Team(index, cast(0, np.int32), 1)
 
 
-def gpu_span(shape: tuple[Value, ...], tiles: tuple[Value, ...]) -> Iterator[Span]:
-    """This thread's item, if it has one. Blocks are numbered through `tiles`, in C order."""
-    block, position = _register("ctaid.x"), []
-    for name, axis in zip("xyz", reversed(range(len(shape))), strict=False):
-        across = tiles[axis].astype(np.uint32)
-        block, tile = (block // across, block % across) if axis else (block, block)
-        corner = tile.astype(np.int64) * _register(f"ntid.{name}").astype(np.int64)
-        position.insert(0, corner + _register(f"tid.{name}").astype(np.int64))
+def gpu_span(shape: tuple[Value, ...], first_blocks: tuple[Value, ...]) -> Iterator[Span]:
+    """This thread's item, if it has one."""
+    position = list(map(gpu_index, "zyx"[-len(shape) :], first_blocks))
     flat, inside = position[0], position[0] < shape[0]
     for i, length in zip(position[1:], shape[1:], strict=True):
         flat, inside = flat * length + i, inside & (i < length)

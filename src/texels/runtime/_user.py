@@ -34,7 +34,7 @@ from texels.runtime._emitter import emitting
 from texels.runtime._fingerprint import fingerprint
 from texels.runtime._kernel import Kernel, read_launch, read_words
 from texels.runtime._memory import Array
-from texels.runtime._span import gpu_thread
+from texels.runtime._span import gpu_index
 from texels.runtime._tree import Branch
 from texels.runtime._value import Value, cast
 
@@ -80,9 +80,11 @@ class _TypedKernel(Kernel):
         def lower(target: Any, code: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
             with emitting(code, target):
                 words = read_words(signature.args[0], values[0])
-                (items,), _ = read_launch(words, 1)
+                (items,), (first_block,) = read_launch(words, 1)
                 arguments = tuple(unpack(form.outline, words) for form in forms)
-                return to_numba(kind, (gpu_thread() if on_gpu else 0, items, arguments))
+                return to_numba(
+                    kind, (gpu_index("x", first_block) if on_gpu else 0, items, arguments)
+                )
 
         return intrinsic(lambda _, words: (kind(words), lower))
 

@@ -193,6 +193,11 @@ class Value:
         ]
         return self.shuffle(order, lanes)
 
+    def pick(self, lanes: Sequence[int]) -> Value:
+        """These lanes, in this order."""
+        order = [int(lane) * self.channels + k for lane in lanes for k in range(self.channels)]
+        return self.shuffle(order, len(lanes))
+
     def lane(self, lane: int | Value) -> Value:
         """One work item's numbers."""
         if self.lanes == 1:
@@ -201,7 +206,7 @@ class Value:
             picks = [lane * self.channels + k for k in range(self.channels)]
             codes = [builder().extract_element(self.code, pick.code) for pick in picks]
             return join_channels([Value(code, self.dtype) for code in codes])
-        return self.shuffle(range(lane * self.channels, (lane + 1) * self.channels), 1)
+        return self.pick([lane])
 
     def channel(self, first: int, count: int = 1) -> Value:
         """`count` channels from `first`, in every lane."""
@@ -275,8 +280,9 @@ def _concatenate(parts: Sequence[Value]) -> Value:
 
 
 def join_lanes(parts: Sequence[Value]) -> Value:
-    """One value from a value for each lane."""
-    return Value(_concatenate(parts).code, parts[0].dtype, len(parts), parts[0].channels)
+    """One value with the lanes of these equal parts, one after another."""
+    first = parts[0]
+    return Value(_concatenate(parts).code, first.dtype, first.lanes * len(parts), first.channels)
 
 
 def join_channels(parts: Sequence[Number]) -> Value:
@@ -290,6 +296,16 @@ def join_channels(parts: Sequence[Number]) -> Value:
         for k in range(channels)
     ]
     return _concatenate(values).shuffle(order, lanes)
+
+
+def transpose(rows: Sequence[Value]) -> list[Value]:
+    """Turn a square of values of one lane, whose side is a power of two, by interleaving halves."""
+    side, half = len(rows), len(rows) // 2
+    zips = [[k // 2 + start + side * (k % 2) for k in range(side)] for start in (0, half)]
+    for _ in range(side.bit_length() - 1):
+        pairs = zip(rows[:half], rows[half:], strict=True)
+        rows = [a.like(_shuffle(a, b, order)) for a, b in pairs for order in zips]
+    return list(rows)
 
 
 def each_element(function: Callable[..., ir.Value], *values: Value) -> Value:

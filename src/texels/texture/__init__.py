@@ -1,5 +1,8 @@
 """Sampling a grid."""
 
+# For the kernels of the other rooms; not promised to users.
+from texels.texture._kernels import store_samples as store_samples
+from texels.texture._sampler import Sampler as Sampler
 from texels.texture._texture import Texture
 
 __all__ = ["Texture"]

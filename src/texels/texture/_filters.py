@@ -43,7 +43,7 @@ def slopes(filter: str, t: Value) -> tuple[Value, ...]:
 
 def lerp(a: Value, b: Value, t: Value) -> Value:
     """Exactly `a` at 0 and `b` at 1, which `a + t * (b - a)` is not."""
-    return fma(t, b, fma(-t, a, a))
+    return fma(t, b, a - t * a)
 
 
 class Blend(NamedTuple):
@@ -51,17 +51,21 @@ class Blend(NamedTuple):
 
     filter: str
     t: Value
+    order: Sequence[int] | None = None  # of the texels' lanes
+
+    def _ordered(self, factors: Sequence[Value]) -> Sequence[Value]:
+        return factors if self.order is None else [factor.pick(self.order) for factor in factors]
 
     def value(self, texels: Sequence[Value]) -> Value:
         if self.filter == "linear":
-            return lerp(texels[0], texels[1], self.t)
-        w = weights(self.filter, self.t)
+            return lerp(texels[0], texels[1], *self._ordered([self.t]))
+        w = self._ordered(weights(self.filter, self.t))
         a, b, c, d = texels
         return fma(w[2], c - b, fma(w[3], d - b, fma(w[0], a - b, b)))
 
     def slope(self, texels: Sequence[Value]) -> Value:
         if self.filter == "linear":
             return texels[1] - texels[0]
-        w = slopes(self.filter, self.t)
+        w = self._ordered(slopes(self.filter, self.t))
         a, b, c, d = texels
         return fma(w[2], c - b, fma(w[3], d - b, w[0] * (a - b)))

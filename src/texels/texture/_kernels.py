@@ -75,8 +75,8 @@ def splat(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Arra
         for group in span.groups():
             _scatter(_taps(sampler, point_of(group), out), group.load(amounts, sampler.width), out)
     else:
-        for group, cell in span.in_two_passes(lambda g: sampler.locate(point_of(g)), LANES, 1):
-            amount = group.load(amounts, sampler.width)
+        for group, recall in span.in_two_passes(lambda g: sampler.locate(point_of(g)), LANES, 1):
+            cell, amount = recall(0, 1), group.load(amounts, sampler.width)
             at_an_edge = any_of(isnan(join_channels(cell.fractions)))
             with when(~at_an_edge, likely=True):
                 _scatter_rows(sampler, cell, amount, out)

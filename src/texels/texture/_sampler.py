@@ -31,6 +31,7 @@ from texels.runtime import (
     from_half,
     isnan,
     join_channels,
+    join_lanes,
     require,
     scratch,
     when,
@@ -49,6 +50,8 @@ Jet = tuple[Value, ...]
 LANES = 8
 # A texel of up to this many numbers is one vector. A wider one is read in windows.
 WIDEST_TEXEL = 16
+# Rows are prefetched this many points ahead, if points are FAR bytes apart in a LARGE texture.
+AHEAD, FAR, LARGE = 16, 1 << 19, 1 << 20
 
 
 class Cell(NamedTuple):
@@ -188,20 +191,31 @@ class Sampler:
     def rows(self, axis: int, values: Array) -> list[Array]:
         return [values.shifted(k * self.axes[axis].stride) for k in range(self.taps)]
 
+    def _lane_order(self, lanes: int) -> list[int]:
+        """An order for short rows in which no shuffle crosses the halves of a register: those are slow."""
+        each = 16 // (self.taps * self.width * self.real.itemsize)
+        if lanes != 8 or not each:
+            return list(range(lanes))
+        return [
+            half + start + k for start in range(0, 4, each) for half in (0, 4) for k in range(each)
+        ]
+
     def quick(self, cell: Cell) -> Jet:
         """Whole rows are blended first, while they fill vector registers, and split last."""
-        *across, along = (Blend(self.filter, t) for t in cell.fractions)
-        read = lambda values: (self.texels(values, cell.offset, self.taps),)  # noqa: E731
+        order = self._lane_order(cell.offset.lanes)
+        offset, back = cell.offset.pick(order), list(np.argsort(order))
+        across = [Blend(self.filter, t, order) for t in cell.fractions[:-1]]
+        read = lambda values: (self.texels(values, offset, self.taps),)  # noqa: E731
         rows = contract(across, self.rows, read, self.values, bool(cell.rates))
-        split = [
-            [row.channel(k * self.width, self.width) for k in range(self.taps)] for row in rows
-        ]
-        value, *slopes = map(along.value, split)
-        slopes += [along.slope(split[0])] if cell.rates else []
+        along = Blend(self.filter, cell.fractions[-1])
+        value, *slopes = self._along_rows(along, [r.pick(back) for r in rows], bool(cell.rates))
         # Adding 0 * value carries a NaN to the slopes that do not depend on it.
-        return value, *(
-            slope * rate + 0 * value for slope, rate in zip(slopes, cell.rates, strict=True)
-        )
+        return value, *(s * rate + 0 * value for s, rate in zip(slopes, cell.rates, strict=True))
+
+    def _along_rows(self, along: Blend | Stencil, rows: Sequence[Value], slopes: bool) -> Jet:
+        starts = range(0, rows[0].channels, self.width)
+        split = [[row.channel(start, self.width) for start in starts] for row in rows]
+        return *map(along.value, split), *([along.slope(split[0])] if slopes else [])
 
     def stencils(self, point: Point, real: np.dtype) -> tuple[list[Stencil], Value]:
         """Each axis's stencil at one point, and whether the point names no place."""
@@ -224,7 +238,15 @@ class Sampler:
         def read(offset: Value | None) -> Jet:
             return (self.fill_texel if offset is None else self.texels(self.values, offset),)
 
-        jet = contract(stencils, taps, read, cast(0, self.axes[0].stride.dtype), slopes)
+        def read_row(offset: Value | None) -> Jet:
+            return (join_channels([read(tap)[0] for tap in taps(len(stencils) - 1, offset)]),)
+
+        origin = cast(0, self.axes[0].stride.dtype)
+        if self.width > 1:
+            jet = contract(stencils, taps, read, origin, slopes)
+        else:  # one texel leaves a vector register nearly empty
+            rows = contract(stencils[:-1], taps, read_row, origin, slopes)
+            jet = self._along_rows(stencils[-1], rows, slopes)
         return tuple(where(lost, NAN, part) for part in jet)
 
     def nearest(self, point: Point, slopes: bool) -> Jet:
@@ -278,9 +300,9 @@ class Sampler:
 
     @property
     def lanes(self) -> int:
-        """Points to blend at once: enough that their rows fill two AVX2 registers."""
+        """Points to blend at once: as many as keep their rows in registers."""
         row = self.taps * self.width * max(self.real.itemsize, 4)
-        return max(1, min(LANES, 64 // row)) if row & (row - 1) == 0 else 1
+        return 1 if row & (row - 1) else LANES if row <= 16 else max(1, 64 // row)
 
     def stream(
         self, span: Span, point_of: Callable[[Group], Point], slopes: bool = False
@@ -293,10 +315,28 @@ class Sampler:
             for group in span.groups(self.lanes):
                 yield group, self.jet(point_of(group), slopes)
             return
-        located = span.in_two_passes(lambda g: self.locate(point_of(g), slopes), LANES, self.lanes)
-        for group, cell in located:
-            jet = self.quick(cell)
+        # A texel of 3 numbers fits no register, and is best left to itself.
+        together = LANES if self.width in (1, 2, 4) else 1
+        located = span.in_two_passes(lambda g: self.locate(point_of(g), slopes), LANES, together)
+        for group, recall in located:
+            self._prefetch(recall(AHEAD, group.lanes).offset)
+            lanes = min(self.lanes, group.lanes)
+            parts = [self.quick(recall(k, lanes)) for k in range(0, group.lanes, lanes)]
+            jet = tuple(map(join_lanes, zip(*parts, strict=True)))
             yield group, jet
             if not self.always_quick:
                 for item in group.items_where(isnan(jet[0])):
                     yield item, self.careful(point_of(item), slopes)
+
+    def _prefetch(self, offsets: Value) -> None:
+        """Send early for the rows of points that lie far apart. The CPU foresees the others."""
+        if offsets.lanes == 1:
+            return
+        apart = abs(offsets.lane(1) - offsets.lane(0)) > FAR // self.values.dtype.itemsize
+        with when(apart & (self.values.size > LARGE // self.values.dtype.itemsize)):
+            rows = [self.values]
+            for axis in range(len(self.axes) - 1):
+                rows = [row for start in rows for row in self.rows(axis, start)]
+            for k in range(offsets.lanes):
+                for row in rows:
+                    row.prefetch(offsets.lane(k))

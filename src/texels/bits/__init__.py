@@ -1,0 +1,11 @@
+"""Packing and unpacking bits."""
+
+# Those that are not in `__all__` are for the other rooms, and not promised to users.
+from texels.bits._columns import read_fields as read_fields
+from texels.bits._columns import read_runs as read_runs
+from texels.bits._fields import Field
+from texels.bits._layout import Layout
+from texels.bits._packed import pack, unpack
+from texels.bits._ragged import Ragged
+
+__all__ = ["Field", "Layout", "Ragged", "pack", "unpack"]

@@ -1,0 +1,184 @@
+"""From records in memory to columns, and back. Callers promise that the fields are in the data."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.bits import _kernels as kernels
+from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
+from texels.bits._stream import Stream
+from texels.runtime import CPU, Native, array_module, move
+
+
+def _coding(field: Field, bit_order: str) -> kernels.Coding:
+    flags = word_type(field.bits).itemsize
+    flags |= kernels.SIGNED * (field.kind == "signed") | kernels.SWAPPED * is_swapped(
+        field, bit_order
+    )
+    return kernels.Coding(np.int32(field.bits), np.int32(flags))  # type: ignore[arg-type]
+
+
+def _finished(field: Field, raw: Native) -> Native:
+    """The kernels give bits, and extend two's complement. The rarer codes are left to `meaning`."""
+    return raw.view(field.dtype) if field.kind == "signed" else meaning(field, raw)
+
+
+def _stream(device: str, data: Native, bit_order: str) -> Stream:
+    if data.size < 4:
+        data = array_module(device).pad(data, (0, 4))
+    return Stream(move(data, device), bit_order)
+
+
+class _Table(NamedTuple):
+    stretches: Native
+    fields: Native
+    before: list[int]  # for each field as given, a record's bytes in the columns before its own
+    width: int
+
+
+@lru_cache(maxsize=256)
+def _table(device: str, fields: tuple[Field, ...], bit_order: str) -> _Table:
+    sizes = [word_type(field.bits).itemsize for field in fields]
+    before = np.cumsum([0, *sizes]).tolist()
+    stretches: list[list[int]] = []
+    rows = []
+    for k in sorted(range(len(fields)), key=lambda k: fields[k].offset or 0):
+        start, end = fields[k].offset or 0, (fields[k].offset or 0) + fields[k].bits
+        if not stretches or end - stretches[-1][0] > 32 * kernels.STRETCH_WORDS:
+            stretches.append([start & ~31, 0, len(rows), 0])
+        stretch = stretches[-1]
+        rows.append([start - stretch[0], *_coding(fields[k], bit_order), before[k]])
+        stretch[1], stretch[3] = max(stretch[1], -(-(end - stretch[0]) // 32)), len(rows)
+    tables = move(np.array(stretches, np.int64), device), move(np.array(rows, np.int32), device)
+    return _Table(*tables, before[:-1], before[-1])
+
+
+def _read_scalars(
+    device: str, stream: Stream, starts: Native, fields: tuple[Field, ...]
+) -> list[Native]:
+    """The columns share one allocation: the system gives a large one far fewer page faults."""
+    table, records = _table(device, fields, stream.bit_order), len(starts)
+    block = kernels.CPU_RECORDS if device == CPU else kernels.GPU_RECORDS
+    rows = (-(-records // 64) | 1) * 64  # odd, so that the columns fall in different cache sets
+    slab = array_module(device).empty(rows * table.width, np.uint8)
+    teams = -(-records // block) * len(table.stretches)
+    kernels.read_scalars.run(
+        device, teams, stream, starts, table.stretches, table.fields, rows, slab
+    )
+    columns = []
+    for field, before in zip(fields, table.before, strict=True):
+        word = word_type(field.bits)
+        raw = slab[before * rows : before * rows + records * word.itemsize].view(word)
+        columns.append(_finished(field, raw))
+    return columns
+
+
+def read_array(
+    device: str, data: Native, starts: Native, field: Field, bit_order: str, step: int | None = None
+) -> Native:
+    """A field of any shape and kind. Its elements are `step` bits apart, by default adjacent."""
+    xp, offset = array_module(device), field.offset or 0
+    step = field.bits if step is None else step
+    if field.kind in STRINGS:
+        inner = (
+            (starts[:, None] + step * xp.arange(math.prod(field.shape))).ravel()
+            if field.shape
+            else starts
+        )
+        parts = [
+            read_array(device, data, inner, part, bit_order)
+            for part in _byte_parts(field, bit_order)
+        ]
+        rows = parts[0] if len(parts) == 1 else xp.concatenate(parts, axis=1)
+        return rows.reshape(len(starts), *field.shape, rows.shape[1])
+    raw = xp.empty((len(starts), math.prod(field.shape)), word_type(field.bits))
+    arguments = starts, offset, step, _coding(field, bit_order), raw.ravel().view(np.uint8)
+    kernels.read_arrays.run(device, raw.shape, _stream(device, data, bit_order), *arguments)
+    return _finished(field, raw).reshape(len(starts), *field.shape)
+
+
+def _byte_parts(field: Field, bit_order: str) -> list[Field]:
+    """A string as arrays of unsigned bytes. Spare bits are the low bits of its most significant."""
+    (whole, spare), offset = divmod(field.bits, 8), field.offset or 0
+    runs = [(spare, 1), (8, whole)][:: 1 if bit_order == "msb" else -1]
+    offsets = offset, offset + math.prod(runs[0])
+    pairs = zip(runs, offsets, strict=True)
+    return [Field("unsigned", bits, (n,), offset=at) for (bits, n), at in pairs if bits and n]
+
+
+def read_fields(
+    device: str, data: Native, starts: Native, fields: Sequence[Field], bit_order: str = "msb"
+) -> list[Native]:
+    """A column for each field of the records that start at the bits `starts` of the bytes `data`.
+
+    A column has shape (records, *field.shape). Text and bytes have one more axis, of uint8.
+    """
+    starts = move(starts, device, np.int64)
+    is_scalar = [not field.shape and field.kind not in (*STRINGS, "pad") for field in fields]
+    scalars = tuple(field for field, scalar in zip(fields, is_scalar, strict=True) if scalar)
+    stream = _stream(device, data, bit_order)
+    columns = iter(_read_scalars(device, stream, starts, scalars) if scalars else ())
+    return [
+        next(columns)
+        if scalar
+        else read_array(
+            device,
+            stream.data,
+            starts,
+            replace(f, kind="bytes") if f.kind == "pad" else f,
+            bit_order,
+        )
+        for f, scalar in zip(fields, is_scalar, strict=True)
+    ]
+
+
+def read_runs(
+    device: str, data: Native, starts: Native, counts: Native, field: Field, bit_order: str = "msb"
+) -> tuple[Native, Native]:
+    """`counts[i]` elements from bit `starts[i]` on, as offsets and values.
+
+    The field is one element; its offset is not used. Text or bytes of 8 bits give flat uint8.
+    """
+    xp = array_module(device)
+    starts, counts = move(starts, device, np.int64), move(counts, device, np.int64)
+    offsets = xp.zeros(len(starts) + 1, np.int64)
+    xp.cumsum(counts, out=offsets[1:])
+    total = int(offsets[-1])
+    if field.kind in STRINGS and field.bits <= 8:
+        field = Field("unsigned", field.bits)
+    if field.shape or field.kind in STRINGS:
+        run = xp.searchsorted(offsets, xp.arange(total), side="right") - 1
+        each = starts[run] + (xp.arange(total) - offsets[run]) * field.total_bits
+        return offsets, read_array(device, data, each, replace(field, offset=0), bit_order)
+    raw = xp.empty(total, word_type(field.bits))
+    arguments = starts, offsets, _coding(field, bit_order), raw.view(np.uint8)
+    kernels.read_runs.run(
+        device, len(starts) if total else 0, _stream(device, data, bit_order), *arguments
+    )
+    return offsets, _finished(field, raw)
+
+
+def blank_records(device: str, bits: int) -> Native:
+    """Zeroed words for `write_array`."""
+    return array_module(device).zeros(-(-bits // 32), np.uint32)
+
+
+def write_array(
+    device: str, words: Native, stride: int, field: Field, raw: Native, bit_order: str
+) -> None:
+    """Set a field in records `stride` bits apart. `raw` is a column of its bits, as uint64."""
+    if field.kind in STRINGS:
+        for k, index in enumerate(np.ndindex(field.shape)):
+            one, taken = replace(field, offset=(field.offset or 0) + k * field.bits), 0
+            for part in _byte_parts(one, bit_order):
+                piece = raw[(slice(None), *index, slice(taken, taken + part.shape[0]))]
+                write_array(device, words, stride, part, piece, bit_order)
+                taken += part.shape[0]
+        return
+    numbers = move(raw.reshape(len(raw), math.prod(field.shape)), device)
+    arguments = stride, field.offset or 0, field.bits, _coding(field, bit_order), bit_order, words
+    kernels.write_arrays.run(device, numbers.shape, numbers, *arguments)

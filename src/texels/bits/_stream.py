@@ -1,0 +1,113 @@
+"""Formulas for bits in memory. None reads past the end of its array."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from texels.runtime import (
+    Array,
+    Value,
+    all_of,
+    byteswap,
+    cast,
+    either,
+    minimum,
+    on_gpu,
+    repeat,
+    scratch,
+    where,
+)
+
+
+def in_order(word: Value, bit_order: str) -> Value:
+    """A word as loaded, with its first bit at the top ("msb") or the bottom ("lsb"); and back."""
+    return byteswap(word) if bit_order == "msb" else word
+
+
+def funnel(first: Value, second: Value, skip: Any, bit_order: str) -> Value:
+    """The word that starts `skip` bits into one word, and runs on into the next."""
+    rest = 8 * first.dtype.itemsize - 1 - skip
+    if bit_order == "msb":
+        return first << skip | second >> 1 >> rest
+    return first >> skip | second << 1 << rest
+
+
+def leading(word: Value, bits: Any, bit_order: str) -> Value:
+    """A word's first bits, as an unsigned number."""
+    spare = 8 * word.dtype.itemsize - bits
+    return (word if bit_order == "msb" else word << spare) >> spare
+
+
+def swapped(number: Value, bits: Any) -> Value:
+    """An unsigned number of whole bytes, with those in the other order."""
+    return byteswap(number) >> (8 * number.dtype.itemsize - bits)
+
+
+def sign_extended(number: Value, sign: Value) -> Value:
+    """`sign` is the sign bit, or 0 to leave the number unsigned."""
+    return (number ^ sign) - sign
+
+
+@dataclass(frozen=True)
+class Stream:
+    """An array of bytes, read at any bit. Bits past its end are rubbish."""
+
+    data: Array
+    bit_order: str
+
+    def number(self, bit: Value, bits: Any) -> Value:
+        """The `bits` bits, up to 64, from each lane's `bit` on."""
+        byte, skip = bit >> 3, bit & 7
+        last = self.data.size - 1
+
+        def wide() -> tuple[Value, Value]:
+            return in_order(self.data.load(byte, 8).view(np.uint64), self.bit_order), ninth()
+
+        def ninth() -> Value:
+            read = lambda: self.data.load(minimum(byte + 8, last))  # noqa: E731
+            return either(cast(bits, np.int64) > 57, read, lambda: cast(0, np.uint8))
+
+        def bytewise() -> tuple[Value, Value]:
+            def add(k: Value, word: Value) -> Value:
+                place = 56 - 8 * k if self.bit_order == "msb" else 8 * k
+                return word | self.data.load(minimum(byte + k, last)).astype(np.uint64) << place
+
+            needed = minimum((cast(bits, np.int32) + 14) >> 3, 8)
+            return repeat(needed, add, cast(0, np.uint64).spread(bit.lanes)), ninth()
+
+        # The GPU has no unaligned loads.
+        word, more = (
+            bytewise() if on_gpu() else either(all_of(byte + 7 <= last), wide, bytewise, True)
+        )
+        following = more.astype(np.uint64) << (56 if self.bit_order == "msb" else 0)
+        return leading(funnel(word, following, skip, self.bit_order), bits, self.bit_order)
+
+    def last_word(self) -> Value:
+        """The bytes after the last whole 32-bit word."""
+        whole = self.data.size & ~3
+
+        def add(k: Value, word: Value) -> Value:
+            return word | self.data.load(whole + k).astype(np.uint32) << 8 * k
+
+        return repeat(self.data.size & 3, add, cast(0, np.uint32))
+
+    def word(self, bit: Value, last_word: Value) -> Value:
+        """32 bits from `bit` on, by aligned loads and with no branch. There must be 4 bytes."""
+        words, first = self.data.view(np.uint32), bit >> 5
+        pair = (
+            where(k < words.size, words.load(minimum(k, words.size - 1)), last_word)
+            for k in (first, first + 1)
+        )
+        a, b = (in_order(word, self.bit_order) for word in pair)
+        return funnel(a, b, (bit & 31).astype(np.uint32), self.bit_order)
+
+    def eight_words(self, bit: Value, inside: bool) -> Value:
+        """256 bits from `bit` on, for the CPU. `inside` promises that 36 bytes are there."""
+        source = self.data.shifted(bit >> 3)
+        if not inside:
+            spare, left = scratch(np.uint8, 36), self.data.size - (bit >> 3)
+            spare.copy_from(source, where(left < 0, 0, minimum(left, 36)))
+            source = spare
+        a, b = (in_order(source.load(k, 32).view(np.uint32), self.bit_order) for k in (0, 4))
+        return funnel(a, b, (bit & 7).astype(np.uint32), self.bit_order)
