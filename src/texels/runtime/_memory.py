@@ -41,6 +41,7 @@ class Array:
     dtype: np.dtype
     strides: tuple[Value, ...] | None = None
     space: str = "global"
+    base: Any = None  # the pointer that `address` counts from, for memory that a kernel declares
 
     @property
     def size(self) -> Any:
@@ -59,7 +60,12 @@ class Array:
     def _pointer(self, offset: Number, size: int = 1) -> ir.Value:
         stored = np.dtype(np.uint8) if self.dtype == BOOL else self.dtype
         space = _ADDRESS_SPACES[self.space] if on_gpu() else 0
-        start = builder().inttoptr(self.address.code, element_type(stored).as_pointer(space))
+        pointer = element_type(stored).as_pointer(space)
+        if self.base is None:
+            start = builder().inttoptr(self.address.code, pointer)
+        else:
+            byte = builder().bitcast(self.base, ir.IntType(8).as_pointer(space))
+            start = builder().bitcast(builder().gep(byte, [self.address.code]), pointer)
         element = builder().gep(start, [cast(offset, np.int64).code])
         return builder().bitcast(element, llvm_type(stored, size).as_pointer(space))
 
@@ -154,18 +160,13 @@ class Array:
         cgutils.raw_memcpy(builder(), self._pointer(0), source._pointer(0), size.code, 1)
 
 
-def _array_at(pointer: ir.Value, dtype: np.dtype, length: int, space: str) -> Array:
-    address = Value(builder().ptrtoint(pointer, ir.IntType(64)), np.uint64)
-    return Array(address, (length,), dtype, space=space)
-
-
 def scratch(dtype: DTypeLike, length: int) -> Array:
     """Uninitialised memory of this thread's own, on its stack."""
     kind = np.dtype(dtype)
-    slot = cgutils.alloca_once(builder(), ir.ArrayType(ir.IntType(8), length * kind.itemsize))
+    with builder().goto_entry_block():  # Numba's `alloca_once` would zero it, a byte at a time
+        slot = builder().alloca(ir.ArrayType(ir.IntType(8), length * kind.itemsize))
     slot.align = 32
-    with builder().goto_entry_block():  # so that it outlives the loop that asked for it
-        return _array_at(slot, kind, length, "any")
+    return Array(cast(0, np.uint64), (length,), kind, space="any", base=slot)
 
 
 def shared(dtype: DTypeLike, length: int) -> Array:
@@ -177,7 +178,7 @@ def shared(dtype: DTypeLike, length: int) -> Array:
     memory = ir.GlobalVariable(module, layout, module.get_unique_name("shared"), addrspace=3)
     memory.linkage, memory.align = "internal", WIDEST_ACCESS
     memory.initializer = ir.Constant(layout, ir.Undefined)
-    return _array_at(memory, kind, length, "shared")
+    return Array(cast(0, np.uint64), (length,), kind, space="shared", base=memory)
 
 
 def texture_fetch(unit: Value, point: tuple[Value, ...], channels: int) -> tuple[Value, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
@@ -63,10 +63,10 @@ class Group:
             spare = scratch(array.dtype, self.lanes * channels)
             spare.store(0, cast(0, array.dtype).spread(self.lanes, channels))
             spare.copy_from(source, self.live * channels)
-            return spare.address
+            return spare.load_lanes(0, self.lanes, channels)
 
-        address = either(self.live == self.lanes, lambda: source.address, padded_copy, likely=True)
-        return replace(source, address=address).load_lanes(0, self.lanes, channels)
+        whole = partial(source.load_lanes, 0, self.lanes, channels)
+        return either(self.live == self.lanes, whole, padded_copy, likely=True)
 
     def store(self, array: Array, value: Value) -> None:
         """Write each live item's channels as its row."""
