@@ -15,9 +15,30 @@ DeviceOption = Annotated[str, typer.Option(help="Where to run: cpu, cuda or cuda
 TimingOption = Annotated[
     bool, typer.Option("--timing", help="Report compile, upload, compute and download times.")
 ]
+AddressOption = Annotated[
+    str,
+    typer.Option(
+        help="Outside the grid: clamp, border, wrap, mirror, reflect or extrapolate; or one an axis, with commas."
+    ),
+]
+FillOption = Annotated[float, typer.Option(help="The value outside the grid under border.")]
 
 # Names from users' files are text, never Rich markup.
 console = Console(markup=False, highlight=False, emoji=False)
+
+
+def modes(address: str) -> str | list[str]:
+    return [mode.strip() for mode in address.split(",")] if "," in address else address
+
+
+def numbers(option: str, text: str, count: int) -> list[float]:
+    try:
+        found = [float(part) for part in text.split(",")]
+    except ValueError:
+        found = []
+    if len(found) != count:
+        raise ValueError(f"{option} takes {count} numbers parted by commas, not {text!r}")
+    return found
 
 
 @contextmanager

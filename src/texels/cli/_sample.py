@@ -1,5 +1,100 @@
 """`texels sample`."""
 
+import sys
+from pathlib import Path
+from typing import Annotated, Any
 
-def sample() -> None:
-    raise NotImplementedError
+import typer
+
+import texels
+from texels.cli._common import (
+    AddressOption,
+    DeviceOption,
+    FillOption,
+    TimingOption,
+    modes,
+    numbers,
+    timing,
+)
+
+
+def sample(
+    grid: Annotated[
+        Path, typer.Argument(help="A text table of coordinates and values, or a .npy array.")
+    ],
+    ndim: Annotated[
+        int | None, typer.Option(help="The grid's axes: a table's first columns.")
+    ] = None,
+    at: Annotated[
+        list[str] | None, typer.Option(help="A point, such as 1.0,0.1. Repeat it for more.")
+    ] = None,
+    points: Annotated[
+        Path | None, typer.Option(help="A text table or .npy array, a point to a row.")
+    ] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Write .csv or .npy here.")
+    ] = None,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the grid and the points in this picture.")
+    ] = None,
+    names: Annotated[
+        str | None, typer.Option(help="Names for all the columns, such as R,Z,psi.")
+    ] = None,
+    filter: Annotated[
+        str, typer.Option(help="nearest, linear, cubic, bspline or catmull-rom.")
+    ] = "linear",
+    address: AddressOption = "clamp",
+    fill: FillOption = 0.0,
+    precision: Annotated[
+        str, typer.Option(help="exact, or hardware for the texture unit.")
+    ] = "exact",
+    device: DeviceOption = "cpu",
+    report: TimingOption = False,
+) -> None:
+    """Interpolate a grid at points, and print or save the values as CSV."""
+    import numpy as np
+
+    from texels.runtime import check_writable, is_npy, replacing, write_npy, write_table
+    from texels.texture import _files, _plot
+
+    if not (at or points or plot):
+        raise ValueError("say where to sample with --at or --points, or draw the grid with --plot")
+    if output and output.suffix.lower() not in (".csv", ".npy"):
+        raise ValueError(f"cannot write {output}: the output must be .csv or .npy")
+    for path in {output, plot} - {None}:
+        check_writable(str(path))
+    values, axes, header = _files.read_grid(grid, ndim)
+    if precision == "hardware" and values.dtype == np.float64:
+        values = values.astype(np.float32)
+    with timing(report):
+        count = len(axes) if axes else ndim
+        texture = texels.Texture(
+            values,
+            count,
+            filter,
+            modes(address),
+            fill,
+            axes=axes,
+            precision=precision,
+            device=device,
+        )
+        labels = _files.column_names(texture, names.split(",") if names else header)
+        rows: list[Any] = [numbers("--at", point, texture.ndim) for point in at or ()]
+        places = np.reshape(rows, (-1, texture.ndim))
+        if points:
+            places = np.concatenate([places, _files.read_points(points, texture.ndim, header)])
+        found = texture.sample(places)
+    _files.warn_outside(texture, places, address)
+    if plot:
+        _plot.plot(texture, labels, places, plot)
+    columns = [*places.T, *found.reshape(len(places), len(labels) - texture.ndim).T]
+    if output and is_npy(output):
+        write_npy(output, found)
+    elif output:
+        with (
+            replacing(output) as temporary,
+            temporary.open("w", encoding="utf-8", newline="") as file,
+        ):
+            write_table(file, labels, columns)
+    elif len(places):
+        write_table(sys.stdout, labels, columns)

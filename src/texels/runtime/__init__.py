@@ -50,9 +50,10 @@ from texels.runtime._maths import (
     sqrt,
 )
 from texels.runtime._memory import Array, scratch, shared, texture_fetch
+from texels.runtime._npy import is_npy, read_npy, write_npy
 from texels.runtime._pool import run_chunks, set_threads, thread_count
 from texels.runtime._span import Group, Span, Team
-from texels.runtime._tables import Table, read_table
+from texels.runtime._tables import Table, as_text, read_table, write_table
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._tree import Static, map_leaves
 from texels.runtime._user import kernel
@@ -80,6 +81,11 @@ __all__ = [
     "Span",
     "Static",
     "Table",
+    "as_text",
+    "write_table",
+    "is_npy",
+    "read_npy",
+    "write_npy",
     "Team",
     "Times",
     "Value",

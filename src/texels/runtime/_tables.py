@@ -2,8 +2,9 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
@@ -137,3 +138,17 @@ def _header(above: list[str], separator: str | None, width: int) -> tuple[str, .
             if len(names) == width and all(re.match(r"[^\d\[(=-]", name) for name in names):
                 return tuple(names)
     return None
+
+
+def as_text(cell: str) -> str:
+    """A CSV cell that a spreadsheet will not take for a formula."""
+    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def write_table(file: TextIO, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:
+    """Write CSV, with the fewest digits that give each number back."""
+    writer = csv.writer(file, lineterminator="\n")
+    writer.writerow(map(as_text, names))
+    for start in range(0, len(columns[0]), 1 << 16):
+        pieces = [column[start : start + (1 << 16)].astype(str).tolist() for column in columns]
+        writer.writerows(zip(*pieces, strict=True))

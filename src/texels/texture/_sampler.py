@@ -1,8 +1,8 @@
 """`Sampler`: a texture inside a kernel.
 
 A point is first sampled the quick way, which reads rows of consecutive texels with wide loads. The
-quick way answers NaN where it cannot be used. Only the points that come out NaN are done again,
-the careful way.
+quick way answers NaN where it cannot be used. Only the points that come out NaN or infinite are
+done again, the careful way.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ from texels.runtime import (
     either,
     exposed,
     from_half,
-    isnan,
+    isfinite,
     join_channels,
     join_lanes,
     require,
@@ -281,7 +281,7 @@ class Sampler:
         if self.always_quick:
             return jet
         return either(
-            any_of(isnan(jet[0])), lambda: self._mended(point, jet), lambda: jet, likely=False
+            any_of(~isfinite(jet[0])), lambda: self._mended(point, jet), lambda: jet, likely=False
         )
 
     def _mended(self, point: Point, jet: Jet) -> Jet:
@@ -292,7 +292,7 @@ class Sampler:
         for note, part in zip(notes, jet, strict=True):
             note.store(0, part)
         for lane in count(0, lanes):
-            with when(any_of(isnan(notes[0].load(lane * self.width, self.width)))):
+            with when(any_of(~isfinite(notes[0].load(lane * self.width, self.width)))):
                 again = self.careful(tuple(x.lane(lane) for x in point), slopes)
                 for note, part in zip(notes, again, strict=True):
                     note.store(lane * self.width, part)
@@ -325,7 +325,7 @@ class Sampler:
             jet = tuple(map(join_lanes, zip(*parts, strict=True)))
             yield group, jet
             if not self.always_quick:
-                for item in group.items_where(isnan(jet[0])):
+                for item in group.items_where(~isfinite(jet[0])):
                     yield item, self.careful(point_of(item), slopes)
 
     def _prefetch(self, offsets: Value) -> None:

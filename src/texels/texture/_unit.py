@@ -60,6 +60,8 @@ class Unit:
         return lerp(low, high, c + d)
 
     def _linear(self, point: Sequence[Value], fill: Value) -> Value:
+        pairs = zip(self.axes, point, strict=True)
+        point = [clip(x, 0, axis.length - 1) if axis.mode == "clamp" else x for axis, x in pairs]
         cells = [floor(x) for x in point]
         steps = [floor((x - cell) * STEPS + 0.5) for x, cell in zip(point, cells, strict=True)]
         if not on_gpu():

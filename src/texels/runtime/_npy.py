@@ -1,0 +1,25 @@
+"""NumPy's own file format."""
+
+from pathlib import Path
+
+import numpy as np
+
+from texels.runtime._errors import FormatError
+from texels.runtime._files import PathLike, replacing
+
+
+def is_npy(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".npy"
+
+
+def read_npy(path: PathLike) -> np.ndarray:
+    """The file's array, mapped into memory."""
+    try:
+        return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+    except (ValueError, EOFError) as error:
+        raise FormatError(f"{path}: not a whole .npy file of numbers ({error})") from None
+
+
+def write_npy(path: PathLike, array: np.ndarray) -> None:
+    with replacing(path) as temporary, temporary.open("wb") as file:
+        np.save(file, array, allow_pickle=False)

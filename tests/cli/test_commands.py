@@ -1,0 +1,68 @@
+import numpy as np
+import pytest
+from scipy.interpolate import RegularGridInterpolator
+
+import texels as tx
+
+
+def test_sample_a_real_table(command, data, device, tmp_path):
+    path = data / "equilibria/Bfile.txt"
+    rows = np.loadtxt(path).reshape(65, 65, 6)
+    peer = RegularGridInterpolator((rows[:, 0, 0], rows[0, :, 1]), rows[..., 2:])
+    run = command("sample", path, "--ndim", 2, "--at", "1.0,0.1", "--device", device, "--timing")
+    found = np.loadtxt(run.out.splitlines(), delimiter=",", skiprows=1)
+    np.testing.assert_allclose(found, [1, 0.1, *peer([1, 0.1])[0]], atol=1e-12)
+    assert "upload" in run.err
+
+
+def test_sample_points_by_name_into_files(command, device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "grid.csv").write_text("R,Z,@cost$_$\n0,0,0\n0,1,1\n1,0,10\n1,1,11\n")
+    (tmp_path / "points.csv").write_text("id,z,r\n1,0.5,0\n2,0,7\n")
+    options = "--ndim", 2, "--points", "points.csv", "--device", device
+    run = command("sample", "grid.csv", *options, "-o", "out.csv", "--plot", "grid.png")
+    assert "1 of 2 points lie outside" in run.err
+    assert (tmp_path / "out.csv").read_text() == "R,Z,'@cost$_$\n0.0,0.5,0.5\n7.0,0.0,10.0\n"
+    assert (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_advect(command, device, tmp_path):
+    field = np.random.default_rng(0).random((6, 7, 8, 4), "f4")
+    np.save(tmp_path / "v.npy", field)
+    options = "--dt", 0.5, "--steps", 4, "--components", "xyz", "--device", device
+    assert not command(
+        "fluid", "advect", tmp_path / "v.npy", *options, "-o", tmp_path / "o.npy"
+    ).status
+    for _ in range(4):
+        field = tx.fluid.advect(field, field, 0.5, components="xyz")
+    np.testing.assert_allclose(np.load(tmp_path / "o.npy"), field, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("sample absent.txt --ndim 1 --at 1", "absent.txt: No such file"),
+        ("sample grid.txt --at 1", "--ndim"),
+        ("sample grid.txt --ndim 1 --at 1,2", "--at takes 1 numbers"),
+        ("sample grid.txt --ndim 1 --at 1 -o no/out.csv", "no folder"),
+        ("sample grid.txt --ndim 1 --at 1 --device cuda:99", "not available"),
+        ("fluid advect grid.txt --dt 1 -o out.npy", "not a whole .npy"),
+    ],
+)
+def test_a_failure_is_one_line(command, tmp_path, monkeypatch, line, cause):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "grid.txt").write_text("0 1\n1 2\n")
+    run = command(*line.split())
+    assert (run.status, run.out, run.err.count("\n")) == (1, "", 1)
+    assert cause in run.err
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_devices(command):
+    assert command("devices").out.startswith("cpu")
+
+
+def test_demo(command, device, tmp_path):
+    run = command("demo", "-o", tmp_path, "--device", device)
+    assert "All answers checked" in run.out, run.err
+    assert list(tmp_path.glob("*.png"))

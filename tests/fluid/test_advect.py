@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from sampling_reference import reference
+
+import texels as tx
+
+
+def flow(shape, components, dtype="f4"):
+    return np.random.default_rng(0).uniform(-3, 3, (*shape, components)).astype(dtype)
+
+
+@pytest.mark.parametrize(
+    ("shape", "components", "address", "dtype"),
+    [
+        ((5, 9, 35), 4, "clamp", "f4"),
+        ((5, 6, 1), 3, "wrap", "f4"),
+        ((7, 300), 2, ["border", "mirror"], "f8"),
+    ],
+)
+def test_self_advection_equals_scipy(device, shape, components, address, dtype):
+    field, ndim = flow(shape, components, dtype), len(shape)
+    points = np.moveaxis(np.indices(shape), 0, -1) - 0.5 * field[..., :ndim].astype(float)
+    expected = reference(field, points.reshape(-1, ndim), "linear", address, 2).reshape(field.shape)
+    tx.fluid.advect(field, field, 0.5, out=field, address=address, fill=2, device=device)
+    np.testing.assert_allclose(field, expected, atol=200 * np.finfo(dtype).eps)
+
+
+def test_xyz_components_and_a_scalar_field(device):
+    dye, velocity = flow((4, 5, 6), 1)[..., 0], flow((4, 5, 6), 3)
+    swapped = tx.fluid.advect(dye, velocity[..., ::-1], 1, components="xyz", device=device)
+    np.testing.assert_array_equal(swapped, tx.fluid.advect(dye, velocity, 1, device=device))
+
+
+def test_a_grid_too_long_for_one_gpu_launch(device):
+    dye = np.arange(600_000 * 32, dtype="f8").reshape(-1, 32)
+    moved = tx.fluid.advect(dye, np.broadcast_to([1.0, 0], (*dye.shape, 2)), 1, device=device)
+    assert (moved[1:] == dye[:-1]).all()
+
+
+TEX3D = """
+extern "C" __global__ void advect(cudaTextureObject_t t, float4* out, float dt) {
+    float x = threadIdx.x + .5f, y = blockIdx.x + .5f, z = blockIdx.y + .5f;
+    float4 v = tex3D<float4>(t, x, y, z);
+    out[(blockIdx.y * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x] =
+        tex3D<float4>(t, x - dt * v.x, y - dt * v.y, z - dt * v.z);
+}"""
+
+
+def test_against_tex3d(cupy):
+    from texels.runtime import texture_object
+
+    field = cupy.asarray(flow((20, 24, 32), 4))
+    unit, expected = texture_object(field, ["clamp"] * 3, [0] * 4), cupy.empty_like(field)
+    cupy.RawKernel(TEX3D, "advect")((24, 20), (32,), (unit, expected, np.float32(0.5)))
+    found = tx.fluid.advect(field, field, 0.5, components="xyz")
+    assert abs(found - expected).max() < 6e-2  # 1e-2 of the largest step between texels
+
+
+@pytest.mark.parametrize(
+    ("field", "velocity", "dt", "message"),
+    [
+        ((4, 4), (2, 4, 4, 9), 1, "last axis"),
+        ((4, 5), (4, 4, 2), 1, "4×4 grid"),
+        ((4, 4), (4, 4, 2), np.nan, "finite"),
+    ],
+)
+def test_bad_input(field, velocity, dt, message):
+    with pytest.raises(ValueError, match=message):
+        tx.fluid.advect(np.zeros(field), np.zeros(velocity), dt)
+
+
+def test_compiles_for_the_gpu(ptx):
+    field = flow((3, 3, 3), 4)
+    with ptx("fluid") as code:
+        tx.fluid.advect(field, field, 0.5)
+    assert ".f64" not in code[0]
