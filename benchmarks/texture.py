@@ -22,8 +22,10 @@ def random_points(shape, count):
 
 
 def coherent_points(shape, count):
-    """A raster scan of the grid, displaced by a sine of 1.5 texels, and kept on the grid."""
-    nodes = np.stack(np.unravel_index(np.arange(count) % np.prod(shape), shape), -1)
+    """One raster scan of the grid, displaced by a sine of 1.5 texels, and kept on the grid."""
+    sides = [2 ** ((count.bit_length() - 1 + k) // len(shape)) for k in range(len(shape))]
+    lines = [np.linspace(0, n - 1, side, dtype="f4") for n, side in zip(shape, sides, strict=True)]
+    nodes = np.stack(np.meshgrid(*lines, indexing="ij"), -1).reshape(count, -1)
     points = nodes + 1.5 * np.sin(0.1 * np.roll(nodes, 1, -1))
     return np.clip(points, 0, np.array(shape) - 1).astype(np.float32)
 

@@ -90,7 +90,7 @@ def test_ctrl_c_stops_a_long_run():
 
 
 SCRIPT = """
-import numpy as np, texels as tx
+import sys, numpy as np, texels as tx
 from numba.core import event
 
 @tx.kernel
@@ -100,7 +100,7 @@ def scaled(i, t, out):
 with event.install_recorder("numba:compile") as compiles:
     t, out = tx.Texture([0.0, 1.0], device=DEVICE), np.zeros(1)
     scaled[1](t, out)
-    print(out[0] + t.sample([1.0]), bool(compiles.buffer), "numba.cuda" in __import__("sys").modules)
+    print(out[0] + t.sample([1.0]), bool(compiles.buffer), "numba.cuda" in sys.modules)
 """
 
 

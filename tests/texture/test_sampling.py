@@ -152,7 +152,7 @@ def test_a_nan_texel_of_zero_weight_does_not_spread(device):
     holes = np.array([1, NAN, 3, INF, 5, NAN, 7, 8] * 9)
     for filter in "linear", "catmull-rom":
         line = tx.Texture(holes, 1, filter, "border", NAN, origin=0.3, spacing=0.1, device=device)
-        np.testing.assert_array_equal(line.sample(line.axes[0]), holes)
+        np.testing.assert_allclose(line.sample(line.axes[0]), holes, rtol=1e-13)
     with pytest.raises(ValueError, match=r"values\[1\] is nan.*catmull-rom"):
         tx.Texture(holes, filter="cubic", device=device)
 

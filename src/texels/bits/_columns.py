@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,8 +28,6 @@ def _finished(field: Field, raw: Native) -> Native:
 
 
 def _stream(device: str, data: Native, bit_order: str) -> Stream:
-    if data.size < 4:
-        data = array_module(device).pad(data, (0, 4))
     return Stream(move(data, device), bit_order)
 
 
@@ -45,7 +43,7 @@ def _table(device: str, fields: tuple[Field, ...], bit_order: str) -> _Table:
     sizes = [word_type(field.bits).itemsize for field in fields]
     before = np.cumsum([0, *sizes]).tolist()
     stretches: list[list[int]] = []
-    rows = []
+    rows: list[list[Any]] = []
     for k in sorted(range(len(fields)), key=lambda k: fields[k].offset or 0):
         start, end = fields[k].offset or 0, (fields[k].offset or 0) + fields[k].bits
         if not stretches or end - stretches[-1][0] > 32 * kernels.STRETCH_WORDS:

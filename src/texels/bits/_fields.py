@@ -89,7 +89,7 @@ class Field:
         found = _SPELLING.fullmatch(spelling.replace(" ", "").lower())
         if not found or found[2] not in _KINDS or not (found[3] or found[2] == "bool"):
             raise ValueError(
-                f"{spelling!r} is not a field. Write one of {', '.join(_KINDS)}, and then the bits, "
+                f"{spelling!r} is not a field. Write one of {', '.join(_KINDS)}, then the bits, "
                 "as in 'u5', '<i24' or 'i12[160,3]'."
             )
         order, prefix, bits, shape, offset = found.groups()
@@ -126,7 +126,7 @@ def is_swapped(field: Field, bit_order: str) -> bool:
         return False
     if field.bits % 8:
         raise ValueError(
-            f"'{field}': only whole bytes can be {field.byte_order}-endian when the bit order is '{bit_order}'"
+            f"'{field}': only whole bytes can be {field.byte_order}-endian in '{bit_order}' order"
         )
     return True
 
@@ -151,9 +151,8 @@ def meaning(field: Field, raw: Any) -> Any:
     if field.kind == "bool":
         return raw != 0
     if field.kind == "bcd":
-        return sum(((raw >> k) & 15) * 10 ** (k // 4) for k in range(0, field.bits, 4)).astype(
-            dtype
-        )
+        digits: Any = sum(((raw >> k) & 15) * 10 ** (k // 4) for k in range(0, field.bits, 4))
+        return digits.astype(dtype)
     if field.kind not in SIGNED:
         return raw.view(dtype)
     sign, rest = (raw >> top).view(dtype), (raw & ((1 << top) - 1)).view(dtype)

@@ -47,7 +47,7 @@ class InlineLayout:
 
     @exposed
     def unpack(self, source: Any) -> "Record":
-        """A word, or a row of bytes, whose fields are read by name: `layout.unpack(word)["day"]`."""
+        """A word, or a row of bytes, to read by name: `layout.unpack(word)["day"]`."""
         if isinstance(source, Array):
             if source.dtype != np.uint8 or len(source.shape) != 1:
                 raise TypeError("a record must be a word, or a row of uint8")
@@ -58,7 +58,7 @@ class InlineLayout:
 
     @exposed
     def pack(self, *values: Value) -> Value:
-        """The word with these values, one for each field in order. On a GPU, a misfit is cut short."""
+        """The word with a value for each field, in order. On a GPU, a misfit is cut short."""
         fields = {name: field for name, field in self._fields.items() if field.kind != "pad"}
         if len(values) != len(fields):
             raise TypeError(f"pack takes a value for each field, in order: {', '.join(fields)}")

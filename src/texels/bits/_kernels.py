@@ -1,6 +1,7 @@
-"""Reading and writing fields. Tables and arguments drive these, so a new layout compiles nothing."""
+"""Reading and writing fields. Tables drive these, so a new layout compiles nothing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,13 +12,12 @@ from texels.runtime import (
     Span,
     Team,
     Value,
-    all_of,
     cast,
     compiled,
     count,
     either,
     join_channels,
-    join_lanes,
+    maximum,
     minimum,
     on_gpu,
     shared,
@@ -74,10 +74,10 @@ def read_scalars(
     bit, words, first_field, last_field = stretches.load(
         4 * (team.index % stretches.shape[0]), 4, 4
     ).split()
-    live = minimum(starts.size - first, records)
+    live = minimum(starts.size - first, records).astype(np.int32)
 
     def start_of(record: Value) -> Value:
-        return starts.load(first + minimum(record, live - 1)) + bit
+        return starts.shifted(first).load(minimum(record, live - 1)) + bit
 
     if on_gpu():
         _stage_by_threads(team, stream, start_of, words, stage, pitch)
@@ -91,9 +91,7 @@ def read_scalars(
         coding, skip = Coding(bits, flags), (place & 31).astype(np.uint32)
         column, source = out.shifted(before * rows), stage.shifted((place >> 5) * pitch)
         for dtype in coding.sizes(1, 2, 4, 8):
-            for record in count(
-                team.rank % across * together, live.astype(np.int32), across * together
-            ):
+            for record in count(team.rank % across * together, live, across * together):
                 staged = [source.load(k * pitch + record, together, 4) for k in range(3)]
                 word = funnel(staged[0], staged[1], skip, stream.bit_order)
                 if dtype.itemsize == 8:
@@ -111,15 +109,24 @@ def _stage_by_threads(
     team: Team, stream: Stream, start_of: Any, words: Value, stage: Array, pitch: int
 ) -> None:
     """Neighbouring threads read neighbouring words. Each has eight loads in flight."""
-    word, step, last_word = (
-        team.rank % STRETCH_WORDS,
-        team.size // STRETCH_WORDS,
-        stream.last_word(),
-    )
+    word, step = team.rank % STRETCH_WORDS, team.size // STRETCH_WORDS
     with when(word < words):
         for first in count(team.rank // STRETCH_WORDS * 8, GPU_RECORDS, 8 * step):
-            read = [stream.word(start_of(first + k) + 32 * word, last_word) for k in range(8)]
+            bits = [start_of(first + k) for k in range(8)]
+            read = _guarded(stream, bits, words, partial(stream.word, after=word))
             stage.store(word * pitch + first, join_channels(read), multiple=4)
+
+
+def _guarded(
+    stream: Stream, bits: list[Value], words: Value, read: Callable[[Value, bool], Value]
+) -> tuple[Value, ...]:
+    """`read(bit, inside)` for each record. Only near the data's end is `inside` false."""
+    inside = reduce(maximum, bits) <= 8 * (stream.data.size - 4 * words - 36)
+
+    def each(inside: bool) -> tuple[Value, ...]:
+        return tuple(read(bit, inside) for bit in bits)
+
+    return either(inside, lambda: each(True), lambda: each(False), likely=True)
 
 
 def _stage_by_lanes(
@@ -128,16 +135,8 @@ def _stage_by_lanes(
     """Eight words of eight records at a time, turned in registers."""
     for first in count(0, live, 8):
         bits = [start_of(first + k) for k in range(8)]
-        ends = join_lanes(bits) >> 3
-        inside = all_of(ends + (4 * words + 36) <= stream.data.size)
         for word in count(0, words, 8):
-
-            def read(
-                inside: bool, word: Value = word, bits: list[Value] = bits
-            ) -> tuple[Value, ...]:
-                return tuple(stream.eight_words(bit + 32 * word, inside) for bit in bits)
-
-            square = either(inside, lambda: read(True), lambda: read(False), likely=True)
+            square = _guarded(stream, bits, words, partial(stream.eight_words, after=word))
             for k, row in enumerate(transpose(square)):
                 stage.store((word + k) * pitch + first, row)
 
@@ -201,7 +200,7 @@ def write_arrays(
     bit_order: str,
     out: Array,
 ) -> None:
-    """Over (records, elements). Fields do not overlap, so adding to zeroed words sets their bits."""
+    """Over (records, elements). Fields do not overlap, so adding to zeroed words sets them."""
     bits = coding.bits.astype(np.uint64)
     for group in span.groups():
         bit = span.row[0] * stride + offset + group.column * step

@@ -1,7 +1,6 @@
 """Formulas for bits in memory. None reads past the end of its array."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -25,7 +24,7 @@ def in_order(word: Value, bit_order: str) -> Value:
     return byteswap(word) if bit_order == "msb" else word
 
 
-def funnel(first: Value, second: Value, skip: Any, bit_order: str) -> Value:
+def funnel(first: Value, second: Value, skip: Value, bit_order: str) -> Value:
     """The word that starts `skip` bits into one word, and runs on into the next."""
     rest = 8 * first.dtype.itemsize - 1 - skip
     if bit_order == "msb":
@@ -33,13 +32,13 @@ def funnel(first: Value, second: Value, skip: Any, bit_order: str) -> Value:
     return first >> skip | second << 1 << rest
 
 
-def leading(word: Value, bits: Any, bit_order: str) -> Value:
+def leading(word: Value, bits: Value | int, bit_order: str) -> Value:
     """A word's first bits, as an unsigned number."""
     spare = 8 * word.dtype.itemsize - bits
     return (word if bit_order == "msb" else word << spare) >> spare
 
 
-def swapped(number: Value, bits: Any) -> Value:
+def swapped(number: Value, bits: Value | int) -> Value:
     """An unsigned number of whole bytes, with those in the other order."""
     return byteswap(number) >> (8 * number.dtype.itemsize - bits)
 
@@ -56,7 +55,7 @@ class Stream:
     data: Array
     bit_order: str
 
-    def number(self, bit: Value, bits: Any) -> Value:
+    def number(self, bit: Value, bits: Value | int) -> Value:
         """The `bits` bits, up to 64, from each lane's `bit` on."""
         byte, skip = bit >> 3, bit & 7
         last = self.data.size - 1
@@ -83,30 +82,22 @@ class Stream:
         following = more.astype(np.uint64) << (56 if self.bit_order == "msb" else 0)
         return leading(funnel(word, following, skip, self.bit_order), bits, self.bit_order)
 
-    def last_word(self) -> Value:
-        """The bytes after the last whole 32-bit word."""
-        whole = self.data.size & ~3
+    def word(self, bit: Value, inside: bool, after: Value) -> Value:
+        """The 32 bits that start `after` words past `bit`, by aligned loads.
 
-        def add(k: Value, word: Value) -> Value:
-            return word | self.data.load(whole + k).astype(np.uint32) << 8 * k
-
-        return repeat(self.data.size & 3, add, cast(0, np.uint32))
-
-    def word(self, bit: Value, last_word: Value) -> Value:
-        """32 bits from `bit` on, by aligned loads and with no branch. There must be 4 bytes."""
-        words, first = self.data.view(np.uint32), bit >> 5
-        pair = (
-            where(k < words.size, words.load(minimum(k, words.size - 1)), last_word)
-            for k in (first, first + 1)
-        )
-        a, b = (in_order(word, self.bit_order) for word in pair)
-        return funnel(a, b, (bit & 31).astype(np.uint32), self.bit_order)
-
-    def eight_words(self, bit: Value, inside: bool) -> Value:
-        """256 bits from `bit` on, for the CPU. `inside` promises that 36 bytes are there."""
-        source = self.data.shifted(bit >> 3)
+        `inside` promises that the two words that they lie in are whole.
+        """
         if not inside:
-            spare, left = scratch(np.uint8, 36), self.data.size - (bit >> 3)
+            return self.number(bit + 32 * after, 32).astype(np.uint32)
+        words = self.data.view(np.uint32).shifted(after)
+        a, b = (in_order(words.load((bit >> 5) + k), self.bit_order) for k in (0, 1))
+        return funnel(a, b, bit.astype(np.uint32) & 31, self.bit_order)
+
+    def eight_words(self, bit: Value, inside: bool, after: Value) -> Value:
+        """As `word`, but eight, for the CPU. `inside` promises that 36 bytes are there."""
+        source = self.data.shifted((bit >> 3) + 4 * after)
+        if not inside:
+            spare, left = scratch(np.uint8, 36), self.data.size - (bit >> 3) - 4 * after
             spare.copy_from(source, where(left < 0, 0, minimum(left, 36)))
             source = spare
         a, b = (in_order(source.load(k, 32).view(np.uint32), self.bit_order) for k in (0, 4))

@@ -18,7 +18,8 @@ TimingOption = Annotated[
 AddressOption = Annotated[
     str,
     typer.Option(
-        help="Outside the grid: clamp, border, wrap, mirror, reflect or extrapolate; or one an axis, with commas."
+        help="Outside the grid: clamp, border, wrap, mirror, reflect or extrapolate; "
+        "or one an axis, with commas."
     ),
 ]
 FillOption = Annotated[float, typer.Option(help="The value outside the grid under border.")]

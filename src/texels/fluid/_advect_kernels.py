@@ -4,7 +4,7 @@ from texels.runtime import Array, Group, Span, Value, compiled
 from texels.texture import Sampler, store_samples
 
 
-@compiled(grain=16384, resident=6)
+@compiled(grain=16384, threads=128, resident=12)
 def carry(
     span: Span,
     field: Sampler,

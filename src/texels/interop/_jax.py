@@ -22,7 +22,7 @@ def _view(array: jax.Array) -> Native:
 
 def _wrap(array: Native) -> jax.Array:
     if isinstance(array, np.ndarray):
-        return jax.device_put(array, jax.devices("cpu")[0])  # type: ignore[no-any-return]
+        return jax.device_put(array, jax.devices("cpu")[0])
     return jax.dlpack.from_dlpack(array)
 
 

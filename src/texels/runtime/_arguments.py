@@ -42,7 +42,7 @@ form_of = cache(Form)
 
 
 class Packed(NamedTuple):
-    """An argument ready to launch. Pack once what is used often. `source` keeps its memory alive."""
+    """An argument ready to launch. `source` keeps its memory alive."""
 
     form: Form
     words: bytes
@@ -84,6 +84,12 @@ def pack_array(array: Any, writable: bool = True) -> Packed:
     form, words = _array_packer(array.dtype, array.ndim, contiguous, writable)
     strides = () if contiguous else array.strides
     return Packed(form, words(address_of(array), *array.shape, *strides), array)
+
+
+def flat(array: Any) -> Packed:
+    """A contiguous array as one of a single axis, without the cost of making a view."""
+    form, words = _array_packer(array.dtype, 1, True, True)
+    return Packed(form, words(address_of(array), array.size), array)
 
 
 def pack(argument: Any, device: str = "cpu") -> Packed:

@@ -38,8 +38,9 @@ def _host_view(array: Any) -> np.ndarray:
     return np.asarray(array)
 
 
+_gpu_name = cache("cuda:{}".format)
 NUMPY = Library(lambda _: CPU, _host_view, lambda array: array)
-CUPY = Library(lambda a: f"cuda:{a.data.device_id}", lambda a: a, lambda array: array)
+CUPY = Library(lambda a: _gpu_name(a.data.device_id), lambda a: a, lambda array: array)
 _libraries = {"cupy": CUPY}
 _ADAPTERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
 
@@ -48,8 +49,13 @@ def register_library(name: str, library: Library) -> None:
     _libraries[name] = library
 
 
+def library_of(array: AnyArray) -> Library:
+    kind: Any = type(array)
+    return _library_of_type(kind)
+
+
 @cache
-def library_of(kind: type) -> Library:
+def _library_of_type(kind: type) -> Library:
     for package in (base.__module__.partition(".")[0] for base in kind.__mro__):
         name = _ADAPTERS.get(package, package)
         if package in _ADAPTERS:
@@ -73,7 +79,7 @@ def home_of(array: AnyArray) -> Home | None:
     """`None` for lists and numbers, which have no preference."""
     if isinstance(array, np.ndarray):
         return HOST
-    library = library_of(type(array))
+    library = library_of(array)
     if library is NUMPY:
         return HOST if hasattr(array, "__array__") and not np.isscalar(array) else None
     return Home(library, library.device_of(array))
@@ -85,7 +91,7 @@ def array_module(device: str) -> Any:
 
 
 def to_host(array: AnyArray) -> np.ndarray:
-    native = library_of(type(array)).view(array)
+    native = library_of(array).view(array)
     return native if isinstance(native, np.ndarray) else _cuda.download(native)
 
 
@@ -96,7 +102,7 @@ def wait(device: str) -> None:
 
 
 def move(array: Native, device: str, dtype: DTypeLike | None = None) -> Native:
-    """The array on `device`: C-ordered, aligned, in this machine's byte order. Copies if it must."""
+    """The array on `device`: C-ordered, aligned, in native byte order. Copies if it must."""
     if not isinstance(array, np.ndarray):
         if device != CPU and array.data.device_id == ordinal(device):
             if dtype is not None and array.dtype != dtype:
@@ -128,8 +134,11 @@ class Call:
     __slots__ = ("_contexts", "_homes", "_inputs", "_outs", "device", "home")
 
     def __init__(self, *inputs: AnyArray | Home, device: object = None) -> None:
-        homes = [x if type(x) is Home else home_of(x) for x in inputs if x is not None]
-        self._homes = [home for home in homes if home is not None]
+        self._homes: list[Home] = []
+        for given in inputs:
+            home = given if given is None or type(given) is Home else home_of(given)
+            if home is not None and home not in self._homes:
+                self._homes.append(home)
         self.home: Home = self._homes[0] if self._homes else HOST
         self._inputs: list[Native] = []
         self._outs: dict[int, tuple[AnyArray, Native]] = {}
@@ -154,7 +163,7 @@ class Call:
         if not _cuda.survey()[0]:
             resolve(gpu)
         cuda, number = _cuda.cupy().cuda, ordinal(gpu)
-        foreign = [h.library for h in self._homes if h.device == gpu and h.library is not CUPY]
+        foreign = [h.library for h in self._homes if h.library is not CUPY and h.device == gpu]
         if not foreign and cuda.runtime.getDevice() == number:
             return
         self._contexts = ExitStack()
@@ -176,7 +185,7 @@ class Call:
     def view(self, array: AnyArray, name: str) -> Native:
         """The caller's numbers where they are, to check their shape and type."""
         try:
-            native = library_of(type(array)).view(array)
+            native = library_of(array).view(array)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         if native.dtype.kind not in "biufc":
@@ -212,7 +221,7 @@ class Call:
         return result
 
     def _check_out(self, out: AnyArray, shape: tuple[int, ...], dtype: np.dtype) -> Native:
-        library = library_of(type(out))
+        library = library_of(out)
         if library is NUMPY and not isinstance(out, np.ndarray):
             raise TypeError(f"out must be an array, not {type(out).__name__}")
         target = library.view(out)

@@ -238,7 +238,7 @@ def _box(vector: VectorType, value: ir.Value, c: Any) -> Any:
     )
 
 
-@overload(operator.setitem, jit_options={"forceinline": True})  # type: ignore[untyped-decorator]
+@overload(operator.setitem, jit_options={"forceinline": True})
 def _assign(array, index, vector):  # type: ignore[no-untyped-def]
     if not (isinstance(array, types.Array) and isinstance(vector, VectorType)):
         return None

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -114,8 +114,8 @@ def load_function(name: str, cubin: bytes) -> Any:
     return module.get_function(name)
 
 
-def texture_object(values: Any, modes: Sequence[str], fill: Sequence[float]) -> Any:
-    """A linearly filtered CUDA texture of float32 `values`, whose last axis is 1, 2 or 4 channels."""
+def texture_object(values: Any, modes: Sequence[str], fill: Iterable[float]) -> Any:
+    """A linearly filtered CUDA texture of float32 `values`: a grid of 1, 2 or 4 channels."""
     texture, runtime = cupy().cuda.texture, cupy().cuda.runtime
     *shape, channels = values.shape
     bits = [32 * (k < channels) for k in range(4)]

@@ -15,7 +15,7 @@ CPU = "cpu"
 
 @dataclass(frozen=True)
 class Device:
-    """A place to run. `name` is what `device=` takes; `detail` says what it is, or why it is absent."""
+    """A place to run. `name` is for `device=`; `detail` says what it is, or why it is absent."""
 
     name: str
     available: bool

@@ -37,7 +37,7 @@ def when(condition: Value, likely: bool | None = None) -> Iterator[None]:
 def either(
     condition: Value, then: Callable[[], T], otherwise: Callable[[], T], likely: bool | None = None
 ) -> T:
-    """`then() if condition else otherwise()`, computing only one. Both give trees of one outline."""
+    """`then() if condition else otherwise()`, computing only one. Both give like trees."""
     code = builder()
     _, no = _branch(condition, likely)
     first, outline = flatten(then())

@@ -24,7 +24,7 @@ from texels.runtime._timing import phase, running
 from texels.runtime._value import Value
 
 MOST_BLOCKS = 2**31 - 1, 65535, 65535
-BLOCK_SIDES = 32, 4
+BLOCK_SIDES = 16, 4  # of 16 to 128 by 2 to 16, the quickest for advection on an H100
 MOST_ARGUMENT_BYTES = 4096
 
 
@@ -103,7 +103,7 @@ class Kernel:
 
     `grain` is the fewest items worth a call on the CPU. `threads` is a GPU block's size, and
     `resident` the blocks that must fit on a multiprocessor, which caps the registers. With `team`,
-    the body is given a `Team` for each item, and no `Span`. A `host_only` kernel is never given a GPU.
+    the body is given a `Team` for each item, and no `Span`. A `host_only` kernel never meets a GPU.
     A `serial` one takes its items in order on one CPU thread.
     """
 
@@ -128,9 +128,9 @@ class Kernel:
         items = math.prod(shape)
         if not items:
             return
-        packed = [pack(argument, device) for argument in arguments]
-        key = (device, len(shape), *[p.form for p in packed])
-        words = b"".join([p.words for p in packed])
+        packed = [a if type(a) is Packed else pack(a, device) for a in arguments]
+        forms, parts, _ = zip(*packed, strict=True)
+        key, words = (device, len(shape), forms), b"".join(parts)
         launches = _launches(shape, self.threads, self.team)
         code = self._compiled.get(key)
         if code is None:

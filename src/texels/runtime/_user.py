@@ -151,7 +151,7 @@ def _pack(call: Call, name: str, argument: Any, copies: dict[int, tuple[Native, 
     if isinstance(argument, tuple) and all(np.isscalar(part) for part in argument):
         return pack(tuple(_pack(call, name, part, copies) for part in argument))
     home, view = home_of(argument), call.view(argument, f"argument '{name}'")
-    writable = home is not None and library_of(type(argument)).mutable
+    writable = home is not None and library_of(argument).mutable
     writable = writable and getattr(view.flags, "writeable", True)
     if home is not None and home.device == call.device and view.dtype.isnative:
         return pack_array(view, writable)

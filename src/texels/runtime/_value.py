@@ -227,7 +227,7 @@ def cast(number: Number, dtype: DTypeLike) -> Value:
     if isinstance(number, Value):
         return number.astype(dtype)
     kind = np.dtype(dtype)
-    constant = float(kind.type(number)) if kind.kind == "f" else int(number)  # type: ignore[arg-type]
+    constant = np.array(number, kind).item() if kind.kind == "f" else int(number)
     return Value(element_type(kind)(constant), kind)
 
 

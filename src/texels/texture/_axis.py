@@ -24,6 +24,7 @@ from texels.texture._filters import TAPS
 
 REPEATING = ("wrap", "mirror", "reflect")
 MODES = ("clamp", "border", *REPEATING, "extrapolate")
+EPSILON = {4: 2.0**-23, 8: 2.0**-52}
 NAN = float("nan")
 
 
@@ -64,7 +65,7 @@ class Axis:
             return (x - origin) * density, density
         # A node's coordinate, once rounded, must still be that node, and give no weight to a NaN.
         index = (x - origin) / spacing
-        slack = 2 * float(np.finfo(x.dtype).eps) * (abs(x) + abs(origin)) * abs(density)
+        slack = 2 * EPSILON[x.dtype.itemsize] * (abs(x) + abs(origin)) * abs(density)
         node = floor(index + 0.5)
         return where(abs(index - node) < minimum(slack, 0.01), node, index), density
 

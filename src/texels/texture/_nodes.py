@@ -48,7 +48,7 @@ def grid_from_table(
         at = np.unravel_index(flat, shape)
         return "(" + ", ".join(f"{axis[i]:.10g}" for axis, i in zip(axes, at, strict=True)) + ")"
 
-    flat = np.ravel_multi_index(indices, shape)
+    flat = np.asarray(np.ravel_multi_index(indices, shape))
     order = np.argsort(flat, kind="stable")
     repeats = np.flatnonzero(np.diff(flat[order]) == 0)
     if repeats.size:

@@ -1,13 +1,14 @@
 """From samples to the coefficients of the cubic B-spline through them, and the transpose."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from texels.runtime import (
     Array,
+    Group,
     Native,
     Span,
     Value,
@@ -32,30 +33,31 @@ END_SCALE = {"clamp": (5 + POLE) / 6, "reflect": 0.5}
 @compiled()
 def _convolve(span: Span, samples: Array, axis: Axis, fill: Array, out: Array) -> None:
     """c[i] = v[i] + √3 Σ POLE ** k (v[i - k] - 2 v[i] + v[i + k]), over samples without end."""
-    reach = REACH[out.dtype.itemsize]
     for group in span.groups(32 // out.dtype.itemsize):
-        flat, centre = group.index(), group.load(samples)
-        i = flat // axis.stride % axis.length
+        group.store(out, _coefficients(group, samples, axis, fill))
 
-        def adjacent(k: Value, group: Any = group) -> Value:
-            return group.load(samples.shifted(k * axis.stride))  # type: ignore[no-any-return]
 
-        def extended(k: Value, flat: Value = flat, i: Value = i) -> Value:
-            stored = samples.load(flat + (axis.onto_grid(i + k) - i) * axis.stride)
-            if axis.mode != "border":
-                return stored
-            return where(axis.holds(i + k), stored, fill[flat % fill.shape[0]])
+def _coefficients(group: Group, samples: Array, axis: Axis, fill: Array) -> Value:
+    reach, flat, centre = REACH[samples.dtype.itemsize], group.index(), group.load(samples)
+    i = flat // axis.stride % axis.length
 
-        def series(read: Any, centre: Value = centre) -> Value:
-            def add(step: Value, total: Value) -> Value:
-                return POLE * (
-                    total + ((read(reach - step) - centre) + (read(step - reach) - centre))
-                )  # type: ignore[no-any-return]
+    def adjacent(k: Value) -> Value:
+        return group.load(samples.shifted(k * axis.stride))
 
-            return centre + math.sqrt(3) * repeat(reach, add, 0 * centre)
+    def extended(k: Value) -> Value:
+        stored = samples.load(flat + (axis.onto_grid(i + k) - i) * axis.stride)
+        if axis.mode != "border":
+            return stored
+        return where(axis.holds(i + k), stored, fill[flat % fill.shape[0]])
 
-        inside = all_of((i >= reach) & (i < axis.length - reach))
-        group.store(out, either(inside, lambda: series(adjacent), lambda: series(extended)))  # noqa: B023
+    def series(read: Callable[[Value], Value]) -> Value:
+        def add(step: Value, total: Value) -> Value:
+            return POLE * (total + ((read(reach - step) - centre) + (read(step - reach) - centre)))
+
+        return centre + math.sqrt(3) * repeat(reach, add, 0 * centre)
+
+    inside = all_of((i >= reach) & (i < axis.length - reach))
+    return either(inside, lambda: series(adjacent), lambda: series(extended))
 
 
 def prefilter(device: str, samples: Native, modes: Sequence[str], fill: np.ndarray) -> Native:
@@ -78,7 +80,7 @@ def prefilter(device: str, samples: Native, modes: Sequence[str], fill: np.ndarr
 
 
 def transposed(device: str, amounts: Native, modes: Sequence[str], shape: Sequence[int]) -> Native:
-    """The transpose of `prefilter` with no fill, back to samples of `shape`. It reuses `amounts`."""
+    """The transpose of `prefilter` with no fill, to samples of `shape`. It reuses `amounts`."""
     xp = array_module(device)
     for axis, mode in enumerate(modes):
         lines = xp.moveaxis(amounts, axis, 0)
@@ -119,14 +121,14 @@ def _apply(xp: Any, matrix: np.ndarray, array: Native, axis: int) -> Native:
 def _continuation(length: int) -> np.ndarray:
     """The matrix from a few samples to four on the polynomial through them."""
     powers = np.vander(np.arange(4.0), length)
-    return np.round(powers @ np.linalg.inv(powers[:length]))
+    return np.asarray(np.round(powers @ np.linalg.inv(powers[:length])))
 
 
 def _not_a_knot(length: int) -> tuple[list[int], np.ndarray, np.ndarray]:
     """What turns clamp's coefficients into those whose first and last two cells share a cubic.
 
     Adding POLE ** distance from an end changes the spline at no inner sample. Gives the indices of
-    the coefficients that decide how much to add, their gains for each end, and that decaying column.
+    the coefficients that decide how much to add, their gains for each end, and that decay.
     """
     ends = sorted({*range(4), *range(length - 4, length)})
     wanted, clamped = np.zeros((2, 2, len(ends)))

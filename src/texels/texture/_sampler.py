@@ -32,6 +32,7 @@ from texels.runtime import (
     isfinite,
     join_channels,
     join_lanes,
+    on_gpu,
     require,
     scratch,
     when,
@@ -119,7 +120,7 @@ class Sampler:
         if channel is None:
             if self.windowed:
                 raise TypeError(
-                    "this texture has too many channels for a vector: name one, as in t.at(point, channel)"
+                    "too many channels for a vector: name one, as in t.at(point, channel)"
                 )
             return self
         parts = len(self.fill)
@@ -189,10 +190,10 @@ class Sampler:
         return Cell(offset, tuple(place.t.astype(self.real) for place in places), rates)
 
     def rows(self, axis: int, values: Array) -> list[Array]:
-        return [values.shifted(k * self.axes[axis].stride) for k in range(self.taps)]
+        return [values.shifted(k * self.stride(axis)) for k in range(self.taps)]
 
     def _lane_order(self, lanes: int) -> list[int]:
-        """An order for short rows in which no shuffle crosses the halves of a register: those are slow."""
+        """An order for short rows that needs no slow shuffle across a register's halves."""
         each = 16 // (self.taps * self.width * self.real.itemsize)
         if lanes != 8 or not each:
             return list(range(lanes))
@@ -201,6 +202,17 @@ class Sampler:
         ]
 
     def quick(self, cell: Cell) -> Jet:
+        if on_gpu():
+            # A row's texels are used together, before other threads push them out of the cache.
+            blends = [Blend(self.filter, t) for t in cell.fractions]
+            read = lambda values: (self.texels(values, cell.offset),)  # noqa: E731
+            value, *slopes = contract(blends, self.rows, read, self.values, bool(cell.rates))
+        else:
+            value, *slopes = self._by_rows(cell)
+        # Adding 0 * value carries a NaN to the slopes that do not depend on it.
+        return value, *(s * rate + 0 * value for s, rate in zip(slopes, cell.rates, strict=True))
+
+    def _by_rows(self, cell: Cell) -> Jet:
         """Whole rows are blended first, while they fill vector registers, and split last."""
         order = self._lane_order(cell.offset.lanes)
         offset, back = cell.offset.pick(order), list(np.argsort(order))
@@ -208,9 +220,7 @@ class Sampler:
         read = lambda values: (self.texels(values, offset, self.taps),)  # noqa: E731
         rows = contract(across, self.rows, read, self.values, bool(cell.rates))
         along = Blend(self.filter, cell.fractions[-1])
-        value, *slopes = self._along_rows(along, [r.pick(back) for r in rows], bool(cell.rates))
-        # Adding 0 * value carries a NaN to the slopes that do not depend on it.
-        return value, *(s * rate + 0 * value for s, rate in zip(slopes, cell.rates, strict=True))
+        return self._along_rows(along, [row.pick(back) for row in rows], bool(cell.rates))
 
     def _along_rows(self, along: Blend | Stencil, rows: Sequence[Value], slopes: bool) -> Jet:
         starts = range(0, rows[0].channels, self.width)

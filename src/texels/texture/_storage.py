@@ -118,8 +118,8 @@ class Storage:
         if not xp.isfinite(samples).all():
             at = np.unravel_index(int(xp.argmin(xp.isfinite(samples))), samples.shape)
             raise ValueError(
-                f"values{[int(i) for i in at]} is {samples[at]}, which filter='cubic' would spread over "
-                "the whole grid. 'catmull-rom', 'bspline' and 'linear' keep it local."
+                f"values{[int(i) for i in at]} is {samples[at]}, which filter='cubic' would "
+                "spread over the whole grid. 'catmull-rom', 'bspline' and 'linear' keep it local."
             )
         return prefilter(self.device, as_real(samples), recipe.modes, recipe.fill_parts)
 

@@ -18,6 +18,7 @@ from texels.runtime import (
     Native,
     Packed,
     PathLike,
+    flat,
     one_of,
     pack,
     shape_text,
@@ -32,6 +33,7 @@ from texels.texture._prefilter import transposed
 from texels.texture._storage import Recipe, Storage, as_real
 
 _VALUE, _GRADIENT = pack(False), pack(True)
+_SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Texture(KernelArgument):
@@ -142,7 +144,7 @@ class Texture(KernelArgument):
         return Texture, (values, *options, "hardware" if recipe.hardware else "exact", self.device)
 
     def sample(self, points: AnyArray, out: AnyArray = None) -> AnyArray:
-        """The texture at `points` of shape (..., ndim). The result has shape (...) or (..., channels)."""
+        """The texture at `points`: from shape (..., ndim) to (...) or (..., channels)."""
         recipe = self._recipe
         with self._call(points, out) as call:
             rows, shape = self._points(call, points)
@@ -150,7 +152,7 @@ class Texture(KernelArgument):
             call.protect(storage.values)
             result = call.output(shape + recipe.channels, recipe.result, out)
             _kernels.sample.run(
-                call.device, len(rows), storage.sampler, rows, result.ravel(), _VALUE
+                call.device, math.prod(shape), storage.sampler, rows, flat(result), _VALUE
             )
             return call.result(result)
 
@@ -161,7 +163,9 @@ class Texture(KernelArgument):
             rows, shape = self._points(call, points)
             result = call.output((*shape, *recipe.channels, recipe.ndim), recipe.filtered)
             sampler = self._packed(call.device)
-            _kernels.sample.run(call.device, len(rows), sampler, rows, result.ravel(), _GRADIENT)
+            _kernels.sample.run(
+                call.device, math.prod(shape), sampler, rows, flat(result), _GRADIENT
+            )
             return call.result(result)
 
     def splat(self, points: AnyArray, weights: AnyArray) -> AnyArray:
@@ -186,7 +190,7 @@ class Texture(KernelArgument):
             storage = self._storage(call.device)
             grid = call.xp.zeros(storage.shape + recipe.channels, recipe.filtered)
             _kernels.splat.run(
-                call.device, len(rows), storage.sampler, rows, amounts.ravel(), grid.ravel()
+                call.device, math.prod(shape), storage.sampler, rows, flat(amounts), flat(grid)
             )
             if recipe.filter == "cubic":
                 parts = transposed(call.device, as_real(grid), recipe.modes, recipe.shape)
@@ -223,18 +227,18 @@ class Texture(KernelArgument):
     def _packed(self, device: str) -> Packed:
         return self._storage(device).sampler
 
-    def _points(self, call: Call, points: AnyArray) -> tuple[Native, tuple[int, ...]]:
+    def _points(self, call: Call, points: AnyArray) -> tuple[Packed, tuple[int, ...]]:
         """The points as rows on the device, and the shape of the array of them."""
         given, ndim = call.view(points, "points"), self._recipe.ndim
         if given.dtype.kind == "c":
             raise TypeError("points must be real, not complex")
         shape = given.shape[:-1]
         if given.shape[-1:] != (ndim,):
-            if ndim > 1 and given.shape != (0,) or given.ndim > 1:
+            if (ndim > 1 and given.shape != (0,)) or given.ndim > 1:
                 raise ValueError(self._wrong_points(given.shape))
             shape = given.shape
         single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
-        return call.read(given, np.float32 if single else np.float64).reshape(-1, ndim), shape
+        return flat(call.read(given, _SINGLE if single else _DOUBLE)), shape
 
     def _wrong_points(self, shape: tuple[int, ...]) -> str:
         components = shape[-1] if shape else 1

@@ -57,13 +57,14 @@ class Unit:
         a, b, c, d = weights("bspline", point[len(chosen)] - cell)
         places = cell - 1 + b / (a + b), cell + 1 + d / (c + d)
         low, high = (self._spline(point, (*chosen, x), fill) for x in places)
-        return lerp(low, high, c + d)
+        return lerp(low, high, (c + d).astype(np.float32))
 
     def _linear(self, point: Sequence[Value], fill: Value) -> Value:
         pairs = zip(self.axes, point, strict=True)
         point = [clip(x, 0, axis.length - 1) if axis.mode == "clamp" else x for axis, x in pairs]
         cells = [floor(x) for x in point]
         steps = [floor((x - cell) * STEPS + 0.5) for x, cell in zip(point, cells, strict=True)]
+        cells, steps = ([x.astype(np.float32) for x in part] for part in (cells, steps))
         if not on_gpu():
             return self._model(cells, steps, fill)
         centres = [
@@ -90,13 +91,13 @@ class Unit:
 
 
 def _nearby(axis: Axis, index: Value) -> tuple[Value, Value]:
-    """An equivalent float32 index near the grid, and whether it is one."""
+    """An equivalent index near the grid, and whether it is one."""
     if axis.mode not in REPEATING:
-        return clip(index, -3, axis.length + 2).astype(np.float32), index == index
+        return clip(index, -3, axis.length + 2), index == index
     period = axis.period.astype(index.dtype)
     folded = fma(-floor(index / period + 0.5), period, index)
     known = abs(folded) <= period
-    return where(known, folded, 0).astype(np.float32), known
+    return where(known, folded, 0), known
 
 
 def _corner_weights(z: Value, y: Value, x: Value) -> dict[tuple[int, ...], Value]:

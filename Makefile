@@ -1,0 +1,30 @@
+# Each target sets up what it needs, in .venv.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo test lint bench
+
+demo: .venv/.has-base
+	$(BIN)/texels demo
+
+test: .venv/.has-test
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/.has-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.has-peers
+	for script in $(filter-out %/harness.py %peers.py,$(wildcard benchmarks/*.py)); do \
+		$(BIN)/python $$script || exit; done
+
+.venv/.has-base: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.has-%: .venv/.has-base
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@
