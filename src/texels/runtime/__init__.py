@@ -51,7 +51,7 @@ from texels.runtime._maths import (
 )
 from texels.runtime._memory import Array, scratch, shared, texture_fetch
 from texels.runtime._npy import is_npy, read_npy, write_npy
-from texels.runtime._pool import run_chunks, set_threads, thread_count
+from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._span import Group, Span, Team
 from texels.runtime._tables import Table, as_text, read_table, write_table
 from texels.runtime._timing import Times, phase, timed
@@ -149,7 +149,7 @@ __all__ = [
     "sqrt",
     "texture_fetch",
     "texture_object",
-    "thread_count",
+    "thread_count", "uninterrupted",
     "timed",
     "to_host",
     "transpose",

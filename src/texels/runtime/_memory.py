@@ -12,6 +12,8 @@ from numba.core import cgutils
 from numpy.typing import DTypeLike
 
 from texels.runtime._emitter import assembly, builder, call, on_gpu
+from texels.runtime._flow import when
+from texels.runtime._maths import any_of
 from texels.runtime._value import (
     BOOL,
     INT32,
@@ -148,9 +150,22 @@ class Array:
             self.atomic_add(offset + k, amount)
         return None
 
+    def record_largest(self, offset: Number, size: Value) -> None:
+        """Raise a float element to the largest lane of `size`, which is NaN or not negative.
+
+        Such floats are ordered as their bits are, with NaN on top. It is safe from any thread.
+        """
+        words = replace(self, dtype=np.dtype(f"u{self.dtype.itemsize}"))
+        bits = size.view(words.dtype)
+        with when(any_of(bits > words.load(offset)), likely=False):
+            for k in range(bits.lanes):
+                builder().atomic_rmw("umax", words._pointer(offset), bits.lane(k).code, "monotonic")
+
     def prefetch(self, offset: Value) -> None:
-        """Ask the CPU to bring each lane's element into its cache."""
-        if not on_gpu():
+        """Ask for each lane's element to be brought into the cache."""
+        if on_gpu():
+            assembly("prefetch.global.L2 [$0];", "l", ir.VoidType(), self.shifted(offset).address.code)
+        else:
             for k in range(offset.lanes):
                 pointer = builder().bitcast(self._pointer(offset.lane(k)), cgutils.voidptr_t)
                 call("llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))

@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Items that finish one pass before the next starts. Their notes stay in the first-level cache.
 BLOCK = 256
+GPU_AHEAD = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,11 @@ class Group:
 
         whole = partial(source.load_lanes, 0, self.lanes, channels)
         return either(self.live == self.lanes, whole, padded_copy, likely=True)
+
+    def look_ahead(self, array: Array, channels: int) -> None:
+        """On the GPU, send for the row that a later thread will `load`. The CPU foresees it."""
+        if on_gpu() and GPU_AHEAD:
+            array.prefetch(minimum((self.first + GPU_AHEAD) * channels, array.size - 1))
 
     def store(self, array: Array, value: Value) -> None:
         """Write each live item's channels as its row."""

@@ -57,7 +57,11 @@ def store_samples(
 
 @compiled(grain=16384)
 def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool) -> None:
-    store_samples(span, sampler, lambda g: g.load(points, len(sampler.axes)).split(), out, slopes)
+    def point_of(group: Group) -> Point:
+        group.look_ahead(points, len(sampler.axes))
+        return group.load(points, len(sampler.axes)).split()
+
+    store_samples(span, sampler, point_of, out, slopes)
 
 
 @compiled(serial=True)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,10 +29,13 @@ from texels.runtime import (
     count,
     either,
     exposed,
+    floor,
     from_half,
     isfinite,
     join_channels,
     join_lanes,
+    maximum,
+    minimum,
     on_gpu,
     require,
     scratch,
@@ -271,6 +275,16 @@ class Sampler:
             value = where(nowhere, NAN if self.real.kind == "f" else self.fill_texel, value)
             slope = where(nowhere, NAN, slope)
         return value, *[slope] * (len(point) * slopes)
+
+    def extremes(self, point: Point) -> tuple[Value, Value]:
+        """The least and the greatest of the texels at the corners of a point's cell."""
+        corners: list[tuple[Any, Any]] = [(0, True)]
+        for k, (axis, x) in enumerate(zip(self.axes, self.coordinates(point), strict=True)):
+            cell = axis.whole(floor(axis.within_reach(axis.index_of(x)[0], 2)))
+            taps = [(axis.onto_grid(tap), axis.holds(tap) | (axis.mode != "border")) for tap in (cell, cell + 1)]
+            corners = [(at + i * self.stride(k), held & ok) for at, ok in corners for i, held in taps]
+        texels = [where(ok, self.texels(self.values, at), self.fill_texel) for at, ok in corners]
+        return reduce(minimum, texels), reduce(maximum, texels)
 
     def _first_try(self, point: Point, slopes: bool) -> Jet:
         if self.unit is not None and not slopes:
