@@ -1,0 +1,36 @@
+"""The plain case: 10,000 packets of 196 bytes, of APID 81."""
+
+from pathlib import Path
+
+import numpy as np
+
+from texels.bits import Layout
+from texels.runtime import drawing
+from texels.telemetry import Plan, decode, index
+
+PACKETS, LENGTH, APID = 10_000, 196, 81
+
+
+def run(folder: Path, device: str) -> str:
+    count = np.arange(PACKETS)
+    volts = np.rint(2000 * np.sin(count / 400) * np.exp(-count / 6000)).astype(np.int16)
+    stream = np.zeros((PACKETS, LENGTH // 2), ">u2")
+    stream[:, 0], stream[:, 1], stream[:, 2] = APID, 0xC000 | count, LENGTH - 7
+    stream[:, 3] = 5 << 12 | volts & 0xFFF
+    data = stream.tobytes()
+
+    found = index(data)
+    plan = Plan({APID: Layout({"mode": "u4", "volts": "i12", "spare": f"pad{8 * (LENGTH - 8)}"})})
+    table = decode(data, plan, index=found, strict=True, device=device)[APID]
+    right = (
+        found[:2].tolist() == [[0, LENGTH, APID], [LENGTH, LENGTH, APID]]
+        and found.packets(APID, device=device).tobytes() == data
+        and np.array_equal(table["volts"], volts)
+    )
+    if not right:
+        raise ArithmeticError("the decoded packets are not those that were sent")
+    with drawing(folder / "telemetry.png") as figure:
+        axes = figure.subplots()
+        axes.plot(table["CCSDS_SEQUENCE_COUNT"], table["volts"])
+        axes.set(xlabel="sequence count", ylabel="signed 12-bit field", title=f"APID {APID}")
+    return f"{len(found):,} packets indexed and decoded, starting {found[0].tolist()}, {found[1].tolist()}"

@@ -1,0 +1,182 @@
+"""Telling packets from damage, where the next header is not one that the stream has shown before.
+
+Space packets carry no marker, and one byte in eight can start a header. The evidence is that
+identities and lengths recur, that sequence counts rise by one, and that each packet ends where
+another starts.
+"""
+
+import struct
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.telemetry._scan import COUNTS, HEADER_BYTES, Known
+
+LONGEST_PACKET = 65542
+REACH = 1 << 18  # bytes searched at once for the stream
+HOPS = 12  # packets followed to see whether a header leads anywhere
+NEAR = 16  # a sequence count this far on still continues the stream
+
+_read_header = struct.Struct(">HHH").unpack_from
+
+
+class Header(NamedTuple):
+    """A possible packet. `start` and `end` take in the bytes that lead it."""
+
+    start: int
+    end: int
+    identity: int
+    whole: bool  # its flags say that it is not a segment, as nearly all real ones do
+    sequence: int
+    length: int
+
+    def steps_from(self, sequence: int) -> int:
+        return (self.sequence - sequence) % COUNTS
+
+    def follows(self, other: "Header") -> bool:
+        return self.identity == other.identity and self.steps_from(other.sequence) == 1
+
+
+class Judge:
+    """Answers questions about one stretch of bytes."""
+
+    def __init__(
+        self, data: np.ndarray, lead: int, sync: bytes, known: Known
+    ) -> None:
+        self.data, self.bytes, self.size = data, data.data, len(data)
+        self.lead, self.sync, self.known = lead, sync, known
+
+    def header(self, at: int) -> Header | None:
+        """What stands here, if it can be a header. Zeros cannot: they are fill."""
+        if at + self.lead + HEADER_BYTES > self.size:
+            return None
+        identity, sequence, length = _read_header(self.bytes, at + self.lead)
+        if identity >> 13 or not (identity or sequence >> 14):
+            return None
+        if self.sync and self.bytes[at : at + len(self.sync)] != self.sync:
+            return None
+        end = at + self.lead + length + 7
+        return Header(at, end, identity, sequence >> 14 == 3, sequence % COUNTS, length + 7)
+
+    def chain(self, at: int) -> Iterator[Header]:
+        while header := self.header(at):
+            yield header
+            at = header.end
+
+    def seen(self, header: Header) -> bool:
+        return bool(self.known.longest[header.identity])
+
+    def usual(self, header: Header) -> bool:
+        known, identity = self.known, header.identity
+        return bool(known.shortest[identity] <= header.length <= known.longest[identity])
+
+    def continues(self, header: Header) -> bool:
+        last = int(self.known.last[header.identity & 2047])
+        return self.seen(header) and 0 < header.steps_from(last) <= NEAR
+
+    def likely(self, header: Header) -> bool:
+        """Whether the header alone is more likely real than not, where a packet is due."""
+        return header.whole or self.seen(header) or bool(self.sync)
+
+    def met(self, header: Header) -> bool:
+        """Whether the data end just after the packet, or a familiar header stands there."""
+        after = self.header(header.end)
+        if after is None:
+            return header.end == self.size
+        return self.usual(after) or self.continues(after) or after.follows(header)
+
+    def leads_on(self, header: Header) -> bool:
+        """Whether the headers after this one reach familiar ground, or just keep coming."""
+        hops = list(islice(self.chain(header.start), HOPS))
+        return len(hops) == HOPS or any(map(self.met, hops))
+
+    def evident(self, header: Header) -> bool:
+        """Whether this is surely a packet, even in the midst of garbage."""
+        usual, continues = self.usual(header), self.continues(header)
+        if len(self.sync) >= 4 or (usual and continues):
+            return True
+        if (usual or continues or self.sync) and self.met(header):
+            return True
+        return any(
+            later.follows(header) or (header.whole and later[2:] == header[2:])
+            for later in islice(self.chain(header.end), HOPS)
+        )
+
+    def candidates(self, start: int, stop: int) -> Iterator[Header]:
+        """Possible headers in order, less most of those that are unfamiliar and lead nowhere."""
+        stop, width = min(stop, self.size - self.lead - HEADER_BYTES + 1), 1024
+        while start < stop:
+            window = self.data[start + self.lead : min(start + width, stop) + self.lead]
+            at = np.flatnonzero(window < 32) + (start + self.lead)
+            for k, byte in enumerate(self.sync):
+                at = at[self.data[at - self.lead + k] == byte]
+            identity, ends = self._words(at), at + self._words(at + 4) + 7
+            after = self.data[np.minimum(ends + self.lead, self.size - 1)]
+            hopeful = (after < 32) | (ends == self.size) | (self.known.longest[identity] > 0)
+            hopeful = (hopeful | bool(self.sync)) & ((identity > 0) | (self.data[at + 2] >= 64))
+            yield from filter(None, map(self.header, (at[hopeful] - self.lead).tolist()))
+            start, width = start + width, 2 * width
+
+    def _words(self, at: np.ndarray) -> np.ndarray:
+        words: np.ndarray = self.data[at].astype(np.int64) << 8 | self.data[at + 1]
+        return words
+
+    def search(self, start: int, stop: int) -> int | None:
+        """Where the stream resumes: at the first evident packet, or at likely ones just before."""
+        doubtful, anchor = [], self.size if stop >= self.size else None
+        for header in self.candidates(start, stop):
+            if self.evident(header):
+                anchor = header.start
+                break
+            doubtful.append(header)
+        for header in reversed(doubtful):
+            if header.end == anchor and self.likely(header):
+                anchor = header.start
+        return anchor
+
+    def swallowed(self, outer: Header) -> int | None:
+        """Where the stream runs on inside a packet, if it does, which shows its length to be false.
+
+        Packets that are carried as another's payload do not count: they continue nothing outside.
+        """
+        met = self.met(outer)
+        for header in self.candidates(outer.start + 1, outer.end):
+            if not self.evident(header):
+                continue
+            if self.continues(header) and (self.usual(header) or self.met(header)):
+                return self.search(outer.start + 1, header.start + 1)
+            inside = {}
+            for later in self.chain(header.start):
+                if later.start >= outer.end:
+                    break
+                inside[later.identity], end = later, later.end
+            beyond = list(islice(self.chain(end), HOPS)) if end >= outer.end else []
+            runs_on = any(h.follows(inside[h.identity]) for h in beyond if h.identity in inside)
+            if runs_on or (end > outer.end and not met):
+                return self.search(outer.start + 1, header.start + 1)
+            if end >= outer.end or len(inside) > 1 or end > header.end:
+                return None
+        return None
+
+    def verdict(self, at: int) -> tuple[Header | None, int | None]:
+        """Where a packet is due: the packet, or else where the stream resumes, if that is known."""
+        header = self.header(at)
+        if header is None:
+            return None, None
+        if header.end <= self.size and self.leads_on(header):
+            resumed = self.swallowed(header)
+            return (header if resumed is None else None), resumed
+        resumed = self.search(at + 1, header.end + REACH)
+        if header.end > self.size or (resumed is not None and resumed < header.end):
+            return None, resumed
+        if self.seen(header):
+            fixed = self.known.shortest[header.identity] == self.known.longest[header.identity]
+            after = self.header(header.end)
+            cut_next = after is not None and after.identity == header.identity
+            real = self.usual(header) or cut_next or (self.continues(header) and not fixed)
+        else:
+            onward = islice(self.chain(header.end if resumed is None else resumed), 4 * HOPS)
+            real = self.likely(header) or any(h.identity == header.identity for h in onward)
+        return (header if real else None), resumed
