@@ -8,13 +8,15 @@ from typing import Annotated, Any
 import typer
 
 import texels
-from texels.cli import _demo, _devices, _fluid, _sample
+from texels.cli import _demo, _devices, _fluid, _sample, _telemetry, _time
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
 app.command()(_devices.devices)
 app.command()(_sample.sample)
 app.add_typer(_fluid.app, name="fluid")
+app.add_typer(_telemetry.app, name="telemetry")
+app.add_typer(_time.app, name="time")
 
 
 def _print_version(wanted: bool) -> None:
