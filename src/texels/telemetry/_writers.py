@@ -172,7 +172,7 @@ def _create(file: Any, name: str, axes: list[str], values: np.ndarray, notes: di
     dtype = h5py.string_dtype() if values.dtype == object else values.dtype
     row = values.itemsize * int(np.prod(values.shape[1:]))
     chunks = max(min(max(len(values), 256), (1 << 18) // max(row, 1)), 1), *values.shape[1:]
-    variable = file.create_variable(name, axes, dtype, chunks=[max(n, 1) for n in chunks])
+    variable = file.create_variable(name, tuple(axes), dtype, chunks=tuple(max(n, 1) for n in chunks))
     variable.attrs.update(notes)
 
 
