@@ -73,7 +73,7 @@ class Decoder:
         if left is False:
             return False
         if container.abstract:
-            if scope.short is not None:
+            if scope.short is not None and not container.trial:
                 self.too_short.append(packets.where(scope.short).host_rows())
             return left
         spare: Native | bool = False

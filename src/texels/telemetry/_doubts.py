@@ -7,7 +7,7 @@ another starts.
 
 import struct
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -99,10 +99,13 @@ class Judge:
             return True
         if (usual or continues or self.sync) and self.met(header):
             return True
-        return any(
-            later.follows(header) or (header.whole and later[2:] == header[2:])
-            for later in islice(self.chain(header.end), HOPS)
-        )
+        onward = list(islice(self.chain(header.end), HOPS))
+        again = [later for later in onward if later.identity == header.identity]
+        if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
+            return False
+        # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
+        lasts = len(onward) == HOPS or onward[-1].end + self.lead + HEADER_BYTES > self.size
+        return (header.whole or again[0].follows(header)) and (lasts or any(map(self.usual, onward)))
 
     def candidates(self, start: int, stop: int) -> Iterator[Header]:
         """Possible headers in order, less most of those that are unfamiliar and lead nowhere."""
@@ -139,25 +142,24 @@ class Judge:
     def swallowed(self, outer: Header) -> int | None:
         """Where the stream runs on inside a packet, if it does, which shows its length to be false.
 
-        Packets that are carried as another's payload do not count: they continue nothing outside.
+        Packets that are carried as another's payload do not count, since nothing misses them.
         """
-        met = self.met(outer)
+        met, onward = self.met(outer), list(islice(self.chain(outer.start), 4 * HOPS))
+        next_of = {header.identity: header for header in reversed(onward)}
         for header in self.candidates(outer.start + 1, outer.end):
-            if not self.evident(header):
+            later = next_of.get(header.identity)
+            if later is not None and not 0 < later.steps_from(header.sequence) <= COUNTS // 2:
+                if later is not outer or not header.follows(outer):
+                    continue  # the stream has this packet, or an earlier one, further on
+            if not (self.seen(header) or later) or not self.evident(header):
                 continue
-            if self.continues(header) and (self.usual(header) or self.met(header)):
+            inside = list(takewhile(lambda h: h.start < outer.end, self.chain(header.start)))
+            end, last = inside[-1].end, {h.identity: h for h in inside}
+            beyond = islice(self.chain(end), HOPS) if end >= outer.end else ()
+            missed = any(h.follows(last[h.identity]) for h in beyond if h.identity in last)
+            due = self.continues(header) and (end >= outer.end or not met)
+            if missed or due or (end > outer.end and not met and self.seen(header)):
                 return self.search(outer.start + 1, header.start + 1)
-            inside = {}
-            for later in self.chain(header.start):
-                if later.start >= outer.end:
-                    break
-                inside[later.identity], end = later, later.end
-            beyond = list(islice(self.chain(end), HOPS)) if end >= outer.end else []
-            runs_on = any(h.follows(inside[h.identity]) for h in beyond if h.identity in inside)
-            if runs_on or (end > outer.end and not met):
-                return self.search(outer.start + 1, header.start + 1)
-            if end >= outer.end or len(inside) > 1 or end > header.end:
-                return None
         return None
 
     def verdict(self, at: int) -> tuple[Header | None, int | None]:
@@ -169,13 +171,15 @@ class Judge:
             resumed = self.swallowed(header)
             return (header if resumed is None else None), resumed
         resumed = self.search(at + 1, header.end + REACH)
+        if resumed is not None and header.end - HEADER_BYTES < resumed < header.end:
+            rival = self.header(resumed)  # its first bytes may be the last of a good packet
+            resumed = resumed if rival and self.evident(rival) else None
         if header.end > self.size or (resumed is not None and resumed < header.end):
             return None, resumed
         if self.seen(header):
-            fixed = self.known.shortest[header.identity] == self.known.longest[header.identity]
             after = self.header(header.end)
             cut_next = after is not None and after.identity == header.identity
-            real = self.usual(header) or cut_next or (self.continues(header) and not fixed)
+            real = self.usual(header) or cut_next or self.continues(header)
         else:
             onward = islice(self.chain(header.end if resumed is None else resumed), 4 * HOPS)
             real = self.likely(header) or any(h.identity == header.identity for h in onward)

@@ -260,6 +260,7 @@ class Container:
     """A kind of packet. `entries` has its ancestors' first; `condition` looks only at theirs.
 
     An `abstract` one only sorts packets among its children. A `partial` one may leave bytes over.
+    A `trial` is laid on packets only to test its child's condition, so it need not fit them.
     """
 
     name: str
@@ -268,6 +269,7 @@ class Container:
     children: list[Container] = field(default_factory=list)
     abstract: bool = False
     partial: bool = False
+    trial: bool = False
     description: str = ""
 
     @cached_property

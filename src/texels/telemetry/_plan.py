@@ -199,7 +199,7 @@ def _container(kind: PacketType, header: bool) -> Container:
         raise ValueError(f"{kind.name} has no number called {unknown[0]!r} for `when` to test")
     tests = tuple(Comparison(Reference(n), "==", operator.index(v)) for n, v in kind.when.items())
     matching = Container(kind.name, entries, Combination(True, tests), partial=partial)
-    return Container("", entries, ours, [matching], abstract=True)
+    return Container("", entries, ours, [matching], abstract=True, trial=True)
 
 
 def for_each_type(types: Iterable[int], model: Container) -> Container:
