@@ -88,7 +88,14 @@ def compare(title, data, plan, peers):
     ours, memory = len(data) / seconds["texels"], peak_bytes(calls["texels"]) / 1e6
     for name, (_, part) in peers.items():
         theirs = len(part) / seconds[name]
-        row(title, f"{ours / 1e6:,.0f}", name, theirs / 1e6, f"{ours / theirs:,.1f}×", f"{memory:.0f}")
+        row(
+            title,
+            f"{ours / 1e6:,.0f}",
+            name,
+            theirs / 1e6,
+            f"{ours / theirs:,.1f}×",
+            f"{memory:.0f}",
+        )
 
 
 def unaligned():
@@ -109,7 +116,9 @@ def jpss():
     table, parsed = decode(data, plan)["JPSS_ATT_EPHEM"], parser(part)
     agree(table, {name: column for name, column in peer(part).items() if "CCSDS" not in name})
     agree(table, {name: [packet[name] for packet in parsed] for name in table})
-    compare("JPSS, XTCE", data, plan, {"ccsdspy": (peer, data), "space_packet_parser": (parser, part)})
+    compare(
+        "JPSS, XTCE", data, plan, {"ccsdspy": (peer, data), "space_packet_parser": (parser, part)}
+    )
 
 
 def cygnss():
@@ -152,7 +161,14 @@ def date_hour():
     assert all(np.array_equal(call(), hours) for call in calls.values())
     ours, theirs = (1e9 * seconds / len(words) for seconds in race(calls).values())
     memory = f"{peak_bytes(calls['texels']) / 1e6:.0f}"
-    row("10⁷ DATE_HOUR words", f"{ours:.2f} ns", "pandas", f"{theirs:.0f} ns", f"{theirs / ours:.1f}×", memory)
+    row(
+        "10⁷ DATE_HOUR words",
+        f"{ours:.2f} ns",
+        "pandas",
+        f"{theirs:.0f} ns",
+        f"{theirs / ours:.1f}×",
+        memory,
+    )
 
 
 def gpu(device):
@@ -162,7 +178,10 @@ def gpu(device):
     plan, found = Plan({81: layout}), index(data)
     resident = cupy.asarray(np.frombuffer(data, np.uint8))
     table = decode(resident, plan, index=found)[81]
-    agree({name: column[:5000].get() for name, column in table.items()}, by_hand(data[: 5000 * LENGTH], layout))
+    agree(
+        {name: column[:5000].get() for name, column in table.items()},
+        by_hand(data[: 5000 * LENGTH], layout),
+    )
     heading("2²² × 196 B", "ms", "GB/s")
     seconds = {"resident and indexed": gpu_seconds(lambda: decode(resident, plan, index=found))}
     with tempfile.TemporaryDirectory() as folder:

@@ -2,7 +2,15 @@
 
 import struct
 
-HEADER = {"VERSION": 3, "TYPE": 1, "SECONDARY": 1, "APID": 11, "FLAGS": 2, "COUNT": 14, "LENGTH": 16}
+HEADER = {
+    "VERSION": 3,
+    "TYPE": 1,
+    "SECONDARY": 1,
+    "APID": 11,
+    "FLAGS": 2,
+    "COUNT": 14,
+    "LENGTH": 16,
+}
 
 
 def packet(body, apid=81, count=0, flags=3):

@@ -9,10 +9,19 @@ from telemetry_inputs import dynamic, integer, packet, stream, xtce
 from texels.telemetry import _writers
 
 TYPES = {
-    "T": ("AbsoluteTime", f"<Encoding>{integer(8)}</Encoding><ReferenceTime><Epoch>UNIX</Epoch></ReferenceTime>"),
+    "T": (
+        "AbsoluteTime",
+        f"<Encoding>{integer(8)}</Encoding><ReferenceTime><Epoch>UNIX</Epoch></ReferenceTime>",
+    ),
     "V": ("Integer", f"<UnitSet><Unit>mV</Unit></UnitSet>{integer(8, 'signed')}"),
-    "E": ("Enumerated", f'{integer(8)}<EnumerationList><Enumeration value="0" label="=1+1"/></EnumerationList>'),
-    "B": ("Binary", f"<BinaryDataEncoding><SizeInBits>{dynamic('LENGTH', 8, -16)}</SizeInBits></BinaryDataEncoding>"),
+    "E": (
+        "Enumerated",
+        f'{integer(8)}<EnumerationList><Enumeration value="0" label="=1+1"/></EnumerationList>',
+    ),
+    "B": (
+        "Binary",
+        f"<BinaryDataEncoding><SizeInBits>{dynamic('LENGTH', 8, -16)}</SizeInBits></BinaryDataEncoding>",
+    ),
 }
 
 
@@ -40,7 +49,10 @@ def test_parquet(command, inputs):
     assert result.status == 0 and "report.csv" in result.err
     table = pq.read_table("out/_._P.parquet")
     assert table["B"].to_pylist() == [b"\1\2", b"", b"\t"]
-    assert (table["E"].to_pylist(), table["E_raw"].to_pylist()) == (["=1+1", None, "=1+1"], [0, 1, 0])
+    assert (table["E"].to_pylist(), table["E_raw"].to_pylist()) == (
+        ["=1+1", None, "=1+1"],
+        [0, 1, 0],
+    )
     assert table["packet_index"].to_pylist() == [0, 1, 3]
     assert table.field("V").metadata == {b"units": b"mV"}
 
@@ -57,7 +69,10 @@ def test_netcdf(command, inputs):
     assert command("telemetry", "decode", *inputs, "-o", "out", "--format", "netcdf").status == 0
     with xr.open_dataset("out/_._P.nc", engine="h5netcdf") as found:
         assert np.array_equal(found["T"], np.array([1, 2, 3], "datetime64[s]"))
-        assert (found["B"].values.tolist(), found["B_count"].values.tolist()) == ([1, 2, 9], [2, 0, 1])
+        assert (found["B"].values.tolist(), found["B_count"].values.tolist()) == (
+            [1, 2, 9],
+            [2, 0, 1],
+        )
         assert (found["V"].units, found["E"].values.tolist()) == ("mV", ["=1+1", "", "=1+1"])
 
 
@@ -67,7 +82,10 @@ def test_strict_writes_nothing(command, inputs, tmp_path):
     assert not list((tmp_path / "out").iterdir())
 
 
-@pytest.mark.parametrize("time", [[], ["--time", "COUNT,LENGTH", "--time-code", "cds"], ["--time", "COUNT", "--epoch", "gps"]])
+@pytest.mark.parametrize(
+    "time",
+    [[], ["--time", "COUNT,LENGTH", "--time-code", "cds"], ["--time", "COUNT", "--epoch", "gps"]],
+)
 def test_plot(command, inputs, tmp_path, time):
     assert command("telemetry", "plot", *inputs, "--field", "V,E", "-o", "p.png", *time).status == 0
     assert (tmp_path / "p.png").read_bytes().startswith(b"\x89PNG")

@@ -32,7 +32,9 @@ def test_the_plain_case(tmp_path, device):
     assert "[0, 196, 81], [196, 196, 81]" in demo(tmp_path, device)
 
 
-@given(st.lists(st.tuples(st.binary(min_size=1, max_size=40), st.integers(1, 2046), st.integers(0, 3))))
+@given(
+    st.lists(st.tuples(st.binary(min_size=1, max_size=40), st.integers(1, 2046), st.integers(0, 3)))
+)
 def test_any_clean_stream_is_cut_at_its_headers(rows):
     packets = [packet(body, apid, 7 * k, flags) for k, (body, apid, flags) in enumerate(rows)]
     found = index(b"".join(packets))
@@ -88,7 +90,9 @@ def test_the_report_gives_offsets():
         decode(data, strict=True)
 
 
-@pytest.mark.parametrize(("prefix", "sync"), [(4, None), (0, b"\x1a\xcf\xfc\x1d"), (3, b"\xeb\x90")])
+@pytest.mark.parametrize(
+    ("prefix", "sync"), [(4, None), (0, b"\x1a\xcf\xfc\x1d"), (3, b"\xeb\x90")]
+)
 def test_leading_bytes(prefix, sync):
     lead, packets = (sync or b"") + bytes(prefix), mixed(np.random.default_rng(0), 50)
     records = [lead + p for p in packets]
@@ -104,7 +108,10 @@ def test_several_files_and_every_kind_of_source(tmp_path):
     for path, part in zip(paths, [packets[:2], [], [*packets[2:], b"\xff"]], strict=True):
         path.write_bytes(b"".join(part))
     found = index(paths)
-    assert (found.file.tolist(), found.offset.tolist()) == ([0, 0, 2, 2, 2, 2], [0, 7, 0, 7, 14, 21])
+    assert (found.file.tolist(), found.offset.tolist()) == (
+        [0, 0, 2, 2, 2, 2],
+        [0, 7, 0, 7, 14, 21],
+    )
     assert [(f.file, f.offset) for f in found.report] == [(str(paths[2]), 28)]
     assert decode(paths)[81].offset.tolist() == found.offset.tolist()
     data = b"".join(packets)
@@ -142,7 +149,10 @@ def test_checks_drop_only_packets_that_fail(device, check):
 
 
 def test_another_framing(device):
-    data, rows = bytes.fromhex("ff 0102 ee 03 0405"), [(1, 2, 7000), (4, 1, 9), (5, 2, 7000), (0, 1, 7000)]
+    data, rows = (
+        bytes.fromhex("ff 0102 ee 03 0405"),
+        [(1, 2, 7000), (4, 1, 9), (5, 2, 7000), (0, 1, 7000)],
+    )
     plan = tx.telemetry.Plan({7000: tx.Layout({"x": "u16"})}, header=False)
     found = decode(data, plan, index=rows, device=device)
     assert found[7000]["x"].tolist() == [0x102, 0x405]

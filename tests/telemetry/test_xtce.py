@@ -1,6 +1,16 @@
 import numpy as np
 import pytest
-from telemetry_inputs import container, dynamic, entry, equals, include, integer, metadata, stream, xtce
+from telemetry_inputs import (
+    container,
+    dynamic,
+    entry,
+    equals,
+    include,
+    integer,
+    metadata,
+    stream,
+    xtce,
+)
 
 import texels as tx
 from texels.telemetry import Plan, decode
@@ -8,7 +18,9 @@ from texels.telemetry import Plan, decode
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
 
 LINE = '<PolynomialCalibrator><Term coefficient="5" exponent="0"/><Term coefficient="-20" exponent="1"/></PolynomialCalibrator>'
-POINTS = "".join(f'<SplinePoint raw="{x}" calibrated="{y}"/>' for x, y in [(2, 0), (4, 10), (8, 12)])
+POINTS = "".join(
+    f'<SplinePoint raw="{x}" calibrated="{y}"/>' for x, y in [(2, 0), (4, 10), (8, 12)]
+)
 LABELS = '<EnumerationList><Enumeration value="0" label="OFF"/><Enumeration value="1" label="=ON"/></EnumerationList>'
 STATE = "Enumerated", integer(8) + LABELS
 
@@ -30,7 +42,9 @@ def fixed(number):
 
 
 def array(of, *lasts):
-    ends = (f"<StartingIndex>{fixed(0)}</StartingIndex><EndingIndex>{n}</EndingIndex>" for n in lasts)
+    ends = (
+        f"<StartingIndex>{fixed(0)}</StartingIndex><EndingIndex>{n}</EndingIndex>" for n in lasts
+    )
     inside = "".join(f"<Dimension>{pair}</Dimension>" for pair in ends)
     return "Array", f"<DimensionList>{inside}</DimensionList>", f'arrayTypeRef="{of}"'
 
@@ -75,7 +89,11 @@ SCALARS = [
     (("Integer", integer(24, more='byteOrder="leastSignificantByteFirst"')), "010203", 197121),
     (("Float", '<FloatDataEncoding sizeInBits="16"/>'), "3e00", 1.5),
     (("Float", '<FloatDataEncoding encoding="MILSTD_1750A"/>'), "9fffff04", -12.000001907348633),
-    (("Float", '<FloatDataEncoding encoding="MILSTD_1750A" sizeInBits="48"/>'), "a00000ff0000", -0.375),
+    (
+        ("Float", '<FloatDataEncoding encoding="MILSTD_1750A" sizeInBits="48"/>'),
+        "a00000ff0000",
+        -0.375,
+    ),
     (("Boolean", integer(8)), "02", True),
     (calibrated(LINE, 16), "0032", -995),
     (calibrated(f"<SplineCalibrator>{POINTS}</SplineCalibrator>"), "06", 11),
@@ -84,13 +102,23 @@ SCALARS = [
     (binary(fixed(64)), "0102030405060000", [1, 2, 3, 4, 5, 6, 0, 0]),
     (binary(fixed(12)), "abc0", [0x0A, 0xBC]),
     (binary(dynamic("LENGTH", 8, 4)), "abc0", [0x0A, 0xBC]),
-    (string(f"<SizeInBits><Fixed>{fixed(32)}</Fixed><TerminationChar>3b</TerminationChar></SizeInBits>"), "68693b78", "hi"),
+    (
+        string(
+            f"<SizeInBits><Fixed>{fixed(32)}</Fixed><TerminationChar>3b</TerminationChar></SizeInBits>"
+        ),
+        "68693b78",
+        "hi",
+    ),
     (string(f"<SizeInBits><Fixed>{fixed(32)}</Fixed></SizeInBits>", "UTF-16LE"), "e9006100", "éa"),
     (string('<Variable><LeadingSize sizeInBitsOfSizeTag="8"/></Variable>'), "02c3a9", "é"),
     (string("<Variable><TerminationChar>00</TerminationChar></Variable>"), "686900", "hi"),
     (string(f"<Variable>{dynamic('LENGTH', 8, 8)}</Variable>"), "6869", "hi"),
     (time(32, "<Epoch>GPS</Epoch>"), f"{1167264018:08x}", 1483228800 * 10**9),
-    (time(48, "<Epoch>2020-01-01T00:00:00Z</Epoch>", 0.001), "00ffffffffff", (1577836800000 + 2**40 - 1) * 10**6),
+    (
+        time(48, "<Epoch>2020-01-01T00:00:00Z</Epoch>", 0.001),
+        "00ffffffffff",
+        (1577836800000 + 2**40 - 1) * 10**6,
+    ),
     (("RelativeTime", f'<Encoding scale="0.5">{integer(8)}</Encoding>'), "03", 1.5),
 ]
 
@@ -111,7 +139,11 @@ def test_values_with_no_label_or_beyond_a_spline_are_reported(run):
 def test_context_calibrators_and_offset_times(run):
     context = f"<ContextMatch>{equals('E', '=ON')}</ContextMatch><Calibrator>{LINE}</Calibrator>"
     inside = f"<ContextCalibratorList><ContextCalibrator>{context}</ContextCalibrator></ContextCalibratorList>"
-    types = {"E": STATE, "X": ("Float", integer(8, inside=inside)), "T": time(8, "<Epoch>UNIX</Epoch>")}
+    types = {
+        "E": STATE,
+        "X": ("Float", integer(8, inside=inside)),
+        "T": time(8, "<Epoch>UNIX</Epoch>"),
+    }
     types["U"] = time(8, '<OffsetFrom parameterRef="T"/>', 0.25)
     table = run(xtce(types), "00020103", "01020200")["P"]
     assert table["X"].tolist() == [2, -35]
@@ -120,7 +152,10 @@ def test_context_calibrators_and_offset_times(run):
 
 def test_arrays_and_aggregates(run):
     types = {"N": 8, "nibble": 4, "grid": array("nibble", fixed(1), fixed(1))}
-    types |= {"pair": aggregate(a="nibble", b="nibble"), "pairs": array("pair", dynamic("N", 1, -1))}
+    types |= {
+        "pair": aggregate(a="nibble", b="nibble"),
+        "pairs": array("pair", dynamic("N", 1, -1)),
+    }
     types |= {"two": array("pair", fixed(1)), "Z": 8}
     definition = xtce(types, "".join(map(entry, ["N", "grid", "pairs", "two", "Z"])))
     found = run(definition, "02 1234 5678 9abc ff", "00 0000 1234 07", "ff 0000 1234 07")
@@ -150,23 +185,47 @@ def test_repeats_of_varying_size_and_conditions(run):
 
 def test_locations(run):
     entries = entry("A", located("containerStart", fixed(56))) + include("Inner")
-    entries += entry("A", located("previousEntry", fixed(8))) + entry("Z", located("containerEnd", fixed(0)))
-    inner = container("Inner", entry("B", located("containerStart", fixed(8))) + entry("C", located("containerStart", fixed(0))))
-    table = run(xtce(dict.fromkeys("ABCZ", 8), entries, inner), "00010203040506", "0001020304050607", strict=True)["P"]
-    assert [table[name].tolist() for name in ("A", "B", "C", "A_2", "Z")] == [[1, 1], [3, 3], [2, 2], [5, 5], [6, 7]]
+    entries += entry("A", located("previousEntry", fixed(8))) + entry(
+        "Z", located("containerEnd", fixed(0))
+    )
+    inner = container(
+        "Inner",
+        entry("B", located("containerStart", fixed(8)))
+        + entry("C", located("containerStart", fixed(0))),
+    )
+    table = run(
+        xtce(dict.fromkeys("ABCZ", 8), entries, inner),
+        "00010203040506",
+        "0001020304050607",
+        strict=True,
+    )["P"]
+    assert [table[name].tolist() for name in ("A", "B", "C", "A_2", "Z")] == [
+        [1, 1],
+        [3, 3],
+        [2, 2],
+        [5, 5],
+        [6, 7],
+    ]
 
 
 def test_nested_systems_and_paths(run):
-    heir = container("Q", entry("../X") + entry("X") + entry("/S/Sub/X"), "/S/Root", equals("../APID", "0x51"))
+    heir = container(
+        "Q", entry("../X") + entry("X") + entry("/S/Sub/X"), "/S/Root", equals("../APID", "0x51")
+    )
     system = f'<SpaceSystem name="Sub">{metadata({"X": 4}, heir)}</SpaceSystem>'
-    table = run(xtce({"X": 8}, systems=system).replace('value="81"', 'value="80"'), "0123", strict=True)["Q"]
+    table = run(
+        xtce({"X": 8}, systems=system).replace('value="81"', 'value="80"'), "0123", strict=True
+    )["Q"]
     assert [table[name][0] for name in ("X", "X_2", "X_3")] == [1, 2, 3]
 
 
 @pytest.mark.parametrize(
     ("definition", "message"),
     [
-        (xtce({"X": 8}, '<ParameterSegmentRefEntry parameterRef="X"/>'), r"line \d+: ParameterSegmentRefEntry"),
+        (
+            xtce({"X": 8}, '<ParameterSegmentRefEntry parameterRef="X"/>'),
+            r"line \d+: ParameterSegmentRefEntry",
+        ),
         (xtce({"X": 8}, entry("X", located("nextEntry", fixed(0)))), "nextEntry is not supported"),
         (xtce({"X": ("Float", '<FloatDataEncoding encoding="DEC"/>')}), "line 8.*DEC"),
         (xtce({}, include("A"), container("A", include("A"))), "A → A"),
@@ -193,7 +252,10 @@ def test_a_calibrator_that_is_not_supported_leaves_raw_values(run):
 
 
 def test_kernels_compile_for_the_gpu(ptx, tmp_path):
-    types = {"X": calibrated(LINE), "Y": calibrated(f"<SplineCalibrator>{POINTS}</SplineCalibrator>")}
+    types = {
+        "X": calibrated(LINE),
+        "Y": calibrated(f"<SplineCalibrator>{POINTS}</SplineCalibrator>"),
+    }
     (tmp_path / "d.xml").write_text(xtce(types))
     with ptx("telemetry"):
         assert decode(stream("0002"), tmp_path / "d.xml")["P"]["X"].tolist() == [5]

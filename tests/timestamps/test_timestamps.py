@@ -29,10 +29,14 @@ def test_every_date_hour_word_of_some_years_against_numpy(device):
 
 def test_impossible_dates_name_their_row(device):
     with pytest.raises(ValueError, match="row 1: year 2023, month 2, day 30"):
-        DATE_HOUR.decode(DATE_HOUR.layout.pack(year=2023, month=2, day=[1, 30], hour=0), device=device)
+        DATE_HOUR.decode(
+            DATE_HOUR.layout.pack(year=2023, month=2, day=[1, 30], hour=0), device=device
+        )
     with pytest.raises(ValueError, match="row 2.*day_of_year 366"):
         from_fields(year=[2024, 2000, 2100], day_of_year=366, device=device)
-    wrong = from_fields(year=[-1, 2**32 + 2000, 2300], month=1, day=1, ns=0, errors="nat", device=device)
+    wrong = from_fields(
+        year=[-1, 2**32 + 2000, 2300], month=1, day=1, ns=0, errors="nat", device=device
+    )
     assert np.isnat(wrong).all()
     with pytest.raises(ValueError, match="row 1: NaT"):
         DATE_HOUR.encode(np.array(["2020", "NaT"], "M8[s]"))
@@ -44,7 +48,21 @@ def test_impossible_dates_name_their_row(device):
     ("code", "unit"),
     [
         (Calendar({"year": "u12", "day_of_year": "u9", **CLOCK, "microsecond": "u20"}), "us"),
-        (Calendar({"year": "u8", "month": "u4", "day": "u5", **CLOCK, "ms": "u10", "ns": "u20", "_": "pad9"}, first_year=1970), "ns"),
+        (
+            Calendar(
+                {
+                    "year": "u8",
+                    "month": "u4",
+                    "day": "u5",
+                    **CLOCK,
+                    "ms": "u10",
+                    "ns": "u20",
+                    "_": "pad9",
+                },
+                first_year=1970,
+            ),
+            "ns",
+        ),
         (CDS(), "us"),
         (CDS(3, 4, epoch="1960-01-01T12:00", scale="tai"), "ns"),
         (CUC(4, 4), "ns"),
@@ -60,13 +78,17 @@ def test_leap_seconds_against_erfa(device):
     erfa = pytest.importorskip("erfa")
     days = np.arange("1972-01-01", "2026-01-01", dtype="M8[D]")
     year, month, day, _ = erfa.jd2cal(2440587.5, days.astype(float))
-    tai = (days - np.datetime64("1958-01-01")).astype(int) * 86400 + erfa.dat(year, month, day, 0.0).astype(int)
+    tai = (days - np.datetime64("1958-01-01")).astype(int) * 86400 + erfa.dat(
+        year, month, day, 0.0
+    ).astype(int)
     assert np.array_equal(from_counts(tai, epoch="ccsds", device=device), days)
     assert np.array_equal(to_counts(days, epoch="ccsds", device=device), tai * 10**9)
 
 
 def test_a_leap_second_is_the_last_tick_of_its_day(device):
-    found = from_counts([1167264016.5, 1167264017, 1167264017.5, 1167264018], epoch="gps", device=device)
+    found = from_counts(
+        [1167264016.5, 1167264017, 1167264017.5, 1167264018], epoch="gps", device=device
+    )
     ends = ["2016-12-31T23:59:59.5", *["2016-12-31T23:59:59.999999999"] * 2, "2017"]
     assert np.array_equal(found, np.array(ends, "M8[ns]"))
     fields = {"year": 2016, "month": 12, "day": [31, 30, 31], "hour": [23, 23, 22], "minute": 59}
@@ -76,7 +98,9 @@ def test_a_leap_second_is_the_last_tick_of_its_day(device):
 
 
 def test_counts_out_of_range(device):
-    assert np.isnat(from_counts([np.nan, 1e30, -1e10], epoch="unix", errors="nat", device=device)).all()
+    assert np.isnat(
+        from_counts([np.nan, 1e30, -1e10], epoch="unix", errors="nat", device=device)
+    ).all()
     with pytest.raises(ValueError, match="row 1"):
         from_counts(np.array([0, 2**64 - 1], np.uint64), epoch="unix", device=device)
 
@@ -88,7 +112,10 @@ def test_gpu_times_are_int64(cupy):
 
 
 def test_commands(command):
-    assert command("time", "pack", "2017-04-21T00:00", "2017-04-21 01:30Z").out == "33051296\n33051297\n"
+    assert (
+        command("time", "pack", "2017-04-21T00:00", "2017-04-21 01:30Z").out
+        == "33051296\n33051297\n"
+    )
     assert command("time", "unpack", 33051296, 0, "--nat").out == "2017-04-21T00:00:00\nNaT\n"
     assert "row 0" in command("time", "pack", "2017-02-30").err
     code = "--code", "cuc5.4", "--epoch", "2000-01-01"

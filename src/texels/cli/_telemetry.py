@@ -14,10 +14,14 @@ from texels.cli._common import DeviceOption, TimingOption, progress, timing
 
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
-Files = Annotated[list[Path], typer.Argument(help="Files of packets, in order.", show_default=False)]
+Files = Annotated[
+    list[Path], typer.Argument(help="Files of packets, in order.", show_default=False)
+]
 Folder = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
 PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those.")
-Apids = Annotated[list[int] | None, typer.Option(help="The APID that a CSV file defines. Repeatable.")]
+Apids = Annotated[
+    list[int] | None, typer.Option(help="The APID that a CSV file defines. Repeatable.")
+]
 Root = Annotated[str | None, typer.Option(help="XTCE's root container, if that is in doubt.")]
 Prefix = Annotated[int, typer.Option(help="Bytes to pass over before each packet.")]
 Sync = Annotated[str | None, typer.Option(help="The marker before each packet, in hex: 1acffc1d.")]
@@ -136,7 +140,11 @@ def decode(
     job = Job(chosen, raw, _names(field) or None, check, resolve(device))
     reading = Reading(files, prefix, sync, batch_size(chosen, form))
     batches = reading.batches("Decoding", job, strict)
-    with timing(timed), writing(output, form, [*files, *([plan] if plan else [])]) as folder, closing(batches):  # type: ignore[type-var]
+    with (
+        timing(timed),
+        writing(output, form, [*files, *([plan] if plan else [])]) as folder,
+        closing(batches),
+    ):  # type: ignore[type-var]
         for packets in batches:
             folder.note(packets.report)
             for table in packets.values():
@@ -144,7 +152,9 @@ def decode(
     for path, rows in folder.written.values():
         print(f"{path}: {rows:,} packets")
     if not folder.written:
-        raise ValueError(f"no packet fits the plan: {reading.summary()}. See {output / 'report.csv'}")
+        raise ValueError(
+            f"no packet fits the plan: {reading.summary()}. See {output / 'report.csv'}"
+        )
     reading.warn(f". All are in {output / 'report.csv'}")
 
 
@@ -173,12 +183,18 @@ def plot(
     files: Files,
     plan: Annotated[Path, PLAN],
     field: Annotated[list[str], typer.Option(help="A field to plot. Repeatable.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path("telemetry.png"),
+    output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path(
+        "telemetry.png"
+    ),
     time: Annotated[
         str | None,
-        typer.Option(help="The time's fields, with commas. By default an XTCE time, or else packet order."),
+        typer.Option(
+            help="The time's fields, with commas. By default an XTCE time, or else packet order."
+        ),
     ] = None,
-    time_code: Annotated[str | None, typer.Option(help="What they are: cds, seconds or calendar.")] = None,
+    time_code: Annotated[
+        str | None, typer.Option(help="What they are: cds, seconds or calendar.")
+    ] = None,
     epoch: Annotated[str | None, typer.Option(help="A date, ccsds, gps, j2000 or unix.")] = None,
     scale: Annotated[str | None, typer.Option(help="The clock: utc, tai or gps.")] = None,
     raw: Raw = False,
@@ -197,7 +213,10 @@ def plot(
     chosen, fields = _plan(plan, apid, root), _names(field)
     code = time_code or ("seconds" if epoch else None)
     axis = _plot.TimeAxis(_names([time] if time else None), code, epoch, scale)
-    job, reading = Job(chosen, raw, fields + axis.names(chosen), check, "cpu"), Reading(files, prefix, sync)
+    job, reading = (
+        Job(chosen, raw, fields + axis.names(chosen), check, "cpu"),
+        Reading(files, prefix, sync),
+    )
     tables = (table for packets in reading.batches("Reading", job) for table in packets.values())
     _plot.plot(tables, fields, axis, output)
     print(output)

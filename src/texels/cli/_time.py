@@ -16,7 +16,9 @@ Code = Annotated[
         "or calendar fields, as in year=u12,day_of_year=u9,hour=u5."
     ),
 ]
-Epoch = Annotated[str | None, typer.Option(help="For cuc and cds: a date, ccsds, gps, j2000 or unix.")]
+Epoch = Annotated[
+    str | None, typer.Option(help="For cuc and cds: a date, ccsds, gps, j2000 or unix.")
+]
 Scale = Annotated[str | None, typer.Option(help="For cuc and cds: the clock, as utc, tai or gps.")]
 BitOrder = Annotated[str, typer.Option(help="For calendar fields: msb or lsb.")]
 
@@ -51,7 +53,9 @@ def _each(given: list[str] | None, parse: Callable[[str], Any], what: str) -> li
 
 @app.command()
 def pack(
-    times: Annotated[list[str] | None, typer.Argument(help="ISO 8601 times; or lines of input.")] = None,
+    times: Annotated[
+        list[str] | None, typer.Argument(help="ISO 8601 times; or lines of input.")
+    ] = None,
     code: Code = "date-hour",
     epoch: Epoch = None,
     scale: Scale = None,
@@ -70,7 +74,9 @@ def pack(
 
 @app.command()
 def unpack(
-    codes: Annotated[list[str] | None, typer.Argument(help="Numbers, or 0x...; or lines of input.")] = None,
+    codes: Annotated[
+        list[str] | None, typer.Argument(help="Numbers, or 0x...; or lines of input.")
+    ] = None,
     code: Code = "date-hour",
     epoch: Epoch = None,
     scale: Scale = None,
@@ -91,6 +97,10 @@ def unpack(
         return number
 
     numbers = _each(codes, parse, f"a number of {bits} bits")
-    packed = b"".join(n.to_bytes(size, order) for n in numbers) if bits > 64 else np.array(numbers, np.uint64)  # type: ignore[arg-type]
+    packed = (
+        b"".join(n.to_bytes(size, order) for n in numbers)
+        if bits > 64
+        else np.array(numbers, np.uint64)
+    )  # type: ignore[arg-type]
     for time in chosen.decode(packed, errors="nat" if nat else "raise"):
         print(time)

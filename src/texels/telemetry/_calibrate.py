@@ -36,7 +36,9 @@ def _last_not_above(points: Array, x: Value) -> Value:
         middle = first + (width >> 1)
         return where(points.load(middle) <= x, middle, first), width - (width >> 1)
 
-    return loop(lambda state: state[1] > 1, halve, (cast(0, np.int64).spread(x.lanes), points.size))[0]
+    return loop(
+        lambda state: state[1] > 1, halve, (cast(0, np.int64).spread(x.lanes), points.size)
+    )[0]
 
 
 @compiled()

@@ -158,7 +158,9 @@ def read_csv(path: Path, header: bool) -> tuple[tuple[Entry, ...], bool]:
             earlier[parameter.name] = replace(parameter, name=names.claim(parameter.name))
             entries.append(earlier[parameter.name])
         else:
-            entries.append(parameter if parameter.count else Seek("here", parameter.field.total_bits))
+            entries.append(
+                parameter if parameter.count else Seek("here", parameter.field.total_bits)
+            )
     if expanding is not None:
         run, footer = entries[expanding], fixed_bits(tuple(entries[expanding + 1 :]))
         assert isinstance(run, Parameter) and footer is not None

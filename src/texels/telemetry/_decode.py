@@ -59,7 +59,9 @@ class Job:
 
 
 def _plan_of(given: Any) -> Plan:
-    return Plan.load(given) if isinstance(given, str) or hasattr(given, "__fspath__") else Plan(given)
+    return (
+        Plan.load(given) if isinstance(given, str) or hasattr(given, "__fspath__") else Plan(given)
+    )
 
 
 def decode(

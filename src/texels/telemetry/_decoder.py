@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from texels.bits import read_fields
+from texels.bits import Ragged, read_fields
 from texels.runtime import HOST, Call, Native, to_host
 from texels.telemetry._index import Index
 from texels.telemetry._model import Calibration, Container, Enumeration, Instant, Parameter, Spline
-from texels.bits import Ragged
 from texels.telemetry._ragged import on_host
 from texels.telemetry._report import Report
 from texels.telemetry._scan import IDLE, passes
@@ -105,7 +104,9 @@ class Decoder:
             self._note("short", detail, rows[~fits], needed[~fits])
             self._note("short", f"a size or count in {name} does not fit the packet", rows[fits])
         if self.check:
-            failed = ~passes(self.call.device, self.check, self.data, packets.starts, packets.lengths)
+            failed = ~passes(
+                self.call.device, self.check, self.data, packets.starts, packets.lengths
+            )
             failed = failed if lost is None else failed & ~lost
             self._note("checksum", f"{self.check} fails", packets.where(failed).host_rows())
             lost = failed if lost is None else failed | lost
@@ -205,7 +206,9 @@ class Decoder:
             column, present = on_host(column), to_host(counts) > 0
             if isinstance(column, Ragged):
                 return Ragged(column.offsets[to_host(ends)], column.values)
-            spread = np.ma.MaskedArray(np.zeros((len(present), *column.shape[1:]), column.dtype), True)
+            spread = np.ma.MaskedArray(
+                np.zeros((len(present), *column.shape[1:]), column.dtype), True
+            )
             spread[present] = column
             return spread
         if isinstance(group.count, int) and not isinstance(column, Ragged):

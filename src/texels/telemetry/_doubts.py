@@ -42,9 +42,7 @@ class Header(NamedTuple):
 class Judge:
     """Answers questions about one stretch of bytes."""
 
-    def __init__(
-        self, data: np.ndarray, lead: int, sync: bytes, known: Known
-    ) -> None:
+    def __init__(self, data: np.ndarray, lead: int, sync: bytes, known: Known) -> None:
         self.data, self.bytes, self.size = data, data.data, len(data)
         self.lead, self.sync, self.known = lead, sync, known
 
@@ -90,7 +88,9 @@ class Judge:
     def leads_on(self, header: Header) -> bool:
         """Whether the headers after this one reach familiar ground, or just keep coming."""
         hops = list(islice(self.chain(header.start), HOPS))
-        return len(hops) == HOPS or any(map(self.met, hops))
+        # A payload of slowly changing samples gives the same false header again and again.
+        unlike = {hop.start if hop.whole else (hop.identity, hop.sequence) for hop in hops}
+        return len(unlike) == HOPS or any(map(self.met, hops))
 
     def evident(self, header: Header) -> bool:
         """Whether this is surely a packet, even in the midst of garbage."""
@@ -105,7 +105,9 @@ class Judge:
             return False
         # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
         lasts = len(onward) == HOPS or onward[-1].end + self.lead + HEADER_BYTES > self.size
-        return (header.whole or again[0].follows(header)) and (lasts or any(map(self.usual, onward)))
+        return (header.whole or again[0].follows(header)) and (
+            lasts or any(map(self.usual, onward))
+        )
 
     def candidates(self, start: int, stop: int) -> Iterator[Header]:
         """Possible headers in order, less most of those that are unfamiliar and lead nowhere."""
@@ -149,7 +151,7 @@ class Judge:
         for header in self.candidates(outer.start + 1, outer.end):
             later = next_of.get(header.identity)
             if later is not None and not 0 < later.steps_from(header.sequence) <= COUNTS // 2:
-                if later is not outer or not header.follows(outer):
+                if later != outer or not header.follows(outer):
                     continue  # the stream has this packet, or an earlier one, further on
             if not (self.seen(header) or later) or not self.evident(header):
                 continue
@@ -162,6 +164,13 @@ class Judge:
                 return self.search(outer.start + 1, header.start + 1)
         return None
 
+    def belongs(self, at: int) -> bool:
+        """Whether the identity here occurs elsewhere in the stream."""
+        header, *onward = [*islice(self.chain(at), 4 * HOPS)] or [None]
+        if header is None or self.seen(header):
+            return True
+        return any(later.identity == header.identity for later in onward if later)
+
     def verdict(self, at: int) -> tuple[Header | None, int | None]:
         """Where a packet is due: the packet, or else where the stream resumes, if that is known."""
         header = self.header(at)
@@ -171,9 +180,8 @@ class Judge:
             resumed = self.swallowed(header)
             return (header if resumed is None else None), resumed
         resumed = self.search(at + 1, header.end + REACH)
-        if resumed is not None and header.end - HEADER_BYTES < resumed < header.end:
-            rival = self.header(resumed)  # its first bytes may be the last of a good packet
-            resumed = resumed if rival and self.evident(rival) else None
+        if resumed is not None and resumed < header.end and self.continues(header):
+            resumed = resumed if self.belongs(resumed) else None
         if header.end > self.size or (resumed is not None and resumed < header.end):
             return None, resumed
         if self.seen(header):

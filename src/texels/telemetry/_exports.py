@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from texels.telemetry._model import Instant, Names
 from texels.bits import Ragged
+from texels.telemetry._model import Instant, Names
 from texels.telemetry._ragged import map_values, on_host
 
 if TYPE_CHECKING:
@@ -33,7 +33,11 @@ def columns_of(table: Table) -> Iterator[Column]:
         yield Column(names.claim("packet_file"), np.array(table.file), {})
     yield Column(names.claim("packet_offset"), table.offset, {"units": "byte"})
     for name in table:
-        parameter, values, labels = table._parameters[name], table._values[name], table._labels(name)
+        parameter, values, labels = (
+            table._parameters[name],
+            table._values[name],
+            table._labels(name),
+        )
         values = on_host(values)
         if isinstance(parameter.meaning, Instant) and not table._is_raw:
             values = map_values(lambda ticks: ticks.view("datetime64[ns]"), values)
@@ -118,7 +122,11 @@ def variables_of(table: Table) -> dict[str, Variable]:
             found[count] = Variable((along,), np.diff(values.offsets), {"sample_dimension": inner})
             along, values = inner, values.values
         dimensions = along, *(names.claim(f"{name}_{k}") for k in range(1, values.ndim))
-        data = np.asarray(values) if labels is None else np.array([*labels, ""])[np.ma.filled(values, -1)]
+        data = (
+            np.asarray(values)
+            if labels is None
+            else np.array([*labels, ""])[np.ma.filled(values, -1)]
+        )
         found[name] = Variable(dimensions, data, notes)
         if np.ma.isMA(values):
             present = ~np.ma.getmaskarray(values)

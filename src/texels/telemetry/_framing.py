@@ -30,7 +30,9 @@ class Rows:
     def make_room(self, bytes_left: int) -> None:
         if self.count == len(self.found.offset):
             old, mean = self.columns(), self.found.length[-4096:].mean()
-            self.found = self._empty(self.count + max(int(1.1 * bytes_left / mean), self.count // 2))
+            self.found = self._empty(
+                self.count + max(int(1.1 * bytes_left / mean), self.count // 2)
+            )
             for column, filled in zip(self.columns(), old, strict=True):
                 column[:] = filled
 

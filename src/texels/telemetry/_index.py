@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.bits import read_fields
-from texels.bits import Field
+from texels.bits import Field, read_fields
 from texels.runtime import CPU, AnyArray, Call, move, to_host
 from texels.telemetry._framing import LOOKAHEAD, Framer, Rows, report_sequence
 from texels.telemetry._report import Files, Report
@@ -96,7 +95,10 @@ class Index:
             )
         with Call(self._data, device=device) as call:
             data = call.read(call.view(self._data, "the source"))
-            starts, whole = move(8 * self._at[rows], call.device), Field("bytes", 8 * longest, offset=0)
+            starts, whole = (
+                move(8 * self._at[rows], call.device),
+                Field("bytes", 8 * longest, offset=0),
+            )
             return call.result(read_fields(call.device, data, starts, [whole])[0])
 
 
@@ -125,7 +127,9 @@ def frame(data: AnyArray, files: Files, framer: Framer) -> Index:
     return _index_of(data, framer, rows, report, 0, 0)
 
 
-def _index_of(data: AnyArray, framer: Framer, rows: Rows, report: Report, base: int, first: int) -> Index:
+def _index_of(
+    data: AnyArray, framer: Framer, rows: Rows, report: Report, base: int, first: int
+) -> Index:
     report_sequence(rows, base, report)
     at, length, header, _ = rows.columns()
     identities = np.flatnonzero(framer.known.longest[: 1 << 13])
@@ -133,9 +137,7 @@ def _index_of(data: AnyArray, framer: Framer, rows: Rows, report: Report, base: 
     return Index(data, at, length, report, header=header, identity=identity, base=base, first=first)
 
 
-def indexes(
-    source: Source, size: int, prefix: int, sync: bytes | None
-) -> Iterator[Index]:
+def indexes(source: Source, size: int, prefix: int, sync: bytes | None) -> Iterator[Index]:
     """The index of each batch of about `size` bytes. Together they equal that of the whole."""
     if operator.index(size) < 1:
         raise ValueError(f"a batch must be at least 1 byte, not {size}")

@@ -59,7 +59,9 @@ class Plan:
     ('mode', 'level')
     """
 
-    def __init__(self, types: Mapping[int, Any] | Iterable[PacketType], *, header: bool = True) -> None:
+    def __init__(
+        self, types: Mapping[int, Any] | Iterable[PacketType], *, header: bool = True
+    ) -> None:
         if isinstance(types, Mapping):
             types = [PacketType(f"apid{apid}", apid, layout) for apid, layout in types.items()]
         if isinstance(types, str | os.PathLike | Layout):
@@ -181,7 +183,9 @@ def _from_layout(layout: Layout, header: bool) -> tuple[Entry, ...]:
         at, text = (kind.offset or 0) + kind.total_bits, Text() if kind.kind == "text" else None
         read = replace(kind, kind="bytes") if text else kind
         binary, order = kind.kind == "bytes", layout.bit_order
-        entries.append(Parameter(names.claim(name), read, text=text, binary=binary, bit_order=order))
+        entries.append(
+            Parameter(names.claim(name), read, text=text, binary=binary, bit_order=order)
+        )
     return (*entries, Seek("start", 48 * header + layout.bits))
 
 
@@ -194,7 +198,11 @@ def _container(kind: PacketType, header: bool) -> Container:
     ours = _of_type(_apids(kind.apid, header))
     if not kind.when:
         return Container(kind.name, entries, ours, partial=partial)
-    numbers = {p.name for p in parameters_in(entries) if p.plain and not p.field.shape and p.field.kind != "bytes"}
+    numbers = {
+        p.name
+        for p in parameters_in(entries)
+        if p.plain and not p.field.shape and p.field.kind != "bytes"
+    }
     if unknown := sorted(set(kind.when) - numbers):
         raise ValueError(f"{kind.name} has no number called {unknown[0]!r} for `when` to test")
     tests = tuple(Comparison(Reference(n), "==", operator.index(v)) for n, v in kind.when.items())
@@ -227,7 +235,10 @@ def choose(containers: Sequence[Container], fields: Fields) -> dict[str, Collect
     chosen: dict[str, Collection[str]] = {}
     unused = set(names)
     for container in containers:
-        stems = {c: names & {c, *(c[: m.start()] for m in re.finditer(r"\.", c))} for c in _columns(container)}
+        stems = {
+            c: names & {c, *(c[: m.start()] for m in re.finditer(r"\.", c))}
+            for c in _columns(container)
+        }
         unused.difference_update(*stems.values())
         if columns := {column for column, asked in stems.items() if asked}:
             chosen[container.name] = columns

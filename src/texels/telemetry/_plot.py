@@ -30,7 +30,9 @@ class TimeAxis(NamedTuple):
         """The fields to decode for it: those given, or else any of XTCE's absolute times."""
         if self.code is not None:
             one_of("the time code", self.code, CODES)
-        if len(self.fields) not in {None: (0, 1), "cds": (2, 3), "seconds": (1, 2)}.get(self.code, range(2, 7)):
+        if len(self.fields) not in {None: (0, 1), "cds": (2, 3), "seconds": (1, 2)}.get(
+            self.code, range(2, 7)
+        ):
             raise ValueError(
                 "a time is one field; or cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
                 "SECONDS[,BINARY_FRACTION]; or calendar: YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
@@ -46,7 +48,10 @@ class TimeAxis(NamedTuple):
             raise ValueError(f"{table.name} has no time field {missing[0]}")
         if self.code is None:
             return self.fields[0], table[self.fields[0]]
-        parts, clock = [table.raw[name] for name in self.fields], (self.epoch or "ccsds", self.scale)
+        parts, clock = (
+            [table.raw[name] for name in self.fields],
+            (self.epoch or "ccsds", self.scale),
+        )
         if self.code == "cds":
             code = timestamps.CDS(epoch=self.epoch or "1958-01-01", scale=self.scale)
             return "time (UTC)", code.from_fields(*parts, errors="nat")
@@ -57,7 +62,9 @@ class TimeAxis(NamedTuple):
         seconds = parts[0].astype(np.float64)
         if len(parts) > 1:
             seconds += parts[1] / 2.0 ** table._parameters[self.fields[1]].field.bits
-        return "time (UTC)", timestamps.from_counts(seconds, epoch=clock[0], scale=clock[1], errors="nat")
+        return "time (UTC)", timestamps.from_counts(
+            seconds, epoch=clock[0], scale=clock[1], errors="nat"
+        )
 
 
 def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -67,7 +74,10 @@ def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return x.copy(), y.copy()
     whole = len(y) // run * run
     rows, firsts = y[:whole].reshape(-1, run), np.arange(0, whole, run)
-    ends = np.where(np.isnan(rows), np.inf, rows).argmin(1), np.nan_to_num(rows, nan=-np.inf).argmax(1)
+    ends = (
+        np.where(np.isnan(rows), np.inf, rows).argmin(1),
+        np.nan_to_num(rows, nan=-np.inf).argmax(1),
+    )
     kept = np.unique(np.concatenate([firsts + ends[0], firsts + ends[1], np.arange(whole, len(y))]))
     return x[kept], y[kept]
 

@@ -1,5 +1,6 @@
 """Columns that may be ragged, and text."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -41,7 +42,7 @@ def strings(text: Text, buffers: Any) -> Any:
         if buffers.values.ndim > 1:
             return Ragged(buffers.offsets, strings(text, buffers.values))
         flat, ends = buffers.values.tobytes(), buffers.offsets.tolist()
-        found = [_string(text, flat[a:b]) for a, b in zip(ends, ends[1:], strict=False)]
+        found = [_string(text, flat[a:b]) for a, b in itertools.pairwise(ends)]
         return np.array(found, np.dtypes.StringDType())
     *shape, width = buffers.shape
     narrow = len("a".encode(text.encoding)) == 1 and len(text.terminator) <= 1

@@ -52,7 +52,9 @@ def survey(batches: Iterable[Index]) -> dict[int, Tally]:
     return dict(sorted(tallies.items()))
 
 
-def split(batches: Iterable[Index], folder: Path, apids: Iterable[int], inputs: list[Path]) -> dict[Path, int]:
+def split(
+    batches: Iterable[Index], folder: Path, apids: Iterable[int], inputs: list[Path]
+) -> dict[Path, int]:
     """Write the packets of each APID, or of those given, to apidN.bin, and count them."""
     folder.mkdir(parents=True, exist_ok=True)
     wanted, counts, unfinished = set(apids), defaultdict[int, int](int), {}
@@ -64,7 +66,9 @@ def split(batches: Iterable[Index], folder: Path, apids: Iterable[int], inputs: 
                 if apid not in unfinished:
                     target = spared(folder / f"apid{apid}.bin", inputs)
                     unfinished[apid] = files.enter_context(replacing(target))
-                _, packets = read_runs(CPU, batch._data, 8 * batch._at[rows], batch.length[rows], BYTE)
+                _, packets = read_runs(
+                    CPU, batch._data, 8 * batch._at[rows], batch.length[rows], BYTE
+                )
                 with unfinished[apid].open("ab") as file:
                     file.write(packets)
                 counts[apid] += len(rows)

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from texels.bits import read_fields, read_runs
-from texels.bits import Field
+from texels.bits import Field, Ragged, read_fields, read_runs
 from texels.runtime import Native, to_host
 from texels.telemetry._calibrate import calibrate, label_codes
 from texels.telemetry._model import (
@@ -22,7 +21,6 @@ from texels.telemetry._model import (
     Reference,
     Unsupported,
 )
-from texels.bits import Ragged
 from texels.telemetry._ragged import map_values, strings
 from texels.timestamps._counts import advance, start_at
 

@@ -132,7 +132,9 @@ class Scope:
             return self._advance(parameter.bits or 0)
         unit = 1 if parameter.size is not None else parameter.field.total_bits
         starts = self.base + self.at
-        counts = self._count(parameter.count if parameter.size is None else parameter.size, starts, unit)
+        counts = self._count(
+            parameter.count if parameter.size is None else parameter.size, starts, unit
+        )
         if parameter.field.kind != "pad":
             self.places[parameter.name] = Place(parameter, starts, 0, counts)
         self._move(starts + counts * unit)

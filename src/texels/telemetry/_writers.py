@@ -15,8 +15,8 @@ from texels.runtime import one_of, replacing
 from texels.telemetry._exports import Column, columns_of, to_arrow, variables_of
 from texels.telemetry._model import Names
 from texels.telemetry._plan import Plan
-from texels.telemetry._sources import spared
 from texels.telemetry._report import Finding, Report
+from texels.telemetry._sources import spared
 from texels.telemetry._tables import Table
 
 # Parquet keeps about 1 kB for each column of each row group until the file closes, so row groups
@@ -42,7 +42,9 @@ class Parquet:
         if self.parts:
             schema = self.parts[0].schema
             labelled = [field.name for field in schema if pa.types.is_dictionary(field.type)]
-            self.writer = self.writer or pq.ParquetWriter(self.path, schema, use_dictionary=labelled)
+            self.writer = self.writer or pq.ParquetWriter(
+                self.path, schema, use_dictionary=labelled
+            )
             self.writer.write_table(pa.concat_tables(self.parts))
             self.parts, self.waiting = [], 0
 
@@ -84,7 +86,9 @@ def _cells(column: Column) -> Iterator[tuple[str, Any]]:
         elif data.dtype.kind in "TU":
             cells = pa.array(list(map(as_text, data.tolist())), pa.string(), mask=mask)
         else:
-            cells = pa.array(data.astype(np.float32) if data.dtype == np.float16 else data, mask=mask)
+            cells = pa.array(
+                data.astype(np.float32) if data.dtype == np.float16 else data, mask=mask
+            )
         yield column.name + (f"[{','.join(map(str, index))}]" if index else ""), cells
 
 
@@ -163,7 +167,9 @@ def _storable(values: np.ndarray, notes: dict[str, Any]) -> tuple[np.ndarray, di
     return values.astype(np.float32) if values.dtype == np.float16 else values, notes
 
 
-def _create(file: Any, name: str, axes: list[str], values: np.ndarray, notes: dict[str, Any]) -> None:
+def _create(
+    file: Any, name: str, axes: list[str], values: np.ndarray, notes: dict[str, Any]
+) -> None:
     import h5py
 
     for axis, length in zip(axes, (None, *values.shape[1:]), strict=True):
@@ -172,7 +178,9 @@ def _create(file: Any, name: str, axes: list[str], values: np.ndarray, notes: di
     dtype = h5py.string_dtype() if values.dtype == object else values.dtype
     row = values.itemsize * int(np.prod(values.shape[1:]))
     chunks = max(min(max(len(values), 256), (1 << 18) // max(row, 1)), 1), *values.shape[1:]
-    variable = file.create_variable(name, tuple(axes), dtype, chunks=tuple(max(n, 1) for n in chunks))
+    variable = file.create_variable(
+        name, tuple(axes), dtype, chunks=tuple(max(n, 1) for n in chunks)
+    )
     variable.attrs.update(notes)
 
 
@@ -210,7 +218,9 @@ class Folder:
             max(self.writers.values(), key=lambda writer: writer.waiting).flush()
 
     def note(self, report: Report) -> None:
-        self.log.writerows(f._replace(file=as_text(f.file), detail=as_text(f.detail)) for f in report)
+        self.log.writerows(
+            f._replace(file=as_text(f.file), detail=as_text(f.detail)) for f in report
+        )
 
 
 def batch_size(plan: Plan | None, form: str) -> int:

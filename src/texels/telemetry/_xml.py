@@ -15,9 +15,23 @@ Element: TypeAlias = Any
 
 # Elements that say nothing of where bits are or what they stand for.
 REMARKS = frozenset(
-    "AliasSet AncillaryDataSet LongDescription ToString ValidRange DefaultAlarm ContextAlarmList "
-    "BinaryContextAlarmList SizeRangeInCharacters ErrorDetectCorrect DefaultRateInStream "
-    "RateInStreamSet TimeAssociation ParameterProperties ToBinaryTransformAlgorithm".split()
+    [
+        "AliasSet",
+        "AncillaryDataSet",
+        "LongDescription",
+        "ToString",
+        "ValidRange",
+        "DefaultAlarm",
+        "ContextAlarmList",
+        "BinaryContextAlarmList",
+        "SizeRangeInCharacters",
+        "ErrorDetectCorrect",
+        "DefaultRateInStream",
+        "RateInStreamSet",
+        "TimeAssociation",
+        "ParameterProperties",
+        "ToBinaryTransformAlgorithm",
+    ]
 )
 SETS = {"type": "ParameterTypeSet", "parameter": "ParameterSet", "container": "ContainerSet"}
 
@@ -99,7 +113,9 @@ class Document:
             raise self.fault(element, f"it has no {attribute or 'value'}")
         return str(default if found is None else found).strip()
 
-    def number(self, element: Element, attribute: str | None, default: object = None) -> int | float:
+    def number(
+        self, element: Element, attribute: str | None, default: object = None
+    ) -> int | float:
         text = self.text(element, attribute, default)
         if (number := parse_number(text)) is None:
             raise self.fault(element, f"{attribute or 'its value'} must be a number, not {text!r}")

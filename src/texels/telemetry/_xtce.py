@@ -85,7 +85,11 @@ class Reader:
         return roots[0]
 
     def container(
-        self, element: Element, entries: tuple[Entry, ...], above: Types | None, line: tuple[Element, ...]
+        self,
+        element: Element,
+        entries: tuple[Entry, ...],
+        above: Types | None,
+        line: tuple[Element, ...],
     ) -> Container:
         """A container and its heirs. `line` is its ancestors and itself."""
         types = Types(self.xml, above)

@@ -93,7 +93,9 @@ class Logic:
             if len(both := element.findall("ParameterInstanceRef")) != 2:
                 raise xml.fault(element, "it needs a Value or a second ParameterInstanceRef")
             return Comparison(self.numeric(left), self._symbol(left, symbol), self.numeric(both[1]))
-        parts = xml.children(element, "Comparison", "Condition", "ANDedConditions", "ORedConditions")
+        parts = xml.children(
+            element, "Comparison", "Condition", "ANDedConditions", "ORedConditions"
+        )
         every = element.tag != "ORedConditions"
         return Combination(every, tuple(self._condition(part, depth + 1) for part in parts))
 

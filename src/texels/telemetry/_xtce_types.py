@@ -36,7 +36,16 @@ from texels.telemetry._xtce_logic import AMOUNTS, Logic
 from texels.timestamps._counts import clock_of
 
 ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
-SCALARS = "Integer Float Enumerated Boolean String Binary AbsoluteTime RelativeTime".split()
+SCALARS = [
+    "Integer",
+    "Float",
+    "Enumerated",
+    "Boolean",
+    "String",
+    "Binary",
+    "AbsoluteTime",
+    "RelativeTime",
+]
 INTEGERS = {
     "unsigned": "unsigned",
     "signed": "signed",
@@ -192,7 +201,11 @@ class Types(Logic):
             if (listed := self._part(kind, "EnumerationList")) is None:
                 raise xml.fault(kind, "it has no EnumerationList")
             ranges = [
-                (low := xml.integer(e, "value"), xml.integer(e, "maxValue", low), e.get("label", ""))
+                (
+                    low := xml.integer(e, "value"),
+                    xml.integer(e, "maxValue", low),
+                    e.get("label", ""),
+                )
                 for e in xml.children(listed, "Enumeration")
             ]
             return Enumeration(tuple(ranges))
@@ -247,7 +260,9 @@ class Types(Logic):
             return self._string(encoding, order, blank)
         if encoding.tag == "BinaryDataEncoding":
             xml.children(encoding, "SizeInBits", "ByteOrderList")
-            return _buffer(replace(blank, binary=True), self.amount(xml.child(encoding, "SizeInBits")))
+            return _buffer(
+                replace(blank, binary=True), self.amount(xml.child(encoding, "SizeInBits"))
+            )
         xml.children(encoding, "DefaultCalibrator", "ContextCalibratorList", "ByteOrderList")
         integer = encoding.tag == "IntegerDataEncoding"
         bits = xml.integer(encoding, "sizeInBits", 8 if integer else 32)
@@ -272,7 +287,9 @@ class Types(Logic):
         codec, width = CHARACTER_SETS[named.lower()]
         codec += ("le" if order else "be") * codec.endswith("-")
         xml.children(encoding, "SizeInBits", "Variable", "ByteOrderList")
-        holder = xml.child(encoding, "SizeInBits" if encoding.find("Variable") is None else "Variable")
+        holder = xml.child(
+            encoding, "SizeInBits" if encoding.find("Variable") is None else "Variable"
+        )
         size: Amount | None = None
         terminator, tag = b"", 0
         for part in xml.children(holder, *AMOUNTS, "Fixed", "TerminationChar", "LeadingSize"):

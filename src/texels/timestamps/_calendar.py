@@ -42,7 +42,9 @@ def _spelt(fields: Mapping[str, Any]) -> str:
     return ", ".join(f"{name} {value}" for name, value in fields.items())
 
 
-def ticks_from(call: Call, fields: Mapping[str, AnyArray], origin: int, unit: str, errors: str) -> Native:
+def ticks_from(
+    call: Call, fields: Mapping[str, AnyArray], origin: int, unit: str, errors: str
+) -> Native:
     """Ticks on the call's device, from integer columns that broadcast against each other."""
     check_errors(errors)
     given = {role: call.view(column, role) for role, column in fields.items()}
@@ -51,19 +53,28 @@ def ticks_from(call: Call, fields: Mapping[str, AnyArray], origin: int, unit: st
             raise TypeError(f"{role} must be integers, not {column.dtype}")
     shape = np.broadcast_shapes(*(column.shape for column in given.values()))
     spread = [call.xp.broadcast_to(call.read(column), shape) for column in given.values()]
-    columns = tuple(call.read(column.reshape(-1), np.int64 if not column.size else None) for column in spread)
+    columns = tuple(
+        call.read(column.reshape(-1), np.int64 if not column.size else None) for column in spread
+    )
     ticks, faults = call.xp.empty(shape, np.int64), call.xp.zeros(1, np.int32)
     arguments = tuple(given), unit, np.int32(origin), columns, ticks.reshape(-1), faults
     decode_columns.run(call.device, ticks.size, *arguments)
     if errors == "raise" and faults[0]:
-        refuse_nat(ticks, unit, lambda k: _spelt({r: c[k] for r, c in zip(given, columns, strict=True)}))
+        refuse_nat(
+            ticks, unit, lambda k: _spelt({r: c[k] for r, c in zip(given, columns, strict=True)})
+        )
     return ticks
 
 
 def fields_from(call: Call, ticks: Native, roles: Collection[str], unit: str) -> dict[str, Native]:
     per_day = DAY * 10**9 // NANOSECONDS[unit]
-    first, last = (int(np.datetime64(year - 1970, "Y").astype("M8[D]").astype(int)) for year in (0, LAST_YEAR + 1))
-    refuse_outside(ticks, unit, first * per_day, last * per_day - 1, f"not in years 0 to {LAST_YEAR}")
+    first, last = (
+        int(np.datetime64(year - 1970, "Y").astype("M8[D]").astype(int))
+        for year in (0, LAST_YEAR + 1)
+    )
+    refuse_outside(
+        ticks, unit, first * per_day, last * per_day - 1, f"not in years 0 to {LAST_YEAR}"
+    )
     columns = tuple(call.xp.empty(ticks.size, np.int64) for _ in roles)
     encode_columns.run(call.device, ticks.size, tuple(roles), unit, ticks.reshape(-1), columns)
     return {role: column.reshape(ticks.shape) for role, column in zip(roles, columns, strict=True)}
@@ -139,7 +150,9 @@ class Calendar:
                 return times_out(call, self._from_words(call, call.read(words), errors), self.unit)
             columns = self.layout.unpack(codes, device=call.device)
             fields = {role: columns[name] for role, name in self._names.items()}
-            return times_out(call, ticks_from(call, fields, self.first_year, self.unit, errors), self.unit)
+            return times_out(
+                call, ticks_from(call, fields, self.first_year, self.unit, errors), self.unit
+            )
 
     def _from_words(self, call: Call, words: Native, errors: str) -> Native:
         ticks, faults = call.xp.empty(words.shape, np.int64), call.xp.zeros(1, np.int32)

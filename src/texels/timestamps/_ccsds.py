@@ -31,9 +31,15 @@ class CUC:
         self, coarse: int = 4, fine: int = 2, *, epoch: Any = "ccsds", scale: str | None = None
     ) -> None:
         if coarse not in range(1, 8) or fine not in range(11):
-            raise ValueError(f"CUC has 1 to 7 coarse bytes and 0 to 10 fine, not {coarse} and {fine}")
+            raise ValueError(
+                f"CUC has 1 to 7 coarse bytes and 0 to 10 fine, not {coarse} and {fine}"
+            )
         self._clock, self._fine_bits = clock_of(epoch, scale), 8 * min(fine, 8)
-        fields = {"coarse": f"u{8 * coarse}", "fine": f"u{self._fine_bits}", "finer": f"pad{8 * (fine - 8)}"}
+        fields = {
+            "coarse": f"u{8 * coarse}",
+            "fine": f"u{self._fine_bits}",
+            "finer": f"pad{8 * (fine - 8)}",
+        }
         self.layout = Layout(dict(list(fields.items())[: 1 + (fine > 0) + (fine > 8)]))
         self._spelling = f"CUC({coarse}, {fine}, epoch={epoch!r}, scale={self._clock.scale!r})"
 
@@ -47,7 +53,9 @@ class CUC:
         with Call(coarse, fine, device=device) as call:
             seconds, fraction = call.view(coarse, "coarse"), call.view(fine, "fine")
             parts = (seconds, Fraction(1)), (fraction, Fraction(1, 2**self._fine_bits))
-            if self._fine_bits > 32:  # nanoseconds need no more, and the step stays a small fraction
+            if (
+                self._fine_bits > 32
+            ):  # nanoseconds need no more, and the step stays a small fraction
                 top = fraction.astype(np.uint64) >> (self._fine_bits - 40)
                 parts = parts[0], (top, Fraction(1, 2**40))
             return times_of(call, self._clock, errors, *parts)
@@ -63,7 +71,9 @@ class CUC:
             steps = ((since % SECOND << bits) + SECOND // 2) // SECOND
             fields = {"coarse": since // SECOND + (steps >> bits)}
             if bits:
-                fields["fine"] = (steps & (1 << bits) - 1).astype(np.uint64) << self._fine_bits - bits
+                fields["fine"] = (steps & (1 << bits) - 1).astype(
+                    np.uint64
+                ) << self._fine_bits - bits
             return call.result(call.xp.asarray(self.layout.pack(fields)))
 
 
@@ -82,7 +92,9 @@ class CDS:
         self, days: int = 2, fine: int = 2, *, epoch: Any = "1958-01-01", scale: str | None = None
     ) -> None:
         if days not in (2, 3) or fine not in (0, 2, 4):
-            raise ValueError(f"CDS has 2 or 3 bytes of days and 0, 2 or 4 fine, not {days} and {fine}")
+            raise ValueError(
+                f"CDS has 2 or 3 bytes of days and 0, 2 or 4 fine, not {days} and {fine}"
+            )
         self._clock, self._fine = clock_of(epoch, scale), fine
         fields = {"days": f"u{8 * days}", "millisecond": "u32", "fine": f"u{8 * fine}"}
         self.layout = Layout(dict(list(fields.items())[: 2 + (fine > 0)]))
@@ -111,7 +123,9 @@ class CDS:
             ticks: Native = ticks_from(call, fields, self._first_day, self.unit, errors)
             if self._late:
                 ticks += (ticks != NAT) * self._late
-            return times_out(call, call.xp.asarray(self._clock.to_utc(call.device, ticks)), self.unit)
+            return times_out(
+                call, call.xp.asarray(self._clock.to_utc(call.device, ticks)), self.unit
+            )
 
     def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
         """Times from words or bytes: datetime64 for NumPy, and otherwise int64 of `unit` since 1970."""
@@ -120,7 +134,9 @@ class CDS:
     def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:
         """Words, or bytes for a code of over 64 bits. Times are rounded down."""
         with Call(times, device=device) as call:
-            ticks = call.xp.asarray(self._clock.from_utc(call.device, times_in(call, times, self.unit)))
+            ticks = call.xp.asarray(
+                self._clock.from_utc(call.device, times_in(call, times, self.unit))
+            )
             start = self._clock.epoch // NANOSECONDS[self.unit]
             refuse_outside(ticks, self.unit, start, 2**63, "before the epoch")
             found = fields_from(call, call.xp.asarray(ticks - self._late), self._roles, self.unit)

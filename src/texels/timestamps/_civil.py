@@ -17,7 +17,9 @@ def is_leap(year: Value) -> Value:
 
 
 def days_in(year: Value, month: Value) -> Value:
-    return where(month == 2, 28 + is_leap(year).astype(month.dtype), 30 + ((month + (month >> 3)) & 1))
+    return where(
+        month == 2, 28 + is_leap(year).astype(month.dtype), 30 + ((month + (month >> 3)) & 1)
+    )
 
 
 def day_number(year: Value, month: Value, day: Value) -> Value:

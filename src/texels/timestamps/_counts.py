@@ -9,7 +9,14 @@ from texels.runtime import AnyArray, Call, Native, array_module, one_of, to_host
 from texels.timestamps._civil import NAT
 from texels.timestamps._kernels import add_counts
 from texels.timestamps._leap import SECOND, tai_to_utc, utc_to_tai
-from texels.timestamps._times import check_errors, parse_time, refuse_nat, refuse_outside, times_in, times_out
+from texels.timestamps._times import (
+    check_errors,
+    parse_time,
+    refuse_nat,
+    refuse_outside,
+    times_in,
+    times_out,
+)
 
 BEHIND_TAI = {"utc": 0, "tai": 0, "gps": 19 * SECOND}
 EPOCHS = {
@@ -36,7 +43,9 @@ class Clock(NamedTuple):
 
 
 def clock_of(epoch: Any, scale: str | None) -> Clock:
-    date, usual = EPOCHS.get(epoch.lower(), (epoch, "utc")) if isinstance(epoch, str) else (epoch, "utc")
+    date, usual = (
+        EPOCHS.get(epoch.lower(), (epoch, "utc")) if isinstance(epoch, str) else (epoch, "utc")
+    )
     try:
         time = parse_time(date)
     except ValueError:
@@ -73,7 +82,9 @@ def times_of(call: Call, clock: Clock, errors: str, *parts: tuple[Native, Fracti
         advance(call.device, times, call.read(counts), seconds)
     if errors == "raise":
         first = parts[0][0]
-        refuse_nat(times, "ns", lambda row: f"count {np.broadcast_to(to_host(first), shape).flat[row]}")
+        refuse_nat(
+            times, "ns", lambda row: f"count {np.broadcast_to(to_host(first), shape).flat[row]}"
+        )
     return times_out(call, clock.to_utc(call.device, times).reshape(shape), "ns")
 
 

@@ -60,7 +60,11 @@ def _day(fields: Mapping[str, Value], origin: Value) -> tuple[Value, Value]:
     year = _narrow(fields["year"]) + origin.astype(np.uint32)
     one = cast(1, np.uint32)
     if "day_of_year" in fields:
-        month, day, most = one, _narrow(fields["day_of_year"]), 365 + is_leap(year).astype(np.uint32)
+        month, day, most = (
+            one,
+            _narrow(fields["day_of_year"]),
+            365 + is_leap(year).astype(np.uint32),
+        )
     else:
         month, day = _narrow(fields.get("month", one)), _narrow(fields.get("day", one))
         most = days_in(year, month)
