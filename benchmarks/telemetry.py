@@ -4,16 +4,19 @@ import io
 import logging
 import tempfile
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
 
 import texels as tx
+from texels.bits import Field
 from texels.telemetry import Plan, decode, index
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "telemetry"
 LENGTH, SIZE = 196, 100_000_000
+HEADER = [(0, 3), (3, 1), (4, 1), (5, 11), (16, 2), (18, 14), (32, 16)]
 
 
 def synthetic(count):
@@ -184,6 +187,11 @@ def gpu(device):
     )
     heading("2²² × 196 B", "ms", "GB/s")
     seconds = {"resident and indexed": gpu_seconds(lambda: decode(resident, plan, index=found))}
+    starts = cupy.asarray(8 * found.offset)
+    fields = [Field("unsigned", bits, offset=at) for at, bits in HEADER]
+    fields += [replace(field, offset=field.offset + 48) for field in layout.fields.values()]
+    alone = gpu_seconds(lambda: tx.bits.read_fields("cuda:0", resident, starts, fields))
+    seconds["of which extraction"] = alone
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder) / "packets").write_bytes(data)
 

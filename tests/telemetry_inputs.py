@@ -71,4 +71,5 @@ def xtce(types, entries=None, others="", systems=""):
     root = container("Root", "".join(map(entry, HEADER)), abstract=True)
     entries = "".join(map(entry, types)) if entries is None else entries
     ours = container("P", entries, "Root", equals("APID", 81))
-    return f'<SpaceSystem name="S">{metadata(HEADER | types, root + ours + others)}{systems}</SpaceSystem>'
+    inside = metadata(HEADER | types, root + ours + others)
+    return f'<SpaceSystem name="S">{inside}{systems}</SpaceSystem>'

@@ -20,7 +20,8 @@ TYPES = {
     ),
     "B": (
         "Binary",
-        f"<BinaryDataEncoding><SizeInBits>{dynamic('LENGTH', 8, -16)}</SizeInBits></BinaryDataEncoding>",
+        f"<BinaryDataEncoding><SizeInBits>{dynamic('LENGTH', 8, -16)}</SizeInBits>"
+"</BinaryDataEncoding>",
     ),
 }
 

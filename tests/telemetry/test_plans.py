@@ -105,7 +105,7 @@ def test_layouts_share_an_apid_and_misfits_are_reported(device):
     assert {name: list(table) for name, table in decode(data, plan, fields="y").items()} == {
         "l": ["y"]
     }
-    with pytest.raises(ValueError, match="no field 'kin'.*'kind'"):
+    with pytest.raises(ValueError, match=r"no field 'kin'.*'kind'"):
         decode(data, plan, fields=["kin"])
 
 

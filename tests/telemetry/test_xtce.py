@@ -17,12 +17,13 @@ from texels.telemetry import Plan, decode
 
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
 
-LINE = '<PolynomialCalibrator><Term coefficient="5" exponent="0"/><Term coefficient="-20" exponent="1"/></PolynomialCalibrator>'
+TERMS = '<Term coefficient="5" exponent="0"/><Term coefficient="-20" exponent="1"/>'
+LINE = f"<PolynomialCalibrator>{TERMS}</PolynomialCalibrator>"
 POINTS = "".join(
     f'<SplinePoint raw="{x}" calibrated="{y}"/>' for x, y in [(2, 0), (4, 10), (8, 12)]
 )
-LABELS = '<EnumerationList><Enumeration value="0" label="OFF"/><Enumeration value="1" label="=ON"/></EnumerationList>'
-STATE = "Enumerated", integer(8) + LABELS
+LABELS = '<Enumeration value="0" label="OFF"/><Enumeration value="1" label="=ON"/>'
+STATE = "Enumerated", f"{integer(8)}<EnumerationList>{LABELS}</EnumerationList>"
 
 
 def calibrated(curve, bits=8):
@@ -68,7 +69,8 @@ def only_if(condition):
 
 
 def located(anchor, bits):
-    return f'<LocationInContainerInBits referenceLocation="{anchor}">{bits}</LocationInContainerInBits>'
+    tag = "LocationInContainerInBits"
+    return f'<{tag} referenceLocation="{anchor}">{bits}</{tag}>'
 
 
 @pytest.fixture
@@ -138,7 +140,8 @@ def test_values_with_no_label_or_beyond_a_spline_are_reported(run):
 
 def test_context_calibrators_and_offset_times(run):
     context = f"<ContextMatch>{equals('E', '=ON')}</ContextMatch><Calibrator>{LINE}</Calibrator>"
-    inside = f"<ContextCalibratorList><ContextCalibrator>{context}</ContextCalibrator></ContextCalibratorList>"
+    context = f"<ContextCalibrator>{context}</ContextCalibrator>"
+    inside = f"<ContextCalibratorList>{context}</ContextCalibratorList>"
     types = {
         "E": STATE,
         "X": ("Float", integer(8, inside=inside)),

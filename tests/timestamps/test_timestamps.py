@@ -32,7 +32,7 @@ def test_impossible_dates_name_their_row(device):
         DATE_HOUR.decode(
             DATE_HOUR.layout.pack(year=2023, month=2, day=[1, 30], hour=0), device=device
         )
-    with pytest.raises(ValueError, match="row 2.*day_of_year 366"):
+    with pytest.raises(ValueError, match=r"row 2.*day_of_year 366"):
         from_fields(year=[2024, 2000, 2100], day_of_year=366, device=device)
     wrong = from_fields(
         year=[-1, 2**32 + 2000, 2300], month=1, day=1, ns=0, errors="nat", device=device

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -46,7 +46,7 @@ class Reading:
         self.counts: Counter[str] = Counter()
         self.first: list[Any] = []
 
-    def batches(self, title: str, job: Any = None, strict: bool = False) -> Iterator[Any]:
+    def batches(self, title: str, job: Any = None, strict: bool = False) -> Generator[Any, None, None]:
         """Each batch's `Index` or, given a job, its `Packets`."""
         from itertools import islice
 
@@ -144,7 +144,7 @@ def decode(
         timing(timed),
         writing(output, form, [*files, *([plan] if plan else [])]) as folder,
         closing(batches),
-    ):  # type: ignore[type-var]
+    ):
         for packets in batches:
             folder.note(packets.report)
             for table in packets.values():

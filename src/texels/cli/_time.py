@@ -101,6 +101,6 @@ def unpack(
         b"".join(n.to_bytes(size, order) for n in numbers)
         if bits > 64
         else np.array(numbers, np.uint64)
-    )  # type: ignore[arg-type]
+    )
     for time in chosen.decode(packed, errors="nat" if nat else "raise"):
         print(time)

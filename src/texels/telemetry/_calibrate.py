@@ -87,7 +87,7 @@ def label_codes(enumeration: Enumeration, raw: np.ndarray) -> np.ndarray:
 
 
 def from_1750a(words: Native, bits: int) -> Native:
-    """MIL-STD-1750A: a signed fraction of 24 bits, a signed exponent of 8, and 16 more of fraction."""
+    """MIL-STD-1750A: 24 bits of signed fraction, 8 of exponent, and any more of fraction."""
     home = home_of(words)
     xp, wide, more = array_module(home.device if home else "cpu"), words.astype(np.int64), bits - 32
     exponent = ((wide >> more) & 255 ^ 128) - 128

@@ -132,7 +132,7 @@ def _parameter(cells: dict[str, str], earlier: dict[str, Parameter]) -> Paramete
 
 
 def read_csv(path: Path, header: bool) -> tuple[tuple[Entry, ...], bool]:
-    """The entries of a whole packet, and whether offsets place them, so that some bytes may be left."""
+    """A packet's entries, and whether offsets place them, so bytes may be left over."""
     entries: list[Entry] = list(PRIMARY_HEADER if header else ())
     earlier = {parameter.name: parameter for parameter in PRIMARY_HEADER if header}
     names, placed = Names(dict.fromkeys(earlier, 1)), False

@@ -197,7 +197,7 @@ class Decoder:
         return result.view(host_type) if host_type and self.call.home == HOST else result
 
     def _by_owner(self, nested: Nested, column: Any) -> Any:
-        """A column with a row for each of a group's occurrences, as one with a row for each owner."""
+        """From a row for each of a group's occurrences to a row for each owner."""
         group, counts, xp = nested.group, nested.counts, self.xp
         if group.count is None and group.condition is None:
             return column

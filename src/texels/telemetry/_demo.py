@@ -33,4 +33,4 @@ def run(folder: Path, device: str) -> str:
         axes = figure.subplots()
         axes.plot(table["CCSDS_SEQUENCE_COUNT"], table["volts"])
         axes.set(xlabel="sequence count", ylabel="signed 12-bit field", title=f"APID {APID}")
-    return f"{len(found):,} packets indexed and decoded, starting {found[0].tolist()}, {found[1].tolist()}"
+    return f"{len(found):,} packets decoded, from {found[0].tolist()}, {found[1].tolist()}"

@@ -150,9 +150,9 @@ class Judge:
         next_of = {header.identity: header for header in reversed(onward)}
         for header in self.candidates(outer.start + 1, outer.end):
             later = next_of.get(header.identity)
-            if later is not None and not 0 < later.steps_from(header.sequence) <= COUNTS // 2:
-                if later != outer or not header.follows(outer):
-                    continue  # the stream has this packet, or an earlier one, further on
+            comes_anyway = later and not 0 < later.steps_from(header.sequence) <= COUNTS // 2
+            if comes_anyway and not (later == outer and header.follows(outer)):
+                continue
             if not (self.seen(header) or later) or not self.evident(header):
                 continue
             inside = list(takewhile(lambda h: h.start < outer.end, self.chain(header.start)))
@@ -164,12 +164,14 @@ class Judge:
                 return self.search(outer.start + 1, header.start + 1)
         return None
 
-    def belongs(self, at: int) -> bool:
-        """Whether the identity here occurs elsewhere in the stream."""
-        header, *onward = [*islice(self.chain(at), 4 * HOPS)] or [None]
-        if header is None or self.seen(header):
-            return True
-        return any(later.identity == header.identity for later in onward if later)
+    def interrupts(self, at: int | None, outer: Header) -> bool:
+        """Whether a packet found inside another has an identity that occurs elsewhere too."""
+        while at is not None and at < outer.end and (header := self.header(at)):
+            onward = islice(self.chain(header.end), 16 * HOPS)
+            if self.seen(header) or any(h.identity == header.identity for h in onward if h.whole):
+                return True
+            at = self.search(at + 1, outer.end + REACH)
+        return False
 
     def verdict(self, at: int) -> tuple[Header | None, int | None]:
         """Where a packet is due: the packet, or else where the stream resumes, if that is known."""
@@ -181,7 +183,7 @@ class Judge:
             return (header if resumed is None else None), resumed
         resumed = self.search(at + 1, header.end + REACH)
         if resumed is not None and resumed < header.end and self.continues(header):
-            resumed = resumed if self.belongs(resumed) else None
+            resumed = resumed if self.interrupts(resumed, header) else None
         if header.end > self.size or (resumed is not None and resumed < header.end):
             return None, resumed
         if self.seen(header):

@@ -112,7 +112,7 @@ class Variable(NamedTuple):
 
 
 def variables_of(table: Table) -> dict[str, Variable]:
-    """Plain arrays. NAME_count has the lengths of ragged rows, and NAME_present marks optional ones."""
+    """Plain arrays. NAME_count has ragged rows' lengths, and NAME_present marks optional rows."""
     columns, found = list(columns_of(table)), {}
     names = Names({column.name: 1 for column in columns})
     for name, values, notes, labels, _ in columns:

@@ -50,7 +50,8 @@ class Framer:
         self.lead = len(self.sync) + operator.index(prefix)
         if prefix < 0 or self.lead > MOST_LEAD:
             raise ValueError(f"prefix must be from 0 to {MOST_LEAD:,} bytes, not {prefix}")
-        self.known = Known(*np.zeros((2, 1 << 16), np.int32), np.full(2048, -1, np.int32))
+        shortest, longest = np.zeros((2, 1 << 16), np.int32)
+        self.known = Known(shortest, longest, np.full(2048, -1, np.int32))
         self._constants = [pack(np.frombuffer(self.sync, np.uint8)), pack(self.known)]
         self._lost: tuple[int, Header | None] | None = None  # since where, and what stood there
         self._searching = False

@@ -61,7 +61,7 @@ class Index:
     def apid(self) -> np.ndarray:
         if self._header is None:
             return np.asarray(self._types)
-        return (self._header >> 16).astype(np.uint16) & 2047
+        return np.asarray((self._header >> 16).astype(np.uint16) & 2047)
 
     @cached_property
     def sequence(self) -> np.ndarray:
@@ -72,7 +72,7 @@ class Index:
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         if isinstance(rows, tuple):
-            return np.asarray(self)[rows]  # type: ignore[no-any-return]
+            return np.asarray(self)[rows]
         return np.stack([self.offset[rows], self.length[rows], self.apid[rows]], axis=-1)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -35,7 +35,8 @@ class TimeAxis(NamedTuple):
         ):
             raise ValueError(
                 "a time is one field; or cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
-                "SECONDS[,BINARY_FRACTION]; or calendar: YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
+                "SECONDS[,BINARY_FRACTION]; or calendar: "
+                "YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
             )
         every = (p for container in plan._containers() for p in container.parameters.values())
         return list(self.fields) or [p.name for p in every if isinstance(p.meaning, Instant)]
@@ -125,5 +126,6 @@ def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: P
         if x.dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
 
-            panel.xaxis.set_major_formatter(ConciseDateFormatter(panel.xaxis.get_major_locator()))
+            dates: Any = ConciseDateFormatter
+            panel.xaxis.set_major_formatter(dates(panel.xaxis.get_major_locator()))
         panel.set_xlabel(plain(across.pop()))

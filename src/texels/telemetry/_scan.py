@@ -137,7 +137,8 @@ def _crc16(data: Array, length: Value, tables: Array) -> Value:
 
 
 def _sum16(data: Array, length: Value) -> Value:
-    return repeat(length, lambda k, total: total + data[k], cast(0, np.uint32)) & 0xFFFF
+    total: Value = repeat(length, lambda k, sofar: sofar + data[k], cast(0, np.uint32))
+    return total & 0xFFFF
 
 
 @compiled(grain=256)

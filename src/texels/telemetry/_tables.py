@@ -60,7 +60,7 @@ class Table(Mapping[str, Any]):
 
         def spell(codes: np.ndarray) -> np.ndarray:
             text = np.array([*labels, ""])[np.asarray(codes)]
-            return np.ma.MaskedArray(text, codes.mask) if np.ma.isMA(codes) else text  # type: ignore[attr-defined]
+            return np.ma.MaskedArray(text, codes.mask) if np.ma.isMA(codes) else text
 
         if name not in self._texts:
             self._texts[name] = map_values(spell, self._values[name])

@@ -1,4 +1,4 @@
-"""Finding where every entry lies, in many packets at once. Nothing is read but what decides that."""
+"""Finding where every entry lies, in many packets at once. Only what decides that is read."""
 
 from __future__ import annotations
 

@@ -72,7 +72,7 @@ class Document:
         for kind, tag in SETS.items():
             for element in system.iterfind(f"TelemetryMetaData/{tag}/*[@name]"):
                 path = self.paths[element] = f"{here}/{element.get('name')}"
-                first = self.named[kind].setdefault(path, element)
+                first: Element = self.named[kind].setdefault(path, element)
                 if first is element:
                     self._by_name.setdefault((kind, element.get("name")), []).append(element)
                 elif _outline(first) != _outline(element):

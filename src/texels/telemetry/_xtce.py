@@ -59,7 +59,7 @@ class Reader:
         return line[:-1]
 
     def find_root(self, wanted: str | None) -> Element:
-        """The container that inherits from none, and that others inherit from and do not include."""
+        """The container that inherits from none, and that others inherit but do not include."""
         xml = self.xml
         if not self.all:
             raise FormatError(f"{xml.path}: there is no SequenceContainer of telemetry")
@@ -116,7 +116,7 @@ class Reader:
         return types.criteria(criteria[0]) if criteria else None
 
     def _own(self, element: Element, types: Types) -> tuple[Entry, ...]:
-        xml, entries = self.xml, []
+        xml, entries = self.xml, list[Entry]()
         xml.children(element, "EntryList", "BaseContainer", "BinaryEncoding")
         for encoding in element.iterfind("BinaryEncoding"):
             xml.children(encoding, "SizeInBits")
@@ -131,7 +131,7 @@ class Reader:
         return tuple(entries)
 
     def _included(self, element: Element, types: Types) -> tuple[Entry, ...]:
-        """A container's entries, after any it inherits, and then those of each heir that applies."""
+        """A container's entries, after any it inherits, then those of each heir that applies."""
         bases = [base for base in self.ancestors(element) if base not in self.line]
         entries = sum((self._own(part, types) for part in (*bases, element)), ())
         return entries if element in self.line else entries + self._variants(element, types)

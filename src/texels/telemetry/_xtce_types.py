@@ -221,7 +221,7 @@ class Types(Logic):
         step, offset = xml.exact(timing, "scale", 1), xml.exact(timing, "offset", 0)
         since = self._part(kind, "ReferenceTime")
         if kind.tag.startswith("Relative") or since is None:
-            if (step, offset) == (1, 0):
+            if step == 1 and offset == 0:
                 return calibration
             if calibration:
                 raise xml.fault(timing, "a calibrator as well as scale or offset is not supported")

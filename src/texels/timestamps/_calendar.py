@@ -28,7 +28,8 @@ def roles_of(names: Collection[str]) -> dict[str, str]:
         raise ValueError(f"two of {', '.join(names)} are the same calendar field")
     if date not in (["year", "month", "day"], ["year", "day_of_year"]):
         raise ValueError(
-            f"a date is year, month and day, or year and day_of_year; not {', '.join(date) or 'nothing'}"
+            "a date is year, month and day, or year and day_of_year; "
+            f"not {', '.join(date) or 'nothing'}"
         )
     return {role: found[role] for role in ROLES if role in found}
 
@@ -140,7 +141,7 @@ class Calendar:
         return words.dtype.kind in "iu" and size // 2 < self.layout.bits <= size and size > 8
 
     def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
-        """Times from words or bytes: datetime64 for NumPy, and otherwise int64 of `unit` since 1970.
+        """Times from words or bytes: datetime64 for NumPy, or else int64 of `unit` since 1970.
 
         A date that does not exist raises `ValueError` with its row, or with `errors="nat"` is NaT.
         """
@@ -169,7 +170,7 @@ class Calendar:
         return ticks
 
     def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:
-        """Words or bytes from datetime64, ISO text or int64 of `unit`, rounded down to the finest field."""
+        """Words or bytes from datetime64, ISO text or int64 of `unit`, rounded down."""
         with Call(times, device=device) as call:
             fields = fields_from(call, times_in(call, times, self.unit), self._names, self.unit)
             fields["year"] -= self.first_year

@@ -128,7 +128,7 @@ class CDS:
             )
 
     def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
-        """Times from words or bytes: datetime64 for NumPy, and otherwise int64 of `unit` since 1970."""
+        """Times from words or bytes: datetime64 for NumPy, or else int64 of `unit` since 1970."""
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
     def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:

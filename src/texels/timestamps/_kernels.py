@@ -1,4 +1,4 @@
-"""Calendar fields and counts to int64 ticks since 1970, and back. What is impossible becomes NaT."""
+"""Calendar fields and counts to int64 ticks since 1970, and back. What is impossible is NaT."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -156,7 +156,7 @@ def encode_columns(
 
 @compiled()
 def add_counts(span: Span, counts: Array, ticks: Value, per: Value, times: Array) -> None:
-    """Add `counts * ticks / per` to times, to the nearest tick. Whole multiples of `per` are exact."""
+    """Add `counts * ticks / per` to times, to the nearest tick. Multiples of `per` are exact."""
     step = ticks.astype(np.float64) / per.astype(np.float64)
     for group in span.groups(4):
         count, before = group.load(counts), group.load(times)

@@ -45,7 +45,7 @@ def parse_time(given: Any) -> np.datetime64:
             given = datetime.fromisoformat(given)
     if isinstance(given, datetime) and given.tzinfo is not None:
         given = given.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(given.to_datetime64() if hasattr(given, "to_datetime64") else given)  # type: ignore[no-any-return]
+    return np.datetime64(given.to_datetime64() if hasattr(given, "to_datetime64") else given)
 
 
 def times_in(call: Call, times: Any, unit: str) -> Native:
