@@ -21,7 +21,7 @@ TYPES = {
     "B": (
         "Binary",
         f"<BinaryDataEncoding><SizeInBits>{dynamic('LENGTH', 8, -16)}</SizeInBits>"
-"</BinaryDataEncoding>",
+        "</BinaryDataEncoding>",
     ),
 }
 

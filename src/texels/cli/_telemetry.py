@@ -46,7 +46,9 @@ class Reading:
         self.counts: Counter[str] = Counter()
         self.first: list[Any] = []
 
-    def batches(self, title: str, job: Any = None, strict: bool = False) -> Generator[Any, None, None]:
+    def batches(
+        self, title: str, job: Any = None, strict: bool = False
+    ) -> Generator[Any, None, None]:
         """Each batch's `Index` or, given a job, its `Packets`."""
         from itertools import islice
 

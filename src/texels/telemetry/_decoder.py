@@ -138,6 +138,7 @@ class Decoder:
         stretches: dict[tuple[int, str], list[Place]] = defaultdict(list)
         groups: dict[int, Nested] = {}
         columns: Columns = {}
+        at_home = self.call.result(empty := self.data[:0]) is empty  # results need no handing over
         for name, place in scope.places.items():
             if name not in wanted:
                 continue
@@ -150,7 +151,10 @@ class Decoder:
         for (_, order), places in stretches.items():
             fields = [place.parameter.at(place.at) for place in places]
             found = read_fields(scope.device, self.data, places[0].starts(scope), fields, order)
-            for (parameter, *_), column in zip(places, found, strict=True):
+            for (parameter, _, _, _), column in zip(places, found, strict=True):
+                if at_home and not (parameter.meaning or parameter.text or parameter.convert):
+                    columns[parameter.name] = column, column
+                    continue
                 columns[parameter.name] = self._both(scope, parameter, finish(parameter, column))
         for nested in groups.values():
             for name, (raw, value) in self._read(nested.scope, wanted).items():

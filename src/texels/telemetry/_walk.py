@@ -129,7 +129,9 @@ class Scope:
     def _parameter(self, parameter: Parameter) -> None:
         if parameter.plain:
             self.places[parameter.name] = Place(parameter, self._base, self.at, None)
-            return self._advance(parameter.bits or 0)
+            self.at += parameter.bits or 0
+            self.high = self.at if self.at > self.high else self.high
+            return
         unit = 1 if parameter.size is not None else parameter.field.total_bits
         starts = self.base + self.at
         counts = self._count(
