@@ -101,6 +101,8 @@ class Types(Logic):
                 part, inner = xml.text(member, "name"), xml.follow("type", member, "typeRef")
                 about = description_of(member)
                 found += self.entries(inner, f"{name}.{part}", f"{key}.{part}", about)
+            if not found:
+                raise xml.fault(kind, "it has no members")
             self.aggregates.pop()
         elif kind.tag == "ArrayParameterType":
             xml.children(kind, "DimensionList")
