@@ -94,6 +94,7 @@ def test_a_leap_second_is_the_last_tick_of_its_day(device):
     fields = {"year": 2016, "month": 12, "day": [31, 30, 31], "hour": [23, 23, 22], "minute": 59}
     found = from_fields(fields, second=60, ms=5, errors="nat", device=device)
     assert found.astype(str).tolist() == ["2016-12-31T23:59:59.999", "NaT", "NaT"]
+    assert DATE_HOUR.encode("2016-12-31T23:59:60") == DATE_HOUR.encode("2016-12-31T23")
     assert str(CDS().from_fields(21549, 86_400_500, 1)) == "2016-12-31T23:59:59.999999"
 
 

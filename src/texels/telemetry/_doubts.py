@@ -95,7 +95,8 @@ class Judge:
     def evident(self, header: Header) -> bool:
         """Whether this is surely a packet, even in the midst of garbage."""
         usual, continues = self.usual(header), self.continues(header)
-        if len(self.sync) >= 4 or (usual and continues):
+        stands_still = header.whole and header.sequence == self.known.last[header.identity & 2047]
+        if len(self.sync) >= 4 or (usual and (continues or stands_still)):
             return True
         if (usual or continues or self.sync) and self.met(header):
             return True
@@ -103,6 +104,8 @@ class Judge:
         again = [later for later in onward if later.identity == header.identity]
         if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
             return False
+        if header.whole and again[0].whole and again[0].follows(header):
+            return True
         # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
         lasts = len(onward) == HOPS or onward[-1].end + self.lead + HEADER_BYTES > self.size
         return (header.whole or again[0].follows(header)) and (
@@ -167,7 +170,7 @@ class Judge:
     def interrupts(self, at: int | None, outer: Header) -> bool:
         """Whether a packet found inside another has an identity that occurs elsewhere too."""
         while at is not None and at < outer.end and (header := self.header(at)):
-            onward = islice(self.chain(header.end), 16 * HOPS)
+            onward = (h for h in islice(self.chain(header.end), 16 * HOPS) if h.start >= outer.end)
             if self.seen(header) or any(h.identity == header.identity for h in onward if h.whole):
                 return True
             at = self.search(at + 1, outer.end + REACH)
@@ -192,5 +195,8 @@ class Judge:
             real = self.usual(header) or cut_next or self.continues(header)
         else:
             onward = islice(self.chain(header.end if resumed is None else resumed), 4 * HOPS)
-            real = self.likely(header) or any(h.identity == header.identity for h in onward)
+            again = (h for h in onward if h.identity == header.identity)
+            real = self.likely(header) or any(
+                h.whole or h.sequence != header.sequence for h in again
+            )
         return (header if real else None), resumed

@@ -1,5 +1,6 @@
 """Times in and out of a call: datetime64 in NumPy, and int64 ticks in any other library."""
 
+import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from texels.runtime import HOST, AnyArray, Call, Native, home_of, one_of, to_host
 from texels.timestamps._civil import NAT
+
+_LEAP_SECOND = re.compile(r"(-(?:06-30|12-31)[T ]23:59):60(?:\.\d*)?$")
 
 
 def row_name(flat: int, shape: tuple[int, ...]) -> str:
@@ -41,6 +44,7 @@ def parse_time(given: Any) -> np.datetime64:
     """One time, from ISO 8601 text or a datetime. One with a zone becomes UTC."""
     if isinstance(given, str):
         given = given.strip().removesuffix("Z")
+        given = _LEAP_SECOND.sub(r"\1:59.999999999", given)
         if "+" in given or "-" in given[10:]:
             given = datetime.fromisoformat(given)
     if isinstance(given, datetime) and given.tzinfo is not None:
