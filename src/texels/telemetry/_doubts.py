@@ -104,7 +104,7 @@ class Judge:
         again = [later for later in onward if later.identity == header.identity]
         if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
             return False
-        if header.whole and again[0].whole and again[0].follows(header):
+        if header.whole and again[0].length == header.length and again[0].follows(header):
             return True
         # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
         lasts = len(onward) == HOPS or onward[-1].end + self.lead + HEADER_BYTES > self.size

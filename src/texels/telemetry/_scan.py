@@ -105,7 +105,8 @@ def follow(
 
     def sure(state: State) -> Value:
         at, row, length, following = state
-        return (at < stop) & (row < found.offset.size) & (length > 0) & (following > 0)
+        room: Value = (at < stop) & (row < found.offset.size)
+        return room & (length > 0) & (following > 0)
 
     at = cursor[0]
     first = at, cursor[1], length_at(at), usual_length(at + lead + length_at(at))
