@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -27,13 +27,14 @@ class Table(NamedTuple):
     lines: np.ndarray
 
 
-def read_table(path: PathLike) -> Table:
+def read_table(path: PathLike, *, edit: Callable[[str], str] = str) -> Table:
     """Read a UTF-8 table whose cells are parted by blanks, commas, semicolons, tabs or bars.
 
     Titles and a header may stand above the numbers, and blank or comment lines anywhere.
+    `edit` is given the text first, to turn words into numbers.
     """
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = edit(Path(path).read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
     lines = [
