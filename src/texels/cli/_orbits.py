@@ -1,0 +1,173 @@
+"""`texels orbits`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from texels.cli._common import DeviceOption, TimingOption, progress, timing
+
+if TYPE_CHECKING:
+    from texels.orbits import Equilibrium, Result
+
+app = typer.Typer(no_args_is_help=True, help="Trace particles in a tokamak, without collisions.")
+
+FileArgument = Annotated[
+    Path, Argument(help="A G-EQDSK file, a table of R Z Br Bz Bt psi, or 'solovev'.")
+]
+CocosOption = Annotated[
+    int | None, Option(help="The file's convention; by default it is inferred.")
+]
+OutputOption = Annotated[Path | None, Option("--output", "-o", help="Save the result as netCDF.")]
+PlotOption = Annotated[Path | None, Option(help="Draw orbits and losses in this picture.")]
+INTERRUPTED = 130
+
+
+def _equilibrium(file: Path, cocos: int | None, interpolation: str = "cubic") -> "Equilibrium":
+    from texels.orbits import Equilibrium
+
+    if str(file) == "solovev" and not file.exists():
+        return Equilibrium.solovev(interpolation=interpolation)
+    return Equilibrium.load(file, cocos=cocos, interpolation=interpolation)
+
+
+def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before a long run, what would fail after it."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    from texels.runtime import check_writable, one_of
+
+    taken = [path.resolve() for path in inputs if path]
+    for target in filter(None, (output, plot)):
+        if check_writable(target).resolve() in taken:
+            raise ValueError(f"{target} would overwrite another of this command's files")
+        taken.append(target.resolve())
+    if plot:
+        one_of(
+            "the picture's type",
+            plot.suffix[1:].lower(),
+            FigureCanvasBase.get_supported_filetypes(),
+        )
+
+
+def _report(result: "Result", output: Path | None, plot: Path | None) -> None:
+    if output:
+        result.save(output)
+    print(result)
+    if plot:
+        result.plot(plot)
+    if result.interrupted:
+        raise typer.Exit(INTERRUPTED)
+
+
+@app.command()
+def info(file: FileArgument, cocos: CocosOption = None) -> None:
+    """Describe an equilibrium, and say what was inferred about its conventions."""
+    print(_equilibrium(file, cocos))
+
+
+@app.command()
+def trace(
+    file: FileArgument,
+    time: Annotated[
+        str, Option(help="How long, such as 1ms; for field lines how far, such as 500m.")
+    ],
+    species: Annotated[str | None, Option(help="Such as alpha, deuteron or electron.")] = None,
+    energy: Annotated[str | None, Option(help="Such as 3.5MeV.")] = None,
+    number: Annotated[
+        int | None, Option("--number", "-n", min=1, help="Particles; 1000 by default.")
+    ] = None,
+    rho: Annotated[float | None, Option(help="Start on this surface, not as (1 - rho²)².")] = None,
+    pitch: Annotated[float | None, Option(help="One v∥/v for all; by default isotropic.")] = None,
+    seed: Annotated[int, Option(min=0, help="Of the random ensemble.")] = 0,
+    particles: Annotated[
+        Path | None, Option(help="A CSV or Parquet table, for no ensemble.")
+    ] = None,
+    method: Annotated[str, Option(help="full, guiding-centre or field-line.")] = "full",
+    dt: Annotated[str | None, Option(help="The step, such as 1ns; by default a safe one.")] = None,
+    tolerance: Annotated[float | None, Option(help="Of a guiding centre's step.")] = None,
+    relativistic: Annotated[
+        bool, Option("--relativistic", help="Use relativistic mechanics.")
+    ] = False,
+    dtype: Annotated[str, Option(help="float64 or float32.")] = "float64",
+    wall: Annotated[
+        Path | None, Option(help="A table of R and Z, in place of the limiter.")
+    ] = None,
+    interval: Annotated[str | None, Option(help="Save trajectories this often.")] = None,
+    poincare: Annotated[int, Option(help="Keep this many passes through phi = 0.")] = 0,
+    interpolation: Annotated[str, Option(help="cubic or linear.")] = "cubic",
+    cocos: CocosOption = None,
+    output: OutputOption = None,
+    plot: PlotOption = None,
+    device: DeviceOption = "cpu",
+    show_timing: TimingOption = False,
+) -> None:
+    """Follow an ensemble or a table of particles, and report losses. Ctrl-C keeps what is done."""
+    from texels import orbits
+    from texels.orbits._units import ENERGY, LENGTH, TIME, quantity
+
+    lines = method.startswith("field")
+    clock = LENGTH if lines else TIME
+    duration = quantity("--time", time, clock)
+    step = None if dt is None else quantity("--dt", dt, clock)
+    every = None if interval is None else quantity("--interval", interval, clock)
+    _check_targets(output, plot, file, particles, wall)
+    eq = _equilibrium(file, cocos, interpolation)
+    if particles is not None:
+        if any(option is not None for option in (energy, number, rho, pitch)):
+            raise ValueError(
+                "--energy, -n, --rho and --pitch make an ensemble: omit them with --particles"
+            )
+        start = orbits.Particles.load(particles, eq, species=species, relativistic=relativistic)
+    elif lines or (species and energy):
+        start = orbits.Particles.ensemble(
+            eq,
+            number or 1000,
+            species=species or "proton",
+            energy=quantity("--energy", energy or "1", ENERGY),
+            rho=rho,
+            pitch=1.0 if lines and pitch is None else pitch,
+            seed=seed,
+            relativistic=relativistic,
+        )
+    else:
+        raise ValueError("give --species and --energy, or a table with --particles")
+    with timing(show_timing), progress("Tracing", 1.0) as advance_to:
+        result = orbits.trace(
+            eq,
+            start,
+            duration,
+            method,
+            step,
+            device,
+            wall=wall or True,
+            dtype=dtype,
+            tolerance=tolerance,
+            interval=every,
+            poincare=poincare,
+            progress=advance_to,
+        )
+    _report(result, output, plot)
+
+
+@app.command()
+def resume(
+    file: Annotated[Path, Argument(help="A result that trace saved.")],
+    time: Annotated[
+        str, Option(help="How much longer, beyond finishing an interrupted run.")
+    ] = "0",
+    output: OutputOption = None,
+    plot: PlotOption = None,
+    device: DeviceOption = "cpu",
+) -> None:
+    """Go on from a saved result."""
+    from texels.orbits import Result
+    from texels.orbits._units import LENGTH, TIME, quantity
+
+    _check_targets(output, plot)
+    saved = Result.load(file)
+    duration = quantity("--time", time, TIME if saved._unit == "s" else LENGTH)
+    with progress("Tracing", 1.0) as advance_to:
+        result = saved.resume(duration, device=device, progress=advance_to)
+    _report(result, output, plot)

@@ -1,0 +1,254 @@
+"""`Particles`: where orbits start."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from texels.orbits import _ensembles
+from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._frames import cartesian, dots, turned, velocity_about
+from texels.orbits._particle_table import read_columns
+from texels.orbits._units import ELEMENTARY_CHARGE, LIGHT_SPEED, mass_and_charge
+from texels.runtime import CPU, HOST, AnyArray, FormatError, PathLike, check_fits, home_of, to_host
+
+# Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.
+HEAVIEST, MOST_CHARGED = 1e-6, 1e-6
+BYTES_TO_DRAW = 400
+
+
+class Particles:
+    """Charged particles at one instant.
+
+    Args:
+        position: Cartesian, in metres, of shape (n, 3) or (3,).
+        velocity: The same, in m/s.
+        species: "electron", "positron", "proton", "deuteron", "triton", "helion" or "alpha".
+        mass, charge: In kg and coulombs, in place of `species`; one for all, or one each.
+        weight: How many real particles each stands for, in losses and loads.
+        relativistic: Whether energy is (γ - 1) m c², and `trace` relativistic by default.
+
+    >>> import texels as tx
+    >>> p = tx.orbits.Particles([2.0, 0, 0], [0, 1e6, 0], species="proton")
+    >>> len(p), p.energy.round()
+    (1, array([5220.]))
+    """
+
+    def __init__(
+        self,
+        position: AnyArray,
+        velocity: AnyArray,
+        *,
+        species: str | None = None,
+        mass: AnyArray = None,
+        charge: AnyArray = None,
+        weight: AnyArray = 1.0,
+        relativistic: bool = False,
+    ) -> None:
+        self._home = home_of(position) or HOST
+        x, v = _rows("position", position), _rows("velocity", velocity)
+        if len(x) != len(v) and 1 not in (len(x), len(v)):
+            raise ValueError(f"there are {len(x)} positions but {len(v)} velocities")
+        self.position, self.velocity = (np.array(a) for a in np.broadcast_arrays(x, v))
+        mass, charge = _identity(species, mass, charge)
+        self.mass, self.charge = _each("mass", mass, len(self)), _each("charge", charge, len(self))
+        self.weight, self.relativistic = _each("weight", weight, len(self)), bool(relativistic)
+        if not (np.isfinite(self.weight) & (self.weight >= 0)).all():
+            raise ValueError("weight must be finite and not negative")
+
+    @classmethod
+    def at(
+        cls,
+        equilibrium: Equilibrium,
+        R: AnyArray,
+        Z: AnyArray,
+        energy: AnyArray,
+        pitch: AnyArray,
+        *,
+        species: str | None = None,
+        mass: AnyArray = None,
+        charge: AnyArray = None,
+        phi: AnyArray = 0.0,
+        gyrophase: AnyArray = 0.0,
+        weight: AnyArray = 1.0,
+        relativistic: bool = False,
+    ) -> Particles:
+        """Particles at (R, phi, Z) with `energy` in eV and `pitch` v·B / (|v| |B|), all broadcast.
+
+        The place is the particle's own, not its guiding centre's. At `gyrophase` 0 the velocity
+        across B points outwards, along R.
+        """
+        mass, charge = _identity(species, mass, charge)
+        given = dict(R=R, Z=Z, energy=energy, pitch=pitch, phi=phi, gyrophase=gyrophase)
+        given |= dict(mass=mass, charge=charge, weight=weight)
+        arrays = {name: _numbers(name, value) for name, value in given.items()}
+        try:
+            flat = [array.ravel() for array in np.broadcast_arrays(*arrays.values())]
+        except ValueError:
+            shapes = ", ".join(f"{name} {a.shape}" for name, a in arrays.items() if a.ndim)
+            raise ValueError(f"these shapes do not broadcast together: {shapes}") from None
+        R, Z, energy, pitch, phi, gyrophase, mass, charge, weight = flat
+        if (abs(pitch) > 1).any():
+            raise ValueError(f"pitch is v∥/v, from -1 to 1; not {pitch[abs(pitch) > 1][0]:g}")
+        speed = _speed(energy, mass, relativistic)
+        along, across = speed * pitch, speed * np.sqrt(1 - pitch**2)
+        velocity = velocity_about(equilibrium._at(R, Z)[:, :3], along, across, gyrophase)
+        identity = {"mass": mass, "charge": charge, "weight": weight}
+        return cls(
+            cartesian(R, phi, Z), turned(velocity, phi), **identity, relativistic=relativistic
+        )
+
+    @classmethod
+    def ensemble(
+        cls,
+        equilibrium: Equilibrium,
+        n: int,
+        *,
+        energy: AnyArray,
+        species: str | None = None,
+        mass: AnyArray = None,
+        charge: AnyArray = None,
+        rho: float | None = None,
+        profile: Callable[[np.ndarray], AnyArray] | AnyArray = None,
+        pitch: AnyArray = None,
+        seed: int = 0,
+        relativistic: bool = False,
+    ) -> Particles:
+        """`n` random particles of `energy` eV, isotropic unless `pitch` is given.
+
+        They lie on the flux surface `rho`, or their number in unit volume follows `profile`: a
+        function of rho, or its values at even steps from 0 to 1. The default is (1 - rho²)².
+        """
+        if operator.index(n) < 0:
+            raise ValueError(f"the number of particles cannot be negative: {n}")
+        if rho is not None and profile is not None:
+            raise ValueError("give rho or profile, but not both")
+        mass, charge = _identity(species, mass, charge)
+        check_fits(BYTES_TO_DRAW * n, CPU, f"drawing {n:,} particles")
+        plasma, random = equilibrium._plasma, np.random.default_rng(seed)
+        if rho is not None:
+            R, Z = _ensembles.on_surface(plasma, rho, n, random).T
+        else:
+            profile = _ensembles.default_profile if profile is None else profile
+            R, Z = _ensembles.with_profile(plasma, profile, n, random).T
+        phi, gyrophase = random.uniform(0, 2 * np.pi, (2, n))
+        pitch = random.uniform(-1, 1, n) if pitch is None else _each("pitch", pitch, n)
+        options = dict(mass=mass, charge=charge, phi=phi, gyrophase=gyrophase)
+        energy = _each("energy", energy, n)
+        return cls.at(equilibrium, R, Z, energy, pitch, **options, relativistic=relativistic)
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        equilibrium: Equilibrium | None = None,
+        *,
+        species: str | None = None,
+        relativistic: bool = False,
+    ) -> Particles:
+        """Read a CSV or Parquet table with one of these sets of columns, in any order.
+
+        - `x y z vx vy vz`, or `R Z vR vphi vZ` and perhaps `phi`
+        - `R Z energy pitch`, and perhaps `phi` and `gyrophase`; these need the `equilibrium`
+
+        `species`, or `mass` and `charge`, may be columns too, as may `weight`. Units are SI and
+        eV, unless a column's head gives another, as in `energy [keV]`.
+        """
+        found = read_columns(path)
+        options: dict[str, Any] = {k: found[k] for k in ("mass", "charge", "weight") if k in found}
+        if not {"mass", "charge"} <= options.keys():
+            if species is None:
+                raise FormatError(f"{path} has no species, nor mass and charge: name the species")
+            options = dict(zip(("mass", "charge"), mass_and_charge(species), strict=True)) | options
+        elif species is not None:
+            raise ValueError(f"{path} says what its particles are, so no species may be named")
+        options["relativistic"] = relativistic
+
+        def columns(names: str) -> np.ndarray | None:
+            present = all(name in found for name in names.split())
+            return np.column_stack([found[name] for name in names.split()]) if present else None
+
+        if (rows := columns("x y Z vx vy vZ")) is not None:
+            return cls(rows[:, :3], rows[:, 3:], **options)
+        if (rows := columns("R Z vR vphi vZ")) is not None:
+            phi = found.get("phi", np.zeros(len(rows)))
+            return cls(cartesian(rows[:, 0], phi, rows[:, 1]), turned(rows[:, 2:], phi), **options)
+        if (rows := columns("R Z energy pitch")) is None:
+            raise FormatError(
+                f"{path} needs columns x y z vx vy vz, or R Z vR vphi vZ, or R Z energy pitch; "
+                f"of those it has {' '.join(found) or 'none'}"
+            )
+        if equilibrium is None:
+            raise ValueError(f"{path} gives pitches, which need the equilibrium")
+        options |= {name: found[name] for name in ("phi", "gyrophase") if name in found}
+        return cls.at(equilibrium, *rows.T, **options)
+
+    @property
+    def energy(self) -> np.ndarray:
+        """Kinetic energy, in eV."""
+        return kinetic_energy(self.mass, dots(self.velocity, self.velocity), self.relativistic)
+
+    def __len__(self) -> int:
+        return len(self.position)
+
+    def __repr__(self) -> str:
+        return f"<Particles: {len(self):,}>"
+
+
+def lorentz_factor(speed_squared: np.ndarray) -> np.ndarray:
+    return np.asarray(1 / np.sqrt(1 - speed_squared / LIGHT_SPEED**2))
+
+
+def kinetic_energy(mass: np.ndarray, speed_squared: np.ndarray, relativistic: bool) -> np.ndarray:
+    gamma = lorentz_factor(speed_squared) if relativistic else 1.0
+    return np.asarray(mass * speed_squared * gamma**2 / (gamma + 1) / ELEMENTARY_CHARGE)
+
+
+def _speed(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarray:
+    if (energy < 0).any():
+        raise ValueError(f"energy cannot be negative: {energy[energy < 0][0]:g} eV")
+    ratio = energy * ELEMENTARY_CHARGE / (mass * LIGHT_SPEED**2)
+    if relativistic:
+        return np.asarray(LIGHT_SPEED * np.sqrt(ratio * (ratio + 2)) / (ratio + 1))
+    if (ratio >= 0.5).any():
+        raise ValueError(
+            f"{np.nanmax(energy):g} eV is faster than light in Newton's mechanics: ask for relativistic"
+        )
+    return np.asarray(LIGHT_SPEED * np.sqrt(2 * ratio))
+
+
+def _identity(species: str | None, mass: AnyArray, charge: AnyArray) -> tuple[Any, Any]:
+    if species is not None and mass is None and charge is None:
+        return mass_and_charge(species)
+    if species is not None or mass is None or charge is None:
+        raise ValueError("give either species, or both mass and charge")
+    mass, charge = _numbers("mass", mass), _numbers("charge", charge)
+    if ((mass <= 0) | (mass > HEAVIEST)).any():
+        raise ValueError("mass must be positive and in kg: a proton's is 1.67e-27")
+    if ((charge == 0) | (abs(charge) > MOST_CHARGED)).any():
+        raise ValueError("charge must be in coulombs and not zero: a proton's is 1.60e-19")
+    return mass, charge
+
+
+def _numbers(name: str, given: AnyArray) -> np.ndarray:
+    array = to_host(given)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+    return array.astype(float, copy=False)
+
+
+def _rows(name: str, given: AnyArray) -> np.ndarray:
+    array = _numbers(name, given)
+    if array.shape[-1:] != (3,) or array.ndim > 2:
+        raise ValueError(f"{name} must have shape (n, 3), not {array.shape}")
+    return array.reshape(-1, 3)
+
+
+def _each(name: str, given: AnyArray, n: int) -> np.ndarray:
+    array = _numbers(name, given)
+    if array.shape not in ((), (1,), (n,)):
+        raise ValueError(f"{name} has shape {array.shape}, but there are {n} particles")
+    return np.array(np.broadcast_to(array, n))

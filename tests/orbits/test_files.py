@@ -1,0 +1,118 @@
+"""Files as they are really written, made from the Solov'ev equilibrium."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import texels as tx
+from texels.orbits import Equilibrium, Particles
+from texels.orbits._geqdsk import read_geqdsk
+
+EQ = Equilibrium.solovev()
+R, Z = np.linspace(0.8, 2.3, 33), np.linspace(-1.1, 1.1, 41)
+POINTS = [1.3, 2.0], [0.2, -0.3]
+
+
+def geqdsk(
+    path, title="EFIT   3  33  41", form="{:16.9E}", scale=1, head=None, wall=EQ.wall, cut=0
+):
+    edge = scale * EQ.psi_boundary
+    scalars = [
+        1.5,
+        2.2,
+        1.7,
+        0.8,
+        0,
+        1.7,
+        0,
+        0,
+        edge,
+        2,
+        EQ.current,
+        0,
+        0,
+        1.7,
+        0,
+        0,
+        0,
+        edge,
+        0,
+        0,
+    ]
+    for k, value in (head or {}).items():
+        scalars[k] = value
+
+    def rows(numbers):
+        cells = [form.format(x) for x in np.ravel(numbers)]
+        return ["".join(cells[k : k + 5]) for k in range(0, len(cells), 5)]
+
+    blocks = scalars, [3.4] * 33, [1e-120] * 99, scale * EQ.psi(R, Z[:, None]), [0] * 33
+    lines = [title, *(row for block in blocks for row in rows(block)), f"64 {len(wall)}"]
+    lines += rows(EQ.boundary[::8]) + rows(wall)
+    path.write_text("\n".join(lines[: len(lines) - cut]))
+    return path
+
+
+def assert_is_solovev(eq):
+    assert_allclose(eq.field(*POINTS), EQ.field(*POINTS), atol=2e-4)
+    assert eq.psi_boundary == pytest.approx(EQ.psi_boundary, rel=1e-3)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("title", ["33 41", "EFIT 3 33 41 7", "shot 12345   0  33  41"])
+@pytest.mark.parametrize(("form", "scale"), [("{:.9E}", 1), ("{:17.9e}", -2 * np.pi)])
+def test_geqdsk_spellings(tmp_path, title, form, scale):
+    path = geqdsk(tmp_path / "g", title, form, scale)
+    for text in path.read_text(), path.read_text().replace("E-120", "-120").replace("E+", "D+"):
+        path.write_text(text)
+        eq = Equilibrium.load(path)
+        assert_is_solovev(eq)
+        assert (eq.psi_scale, len(eq.wall)) == (pytest.approx(1 / scale), 96)
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ({"head": {8: 0}}, "boundary flux"),
+        ({"head": {8: 5, 17: 7}}, "boundary flux"),
+        ({"head": {11: 0.3}}, "axis flux"),
+        ({"head": {9: -2}}, "differ in sign"),
+        ({"cut": 9}, "cut short"),
+        ({"wall": np.zeros((4, 2))}, "does not enclose"),
+    ],
+)
+def test_a_file_that_disagrees_with_itself(tmp_path, fault, words):
+    with pytest.warns(match=words):
+        assert_is_solovev(Equilibrium.load(geqdsk(tmp_path / "g", **fault)))
+
+
+def test_cocos_overrides_and_a_short_file_is_refused(tmp_path):
+    path = geqdsk(tmp_path / "g")
+    assert_allclose(Equilibrium.load(path, cocos=4).field(*POINTS), -EQ.field(*POINTS), atol=2e-4)
+    with pytest.warns(match="Ampère"):
+        assert Equilibrium.load(path, cocos=1).psi_scale == -1
+    with pytest.raises(tx.FormatError, match="33×41"):
+        read_geqdsk(geqdsk(path, cut=200))
+
+
+@pytest.mark.parametrize(("scale", "header"), [(1, ""), (-2 * np.pi, "R Z Br Bz Bt psi")])
+def test_field_table(tmp_path, scale, header):
+    r, z = (x.ravel() for x in np.meshgrid(R, Z))
+    rows = np.column_stack([r, z, EQ.field(r, z)[:, [0, 2, 1]], scale * EQ.psi(r, z)])
+    np.savetxt(tmp_path / "B", np.random.default_rng(0).permutation(rows), "%.7f", header=header)
+    assert_allclose(Equilibrium.load(tmp_path / "B").field(*POINTS), EQ.field(*POINTS), atol=2e-4)
+
+
+def test_particle_tables(tmp_path):
+    import pyarrow.parquet
+
+    path = tmp_path / "particles"
+    path.write_text("Species;pitch;R [cm];Z;energy_keV\nD;0,5;200;0;80\nalpha;-1;190;0,1;3500\n")
+    text = Particles.load(path, EQ)
+    assert_allclose(text.energy, [80e3, 3.5e6])
+    assert_allclose(text.position, [[2, 0, 0], [1.9, 0, 0.1]])
+    columns = dict(
+        zip(["x", "y", "z", "vx", "vy", "vz"], [*text.position.T, *text.velocity.T], strict=True)
+    )
+    pyarrow.parquet.write_table(pyarrow.table(columns | {"species": ["D", "alpha"]}), path)
+    assert_allclose(Particles.load(path).energy, text.energy)
