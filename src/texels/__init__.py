@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import bits, fluid, telemetry, timestamps
+    from texels import bits, fluid, orbits, telemetry, timestamps
     from texels.bits import Layout
     from texels.runtime import FormatError, devices, kernel, set_threads, timed
     from texels.texture import Texture
@@ -18,13 +18,14 @@ __all__ = [
     "devices",
     "fluid",
     "kernel",
+    "orbits",
     "set_threads",
     "telemetry",
     "timed",
     "timestamps",
 ]
 
-_ROOMS = {"bits", "fluid", "telemetry", "timestamps"}
+_ROOMS = {"bits", "fluid", "orbits", "telemetry", "timestamps"}
 _HOMES = {"Layout": "bits", "Texture": "texture"}
 
 if not TYPE_CHECKING:
