@@ -116,3 +116,10 @@ def test_particle_tables(tmp_path):
     )
     pyarrow.parquet.write_table(pyarrow.table(columns | {"species": ["D", "alpha"]}), path)
     assert_allclose(Particles.load(path).energy, text.energy)
+
+
+@pytest.mark.parametrize("units", ["[m],[m],[keV],[-]", "m,m,keV,-"])
+def test_a_row_of_units_is_never_passed_over(tmp_path, units):
+    (tmp_path / "p.csv").write_text(f"R,Z,energy,pitch\n{units}\n2,0,80,0.5\n")
+    with pytest.raises(tx.FormatError, match="keV"):
+        Particles.load(tmp_path / "p.csv", EQ, species="deuteron")

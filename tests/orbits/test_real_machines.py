@@ -58,7 +58,7 @@ def test_orbits_classes_and_hits(machine, device):
         assert r.orbit_class[0].endswith(orbit["orbit_class"])
 
 
-def test_reader_and_field_lines_agree_with_freeqdsk(machine, device):
+def test_field_lines_give_the_files_q(machine, device):
     eq, _, path = machine
     ours = read_geqdsk(path)
     if ours is None:
@@ -69,11 +69,15 @@ def test_reader_and_field_lines_agree_with_freeqdsk(machine, device):
     r = trace(eq, line, 500, "field-line", device=device)
     q = ours.q[len(ours.q) // 4]
     assert abs(r.toroidal_frequency / r.poloidal_frequency) == pytest.approx(abs(q), rel=0.01)
-    if path.name in (DIIID, SPARC):
-        with path.open() as file:
-            theirs = pytest.importorskip("freeqdsk.geqdsk").read(file)
-        assert (ours.psi == theirs.psi).all()
-        assert (theirs.fpol == ours.F).all()
+
+
+@pytest.mark.parametrize("name", [DIIID, SPARC])
+def test_the_reader_agrees_with_freeqdsk(data, name):
+    path = data / "equilibria" / name
+    with path.open() as file:
+        ours, theirs = read_geqdsk(path), pytest.importorskip("freeqdsk.geqdsk").read(file)
+    assert (ours.psi == theirs.psi).all()
+    assert (theirs.fpol == ours.F).all()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """The full orbit, by Boris's method as half a drift, a rotation, and half a drift.
 
-Position and velocity then belong to the same instant, and in a uniform field lie on the true circle.
+Position and velocity then belong to one instant, and in a uniform field lie on the true circle.
 """
 
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.orbits._field import Field, Kept
+from texels.orbits._field import Field
 from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
 from texels.runtime import (
     Array,
@@ -81,7 +81,6 @@ class Flight(NamedTuple):
     limit: Value
     momentum_sum: Value
     watch: Watch
-    kept: Kept
 
 
 def boris_rotate(velocity: Vector, half_turn: Vector) -> Vector:
@@ -106,7 +105,8 @@ def _watch(ledger: Ledger, who: Value) -> Watch:
     return Watch(ledger.status[who] == RUNNING, ledger.sense[who], armed, height)
 
 
-@compiled(grain=LANES, threads=128, resident=3)
+# On an H100, 4, 5 and 6 resident blocks gave 46, 41 and 27 billion steps a second.
+@compiled(grain=LANES, threads=128, resident=4)
 def push(
     span: Span, field: Field, ledger: Ledger, plan: Schedule, live: Array, budget: Value
 ) -> None:
@@ -120,7 +120,7 @@ def push(
 def _leg(
     group: Group, field: Field, ledger: Ledger, plan: Schedule, who: Value, left: Value
 ) -> Value:
-    """Equal steps, until some lane is lost or has books to keep. Gives what is left of the budget."""
+    """Equal steps, until some lane is lost or has books to keep. Gives the budget that is left."""
     watch, first, stop = _watch(ledger, who), ledger.steps[who], plan.stop[who]
     dt, stride, usual = plan.next_dt[who], plan.stride[who], ledger.dt[who]
     early, late = plan.early[who], plan.late[who]
@@ -134,7 +134,7 @@ def _leg(
     x, v = Vector(state[:3]), Vector(state[3:])
     dt = where(watch.running, dt, 0)
     zero = cast(0, dt.dtype).spread(dt.lanes)
-    start = Flight(x, v, cast(0, np.int32), limit, zero, watch, field.start_keeping())
+    start = Flight(x, v, cast(0, np.int32), limit, zero, watch)
     rigidity = ledger.rigidity[who]
     reach = (0.5 * dt * norm(v)).astype(np.float32)
     constants = 0.5 * dt, 0.5 * dt / rigidity, rigidity, plan.momentum[who], reach
@@ -167,7 +167,7 @@ def _step(
 ) -> Flight:
     x, y, z = middle = now.x + now.v * half_dt
     inverse = rsqrt(x * x + y * y)
-    local = field.at((x * x + y * y) * inverse, inverse, z, now.kept)
+    local = field.at((x * x + y * y) * inverse, inverse, z)
     (BR, Bphi, BZ), scale = local.B, kick * inverse
     turn = vector((BR * x - Bphi * y) * scale, (BR * y + Bphi * x) * scale, BZ * kick)
     velocity = boris_rotate(now.v, turn)
@@ -192,7 +192,7 @@ def _step(
 
     watch_after, limit = either(any_of(event), record, lambda: (watch, now.limit), likely=False)
     total = now.momentum_sum + (rigidity * _swirl(middle, now.v) + (local.psi - momentum))
-    return Flight(position, velocity, now.taken + 1, limit, total, watch_after, local.kept)
+    return Flight(position, velocity, now.taken + 1, limit, total, watch_after)
 
 
 def _record(
@@ -205,7 +205,7 @@ def _record(
     crossed: Value,
 ) -> None:
     """Enter one particle's step, in which something happened."""
-    x0, v0, x1, v1, turn, dt, taken = step
+    x0, v0, x1, _, turn, dt, taken = step
     number = ledger.steps[who] + taken
     time = number.astype(dt.dtype) * ledger.dt[who]
     with when(near):

@@ -116,7 +116,7 @@ def _next_due(control: Control, who: Value) -> Value:
     return due
 
 
-@compiled(grain=LANES, threads=128, resident=2)
+@compiled(grain=LANES, threads=128, resident=3)
 def follow(
     span: Span, field: Field, ledger: Ledger, control: Control, live: Array, budget: Value
 ) -> None:

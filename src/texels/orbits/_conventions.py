@@ -144,7 +144,7 @@ def _trusted(
     best = min(near, key=lambda copy: abs(copy - found), default=found)
     if len(near) < 2:
         doubt(
-            f"its {name} flux is given as {copies[0]:.6g} and {copies[1]:.6g}, and its flux map has "
+            f"its {name} flux is given as {copies[0]:.6g} and {copies[1]:.6g}, and its map has "
             f"{found:.6g}; {best:.6g} is used"
         )
     return float(best)
@@ -167,13 +167,9 @@ def _scale(
         if claim and int(claim[1]) in COCOS:
             claimed, turn = cocos_factors(int(claim[1]))
             if claimed * turn != scale:
-                doubt(
-                    f"its first line says COCOS {claim[1]}, but its current and flux do not fit that"
-                )
+                doubt(f"its first line says COCOS {claim[1]}, but its current and flux do not fit")
             elif turn < 0:
-                doubt(
-                    f"its first line says that phi runs clockwise: if so, pass cocos={int(claim[1])}"
-                )
+                doubt(f"its first line has phi clockwise: if so, pass cocos={int(claim[1])}")
     else:
         scale, handedness = -nearest_convention(q_ratio if q_ratio > 0 else 1), 1
         reason = f"COCOS {1 if scale == -1 else 11} is assumed"

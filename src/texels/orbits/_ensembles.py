@@ -13,7 +13,7 @@ SURFACE_RAYS = 1024
 
 
 def default_profile(rho: np.ndarray) -> np.ndarray:
-    return (1 - rho**2) ** 2
+    return np.asarray((1 - rho**2) ** 2)
 
 
 def _psi(plasma: Plasma, rho: float) -> float:

@@ -161,9 +161,11 @@ class Equilibrium:
             q = p.rays.safety_factor(p.psi_axis + p.span / 4, float(p.F_at(0.25)))
             stated = "" if p.q is None else f" (the file says {abs(p.q[len(p.q) // 4]):.4g})"
             rows |= {
-                "axis": f"R = {p.axis[0]:.4f} m, Z = {p.axis[1]:.4f} m, Bphi = {p.F[0] / p.axis[0]:+.4g} T",
+                "axis": f"R = {p.axis[0]:.4f} m, Z = {p.axis[1]:.4f} m, "
+                f"Bphi = {p.F[0] / p.axis[0]:+.4g} T",
                 "current": f"{p.current / 1e6:+.4g} MA",
-                "psi": f"{p.psi_axis + 0:.6g} Wb/rad on the axis, {p.psi_boundary + 0:.6g} on the boundary",
+                "psi": f"{p.psi_axis + 0:.6g} Wb/rad on the axis, "
+                f"{p.psi_boundary + 0:.6g} on the boundary",
                 "|q|": f"{q:.4g} at normalised flux 0.25{stated}",
             }
         rows["wall"] = (

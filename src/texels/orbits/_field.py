@@ -9,10 +9,7 @@ from texels.orbits._surfaces import Plasma
 from texels.orbits._zones import Zones, build_zones
 from texels.runtime import Array, Span, Value, Vector, compiled, join_channels, vector, where
 from texels.texture import Texture
-from texels.texture._patch import Patch, derivatives, empty_patch
-
-Kept = tuple[Patch | None, Patch | None]
-NOTHING_KEPT: Kept = None, None
+from texels.texture._derivatives import derivatives
 
 
 class Local(NamedTuple):
@@ -21,7 +18,6 @@ class Local(NamedTuple):
     B: Vector
     psi: Value
     clearance: Value
-    kept: Kept
     slopes: tuple[Vector, ...] = ()
 
 
@@ -35,20 +31,15 @@ class SplineField:
     per_flux: Any
     zones: Zones
 
-    def start_keeping(self) -> Kept:
-        return empty_patch(self.psi), empty_patch(self.F)
-
-    def at(
-        self, R: Value, inverse: Value, Z: Value, kept: Kept = NOTHING_KEPT, slopes: bool = False
-    ) -> Local:
+    def at(self, R: Value, inverse: Value, Z: Value, slopes: bool = False) -> Local:
         """`inverse` is 1 / R."""
-        psi, psi_patch = derivatives(self.psi, (R, Z), 1 + slopes, kept[0])
+        psi = derivatives(self.psi, (R, Z), 1 + slopes)
         zone = self.zones.at(R, Z)
         normalised = (psi[0, 0] - self.psi_axis) * self.per_flux
         inside = zone.in_core & (normalised < 1)
-        F, F_patch = derivatives(self.F, (where(inside, normalised, 1),), int(slopes), kept[1])
+        F = derivatives(self.F, (where(inside, normalised, 1),), int(slopes))
         B = vector(-psi[0, 1], F[0,], psi[1, 0]) * inverse
-        local = Local(B, psi[0, 0], zone.clearance, (psi_patch, F_patch))
+        local = Local(B, psi[0, 0], zone.clearance)
         if not slopes:
             return local
         dF = where(inside, F[1,] * self.per_flux, 0)
@@ -64,14 +55,9 @@ class LinearField:
     texels: Any
     zones: Zones
 
-    def start_keeping(self) -> Kept:
-        return NOTHING_KEPT
-
-    def at(
-        self, R: Value, inverse: Value, Z: Value, kept: Kept = NOTHING_KEPT, slopes: bool = False
-    ) -> Local:
+    def at(self, R: Value, inverse: Value, Z: Value, slopes: bool = False) -> Local:
         BR, BZ, Bphi, psi = (channel.astype(R.dtype) for channel in self.texels.at((R, Z)))
-        return Local(vector(BR, Bphi, BZ), psi, self.zones.at(R, Z).clearance, kept)
+        return Local(vector(BR, Bphi, BZ), psi, self.zones.at(R, Z).clearance)
 
 
 Field = SplineField | LinearField
@@ -110,5 +96,5 @@ def evaluate(
     for group in span.groups(4):
         R, Z = group.load(Rs), group.load(Zs)
         local = field.at(R, 1 / R, Z)
-        on_grid = (R >= bounds[0]) & (R <= bounds[1]) & (Z >= bounds[2]) & (Z <= bounds[3])
+        on_grid = (bounds[0] <= R) & (bounds[1] >= R) & (bounds[2] <= Z) & (bounds[3] >= Z)
         group.store(out, where(on_grid, join_channels([*local.B, local.psi]), float("nan")))

@@ -72,7 +72,7 @@ def read_field_table(path: PathLike, source: str, cocos: int | None, doubt: Doub
 
 
 def _grid(path: PathLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The axes, and (Br, Bz, Bt, psi) at each node. A header may name the columns in another order."""
+    """The axes, and (Br, Bz, Bt, psi) at each node. A header may give another order."""
     try:
         axes, values, heads = grid_from_table(path, 2)
     except FormatError as error:

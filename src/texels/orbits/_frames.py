@@ -1,4 +1,4 @@
-"""Between Cartesian and cylindrical vectors, and between particles and guiding centres, on the host."""
+"""On the host: Cartesian and cylindrical vectors, particles and guiding centres."""
 
 import numpy as np
 
@@ -48,7 +48,7 @@ def swirl(position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
 def velocity_about(
     B: np.ndarray, along: np.ndarray, across: np.ndarray, gyrophase: np.ndarray | float
 ) -> np.ndarray:
-    """A velocity in (R, phi, Z). At gyrophase 0, its part across B points as near as it can along R."""
+    """A velocity in (R, phi, Z). At gyrophase 0, its part across B leans along R."""
     b = B / lengths(B)[..., None]
     reference = np.where(abs(b[..., :1]) < 0.999, [1.0, 0, 0], [0, 0, 1.0])
     first = reference - dots(reference, b)[..., None] * b
@@ -62,7 +62,7 @@ def velocity_about(
 def centre_state(
     eq: Equilibrium, position: np.ndarray, velocity: np.ndarray, rigidity: np.ndarray
 ) -> np.ndarray:
-    """The guiding centre (R, phi, Z, v∥, v⊥² / 2B, v) with the particle's energy and toroidal momentum."""
+    """The guiding centre (R, phi, Z, v∥, v⊥² / 2B, v) of the same energy and toroidal momentum."""
     B, psi = field_at(eq, position)
     R, phi, Z = cylindrical(position + np.cross(velocity, B) * (rigidity / dots(B, B))[:, None])
     there, speed = eq._at(R, Z), lengths(velocity)

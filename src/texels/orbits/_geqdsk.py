@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +90,7 @@ def _sizes(title: str) -> list[tuple[int, int]]:
     numbers: list[int] = []
     while words and words[-1].isdecimal():
         numbers.insert(0, int(words.pop()))
-    pairs = list(zip(numbers, numbers[1:], strict=False))[::-1]
+    pairs = list(pairwise(numbers))[::-1]
     fixed = re.search(r"([ \d]{3}\d)([ \d]{3}\d)\s*$", title)  # sizes of four digits touch
     if fixed and all(field.strip().isdecimal() for field in fixed.groups()):
         pairs.append((int(fixed[1]), int(fixed[2])))
@@ -98,7 +99,7 @@ def _sizes(title: str) -> list[tuple[int, int]]:
 
 def _tokens(lines: list[str], start: int) -> tuple[list[list[str]], int | None]:
     """Each line's numbers, up to the first line with anything else, and that line's index."""
-    rows = []
+    rows: list[list[str]] = []
     for k in range(start, len(lines)):
         if _NUMBER.sub("", lines[k]).strip(" \t,\x1a"):
             return rows, k

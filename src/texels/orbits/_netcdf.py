@@ -150,7 +150,7 @@ def _run(file: Any) -> Run:
         source=given["equilibrium"],
         notes=tuple(given["equilibrium_notes"].splitlines()),
         **arrays(file["equilibrium"]),
-        **{name: float(value) for name, value in file["equilibrium"].attrs.items()},
+        **file["equilibrium"].attrs,
     )
     settings = Settings(
         method=given["method"],

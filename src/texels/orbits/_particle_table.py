@@ -21,6 +21,7 @@ COLUMNS: dict[str, tuple[list[str], units.Units | None]] = {
     "species": (["species"], None),
 }
 _NAMES = list(units.SPECIES)
+_OTHER_UNIT = re.compile(r"\b(keV|MeV|cm|mm|km|deg|amu)\b")
 _WORD = re.compile(r"(?<![\w.+-])[A-Za-z][\w+-]*")
 
 
@@ -57,9 +58,17 @@ def _parquet(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
 
 
 def _text(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
-    values, heads, _ = read_table(path, edit=_encoded)
+    values, heads, lines = read_table(path, edit=_encoded)
     if heads is None:
         raise FormatError(f"{path}: the columns need a header, such as R,Z,energy,pitch")
+    above = Path(path).read_text(encoding="utf-8-sig").split("\n")[: lines[0] - 1]
+    for line in above:  # a row of units would otherwise be passed over
+        if any(_OTHER_UNIT.search(head) for head in heads) and heads[-1] in line:
+            continue
+        cells = re.findall(r"[\w/-]+", line)
+        unit = _OTHER_UNIT.search(line)
+        if unit and all(len(cell) <= len("km/s") for cell in cells):
+            raise FormatError(f"{path}: put {unit[0]} in its column's head, as in energy [keV]")
     return list(heads), list(values.T)
 
 
@@ -77,4 +86,5 @@ def _encoded(text: str) -> str:
 def _decoded(codes: np.ndarray) -> np.ndarray:
     if not np.isin(-1 - codes, range(len(_NAMES))).all():
         raise ValueError(f"species must be among {', '.join(_NAMES)}")
-    return np.array([units.mass_and_charge(name) for name in _NAMES])[-1 - codes.astype(int)].T
+    properties = np.array([units.mass_and_charge(name) for name in _NAMES])
+    return np.asarray(properties[-1 - codes.astype(int)].T)

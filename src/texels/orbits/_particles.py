@@ -82,8 +82,15 @@ class Particles:
         across B points outwards, along R.
         """
         mass, charge = _identity(species, mass, charge)
-        given = dict(R=R, Z=Z, energy=energy, pitch=pitch, phi=phi, gyrophase=gyrophase)
-        given |= dict(mass=mass, charge=charge, weight=weight)
+        given = {
+            "R": R,
+            "Z": Z,
+            "energy": energy,
+            "pitch": pitch,
+            "phi": phi,
+            "gyrophase": gyrophase,
+        }
+        given |= {"mass": mass, "charge": charge, "weight": weight}
         arrays = {name: _numbers(name, value) for name, value in given.items()}
         try:
             flat = [array.ravel() for array in np.broadcast_arrays(*arrays.values())]
@@ -136,7 +143,7 @@ class Particles:
             R, Z = _ensembles.with_profile(plasma, profile, n, random).T
         phi, gyrophase = random.uniform(0, 2 * np.pi, (2, n))
         pitch = random.uniform(-1, 1, n) if pitch is None else _each("pitch", pitch, n)
-        options = dict(mass=mass, charge=charge, phi=phi, gyrophase=gyrophase)
+        options = {"mass": mass, "charge": charge, "phi": phi, "gyrophase": gyrophase}
         energy = _each("energy", energy, n)
         return cls.at(equilibrium, R, Z, energy, pitch, **options, relativistic=relativistic)
 
@@ -215,7 +222,8 @@ def _speed(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarr
         return np.asarray(LIGHT_SPEED * np.sqrt(ratio * (ratio + 2)) / (ratio + 1))
     if (ratio >= 0.5).any():
         raise ValueError(
-            f"{np.nanmax(energy):g} eV is faster than light in Newton's mechanics: ask for relativistic"
+            f"{np.nanmax(energy):g} eV is faster than light in Newton's mechanics: "
+            "ask for relativistic"
         )
     return np.asarray(LIGHT_SPEED * np.sqrt(2 * ratio))
 

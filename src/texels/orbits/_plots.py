@@ -42,7 +42,7 @@ def overview(result: Result, path: PathLike | None) -> Figure:
 
 
 def _orbits(result: Result) -> list[tuple[str, np.ndarray]]:
-    """A few of each class: from the saved trajectories, or else traced again for a period or two."""
+    """A few of each class: from the saved trajectories, or traced again for a period or two."""
     found = []
     for name in COLOURS:
         for row in np.flatnonzero(result.orbit_class == name)[:ORBITS_OF_A_CLASS]:

@@ -32,7 +32,7 @@ class Trajectory(NamedTuple):
 
 
 class Section(NamedTuple):
-    """Passes through the plane phi = 0, of shape (particles, passes). NaN where there were fewer."""
+    """Passes through the plane phi = 0, of shape (particles, passes), padded with NaN."""
 
     R: np.ndarray
     Z: np.ndarray
@@ -69,7 +69,7 @@ class Result:
         _netcdf.write(path, self)
 
     def to_xarray(self) -> Any:
-        """An `xarray.Dataset` of the results and inputs, as `xarray.open_dataset` gives of `save`."""
+        """An `xarray.Dataset` of the results and inputs: the root group of what `save` writes."""
         import xarray
 
         return xarray.Dataset(_netcdf.variables(self), attrs=_netcdf.attributes(self._run))
@@ -168,9 +168,8 @@ class Result:
             peak = np.interp((psi - plasma.psi_axis) / plasma.span, ladder, peaks)
             trapped |= (ledger.crossings < 2) & ((1 - pitch**2) * peak > strength)
         against = ledger.sense * plasma.F[-1] * (plasma.current or 1) < 0
-        return np.array(CLASSES)[
-            np.select([~self._valid, self._lost, trapped, against], [4, 3, 2, 1])
-        ]
+        kinds = np.select([~self._valid, self._lost, trapped, against], [4, 3, 2, 1])
+        return np.asarray(np.array(CLASSES)[kinds])
 
     @cached_property
     def poloidal_frequency(self) -> np.ndarray:
@@ -226,15 +225,16 @@ class Result:
         return len(self._run.time)
 
     def __repr__(self) -> str:
-        return f"<Result of {len(self):,} particles, {self._run.settings.method}, {self._lost.sum():,} lost>"
+        return f"<Result of {len(self):,} particles, {self._lost.sum():,} lost>"
 
     def __str__(self) -> str:
         run, settings = self._run, self._run.settings
         ended = np.bincount(self._ledger.status, minlength=len(Status))
         _, fraction, error = self.losses(run.duration)
         rows = {
-            "model": f"{settings.method}, {'relativistic, ' * settings.relativistic}{settings.dtype}; "
-            + _netcdf.MODEL,
+            "model": _netcdf.MODEL,
+            "method": f"{settings.method}, {settings.dtype}"
+            + ", relativistic" * settings.relativistic,
             "status": ", ".join(f"{ended[s]:,} {s.name.lower().replace('_', ' ')}" for s in Status),
             "lost": f"{100 * fraction:.3f} ± {100 * error:.3f} %",
             "orbits": ", ".join(f"{(self.orbit_class == c).sum():,} {c}" for c in CLASSES[:3]),
@@ -248,7 +248,8 @@ class Result:
             sizes = abs(drift[np.isfinite(drift)])
             if sizes.size:
                 rows[f"{name} drift"] = f"median {np.median(sizes):.1e}, largest {sizes.max():.1e}"
-        title = f"{len(self):,} particles in {run.equilibrium._plasma.source} for {run.duration:g} {self._unit}"
+        source = run.equilibrium._plasma.source
+        title = f"{len(self):,} particles in {source} for {run.duration:g} {self._unit}"
         return "\n".join([title, *(f"  {name:16}{text}" for name, text in rows.items())])
 
     @property

@@ -1,4 +1,4 @@
-"""A run: its inputs, and each particle's books. `begin` opens them, and `advance` runs the kernels."""
+"""A run's inputs and books: `begin` opens them, and `advance` runs the kernels."""
 
 import math
 import time

@@ -41,9 +41,7 @@ def solovev(R0: float, a: float, B0: float, elongation: float, q0: float) -> Pla
         psi_boundary=strength * edge**2 / 4,
         current=FluxMap(R, Z, psi).current_within(boundary),
         psi_scale=1.0,
-        notes=(
-            f"analytic, with R0 = {R0:g} m, a = {a:g} m, B0 = {B0:g} T, κ = {elongation:g}, q0 = {q0:g}",
-        ),
+        notes=(f"R0 = {R0:g} m, a = {a:g} m, B0 = {B0:g} T, κ = {elongation:g}, q0 = {q0:g}",),
         axis=np.array([R0, 0.0]),
         boundary=boundary,
         wall=wall,

@@ -60,7 +60,7 @@ class Plasma:
 
     @cached_property
     def wells(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """For a ladder of surfaces: normalised flux, the height of the least |B|, and the most |B|."""
+        """For a ladder of surfaces: normalised flux, Z of the least |B|, and the most |B|."""
         ladder = np.linspace(0.02, 0.995, 24) ** 2
         heights, peaks = [], []
         for rung in ladder:
@@ -120,7 +120,7 @@ class FluxMap:
         """Ampère's law. The current is along phi, so into the page when R is right and Z up."""
         sides = np.diff(closed(polygon), axis=0)
         BR, BZ = self.poloidal(*(polygon + sides / 2).T)
-        return -float(np.sum(BR * sides[:, 0] + BZ * sides[:, 1])) / MU_0 * np.sign(area(polygon))
+        return -float(np.sum(BR * sides[:, 0] + BZ * sides[:, 1]) * np.sign(area(polygon))) / MU_0
 
 
 class Rays:
@@ -158,7 +158,7 @@ class Rays:
         return self.psi_axis + self.sense * float(depths[ray])
 
     def radius(self, psi: float) -> np.ndarray:
-        """How far along each ray a surface lies. A ray that turns back first gives its turning point."""
+        """How far along each ray a surface lies, or where the flux turns back short of it."""
         depth, rays = max(self.sense * (psi - self.psi_axis), 0), np.arange(len(self.peaks))
         reached = np.logical_and.accumulate(self.depth < depth, axis=1).sum(axis=1)
         outer = np.maximum(np.minimum(reached, self.peaks), 1)
@@ -168,7 +168,7 @@ class Rays:
             radius = near + (far - near) * np.fmin((np.sqrt(depth) - low) / (high - low), 1)
             miss = self.flux.at(*self.points(radius).T) - psi
             polished = radius - miss / self.slope(radius)
-        return np.where((polished >= near) & (polished <= far), polished, radius)
+        return np.asarray(np.where((polished >= near) & (polished <= far), polished, radius))
 
     def points(self, radius: np.ndarray) -> np.ndarray:
         places: np.ndarray = self.axis + radius[:, None] * self.directions

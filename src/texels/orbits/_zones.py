@@ -32,7 +32,7 @@ class Zone(NamedTuple):
 
 @dataclass(frozen=True)
 class Zones:
-    """`sides` holds (R, Z, R, Z) of the wall's `walls` sides, and then of the grid's four edges."""
+    """`sides` holds (R, Z, R, Z) of the wall's `walls` sides, then of the grid's four edges."""
 
     codes: Any
     nearby: Any
@@ -53,7 +53,7 @@ class Zones:
     def first_hit(
         self, start: tuple[Value, Value], end: tuple[Value, Value]
     ) -> tuple[Value, Value]:
-        """The share of a straight move that is made before it meets a side, and that side, or -1."""
+        """The share of a straight move made before it meets a side, and that side, or -1."""
         (R, Z), real = start, start[0].dtype
         across, up = end[0] - R, end[1] - Z
         first, listed = self.nearby.at(self._index(R, Z))
