@@ -18,7 +18,7 @@ def _toroidal_momentum(particles: Particles, x: np.ndarray, v: np.ndarray) -> np
 
 def run(folder: Path, device: str) -> str:
     eq = Equilibrium.solovev(major_radius=R0, field=B0, elongation=ELONGATION, q0=Q0)
-    ions = Particles.ensemble(eq, 400, species="deuteron", energy=80e3, rho=0.85)
+    ions = Particles.ensemble(eq, 200, species="deuteron", energy=80e3, rho=0.97)
     result = trace(eq, ions, 5e-5, device=device)
     before = _toroidal_momentum(ions, ions.position, ions.velocity)
     change = (_toroidal_momentum(ions, result.position, result.velocity) - before) / eq.psi_boundary
