@@ -105,7 +105,7 @@ def pack(argument: Any, device: str = "cpu") -> Packed:
         return pack(Complex(argument.real, argument.imag))  # type: ignore[arg-type]
     if isinstance(argument, np.number | np.bool_):
         return Packed(form_of(argument.dtype), argument.tobytes().ljust(8, b"\0"), None)
-    if hasattr(argument, "flags"):
+    if hasattr(argument, "nbytes"):
         return pack_array(argument)
     if isinstance(argument, KernelArgument):
         return argument._packed(device)
