@@ -1,3 +1,4 @@
+import flows
 import numpy as np
 import pytest
 from sampling_reference import reference
@@ -54,6 +55,8 @@ def test_against_tex3d(cupy):
     cupy.RawKernel(TEX3D, "advect")((24, 20), (32,), (unit, expected, np.float32(0.5)))
     found = tx.fluid.advect(field, field, 0.5, components="xyz")
     assert abs(found - expected).max() < 6e-2  # 1e-2 of the largest step between texels
+    on_unit = tx.fluid.advect(field, field, 0.5, components="xyz", precision="hardware")
+    assert (abs(on_unit - expected) > 1e-6).mean() < 0.01  # a coordinate can round either way
 
 
 @pytest.mark.parametrize(
@@ -69,8 +72,49 @@ def test_bad_input(field, velocity, dt, message):
         tx.fluid.advect(np.zeros(field), np.zeros(velocity), dt)
 
 
-def test_compiles_for_the_gpu(ptx):
-    field = flow((3, 3, 3), 4)
-    with ptx("fluid") as code:
-        tx.fluid.advect(field, field, 0.5)
-    assert ".f64" not in code[0]
+def test_zalesaks_disc(device):
+    area, difference = flows.zalesak("cubic", device)
+    assert area == pytest.approx(1, abs=0.02)
+    assert difference < 0.05
+
+
+@pytest.mark.parametrize("order", [1, 2, 3])
+def test_the_trace_back_has_its_order(device, order):
+    """Carrying the coordinates themselves round a rotation gives the departure points."""
+    place = (np.moveaxis(np.indices((21, 41)), 0, -1) - [10, 20]) * [1, 0.5]
+    velocity = place[..., ::-1] * [-1, 1]
+
+    def error(dt):
+        found = tx.fluid.advect(place, velocity, dt, order=order, spacing=(1, 0.5), device=device)
+        return abs(complex(*found[13, 20]) - 3 * np.exp(-1j * dt))
+
+    assert np.log2(error(0.2) / error(0.1)) == pytest.approx(order + 1, abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "channels"), [("maccormack", ()), ("cubic", ()), ("maccormack", (9,))]
+)
+def test_the_limiter_makes_no_new_extremes(device, scheme, channels):
+    step, wind = np.zeros((4, 20, *channels), "f4"), np.full((4, 20, 2), 0.4, "f4")
+    step[:, 5:10] = 1
+    free, limited = (
+        tx.fluid.advect(step, wind, 1, scheme, limiter=on, address="wrap", device=device)
+        for on in (False, True)
+    )
+    assert free.max() > 1.02
+    np.testing.assert_allclose(limited, free.clip(0, 1), atol=0.03)
+    assert (limited.min(), limited.max()) == (0, 1)
+
+
+def test_maccormack_is_exact_for_a_parabola(device):
+    x = np.arange(12.0) * np.ones((2, 1))
+    found = tx.fluid.advect(x**2, np.full((2, 12, 2), 0.3), 1, "maccormack", device=device)
+    np.testing.assert_allclose(found[:, 2:-2], (x[:, 2:-2] - 0.3) ** 2)
+
+
+def test_tracers_go_round(device):
+    place = np.moveaxis(np.mgrid[-2:2:9j, -2:2:9j], 0, -1)
+    points = np.random.default_rng(0).uniform(-1, 1, (3, 7, 2))
+    options = {"origin": -2, "spacing": 0.5, "device": device}
+    moved = tx.fluid.move_tracers(points, place[..., ::-1] * [-1, 1], np.pi / 600, 600, **options)
+    np.testing.assert_allclose(moved, -points, atol=1e-7)

@@ -22,6 +22,7 @@ AddressOption = Annotated[
         "or one an axis, with commas."
     ),
 ]
+PrecisionOption = Annotated[str, typer.Option(help="exact, or hardware for the texture unit.")]
 FillOption = Annotated[float, typer.Option(help="The value outside the grid under border.")]
 
 # Names from users' files are text, never Rich markup.

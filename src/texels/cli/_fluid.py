@@ -10,8 +10,10 @@ from texels.cli._common import (
     AddressOption,
     DeviceOption,
     FillOption,
+    PrecisionOption,
     TimingOption,
     modes,
+    numbers,
     progress,
     timing,
 )
@@ -28,6 +30,11 @@ def advect(
     field: Annotated[
         Path | None, typer.Option(help="Carry this .npy array, and keep the velocity steady.")
     ] = None,
+    scheme: Annotated[str, typer.Option(help="linear, cubic or maccormack.")] = "linear",
+    order: Annotated[int, typer.Option(min=1, max=3, help="The order of the trace back.")] = 1,
+    limiter: Annotated[bool, typer.Option("--limiter", help="Make no new extremes.")] = False,
+    spacing: Annotated[str, typer.Option(help="Between nodes: one number, or one an axis.")] = "1",
+    precision: PrecisionOption = "exact",
     address: AddressOption = "clamp",
     fill: FillOption = 0.0,
     components: Annotated[
@@ -50,7 +57,14 @@ def advect(
                 carried,
                 flow if field else carried,
                 dt,
+                scheme,
                 out=spare,
+                order=order,
+                limiter=limiter,
+                spacing=numbers("--spacing", spacing, flow.ndim - 1)
+                if "," in spacing
+                else numbers("--spacing", spacing, 1)[0],
+                precision=precision,
                 address=modes(address),
                 fill=fill,
                 components=components,
@@ -60,3 +74,88 @@ def advect(
             advance_to(step + 1)
         result = to_host(carried)
     write_npy(output, result)
+
+
+SceneArgument = Annotated[
+    str,
+    typer.Argument(
+        help="smoke, cavity, cylinder, taylor-green, a TOML file, or a saved .nc to resume."
+    ),
+]
+
+
+@app.command()
+def scene(
+    name: Annotated[str, typer.Argument(help="smoke, cavity, cylinder or taylor-green.")],
+) -> None:
+    """Print a built-in scene's TOML, to start your own from."""
+    from texels.fluid._scenes import scene_text
+
+    print(scene_text(name), end="")
+
+
+@app.command()
+def run(
+    scene: SceneArgument,
+    outputs: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            help="A .nc, .vtk, .png or .gif; repeat it for more. {frame} in a name makes a series.",
+        ),
+    ] = None,
+    until: Annotated[
+        float | None, typer.Option(help="The time to stop at, in place of the scene's.")
+    ] = None,
+    shape: Annotated[
+        str | None, typer.Option(help="The cells, such as 256,256, in place of the scene's.")
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, max=10_000, help="In a GIF or a series.")] = 60,
+    show: Annotated[
+        str | None, typer.Option(help="What to draw: a scalar, vorticity, speed or pressure.")
+    ] = None,
+    device: DeviceOption = "cpu",
+    report: TimingOption = False,
+) -> None:
+    """Solve a flow. With no output named, it writes SCENE.nc and SCENE.png. Ctrl-C saves what is done."""
+    from texels.fluid._pictures import shown
+    from texels.fluid._recording import check_outputs, record
+    from texels.fluid._scenes import read_scene
+
+    outputs = outputs or [Path(Path(scene).stem + suffix) for suffix in (".nc", ".png")]
+    check_outputs(outputs)
+    if shape and not all(n.strip().isdecimal() for n in shape.split(",")):
+        raise ValueError(f"--shape takes whole numbers parted by commas, not {shape!r}")
+    with timing(report):
+        flow, end, quantity = read_scene(
+            scene, device, [int(n) for n in shape.split(",")] if shape else None
+        )
+        end = end if until is None else until
+        if end is None or not flow.time <= end < float("inf"):
+            raise ValueError(f"give a time to stop at, from {flow.time:g} on, with --until")
+        quantity, start = shown(flow, show or quantity), flow.time
+
+        def state() -> str:
+            return f"t = {flow.time:.4g}, CFL {flow.courant:.2f}, divergence {flow.divergence:.1e}"
+
+        try:
+            with progress("solving", end - start) as advance_to:
+                record(
+                    flow,
+                    end,
+                    outputs,
+                    frames,
+                    quantity,
+                    lambda _: advance_to(flow.time - start, state()),
+                )
+        except KeyboardInterrupt:
+            saved = [path for path in outputs if path.suffix.lower() == ".nc" and path.exists()]
+            if not saved:
+                saved = [outputs[0].with_name(f"{Path(scene).stem}-interrupted.nc")]
+                flow.save(saved[0])
+            print(f"Stopped at {state()}. Resume from {saved[0]}, with --until {end:g}.")
+            raise
+    print(f"{flow.steps} steps to {state()}. Wrote {', '.join(map(str, outputs))}.")
+    for k, force in enumerate(flow.obstacle_forces):
+        print(f"Force on obstacle {k}: {', '.join(f'{part:.6g}' for part in force)}")

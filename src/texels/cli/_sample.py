@@ -11,6 +11,7 @@ from texels.cli._common import (
     AddressOption,
     DeviceOption,
     FillOption,
+    PrecisionOption,
     TimingOption,
     modes,
     numbers,
@@ -45,9 +46,7 @@ def sample(
     ] = "linear",
     address: AddressOption = "clamp",
     fill: FillOption = 0.0,
-    precision: Annotated[
-        str, typer.Option(help="exact, or hardware for the texture unit.")
-    ] = "exact",
+    precision: PrecisionOption = "exact",
     device: DeviceOption = "cpu",
     report: TimingOption = False,
 ) -> None:

@@ -1,13 +1,19 @@
-"""`advect`: the checked interface to advection."""
+"""`advect` and `move_tracers`: the checked interface to carrying things along a given velocity."""
 
 import math
+import operator
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from texels.fluid import _advect_kernels as kernels
-from texels.runtime import AnyArray, Call, Static, one_of, shape_text
-from texels.texture import Texture
+from texels.fluid._transport import NodePaths, carry, move, refine
+from texels.runtime import AnyArray, Call, Native, Static, flat, one_of, shape_text, wait
+from texels.texture import WIDEST_TEXEL, Texture, per_axis
+
+# Tracer steps in one launch, which bounds the wait for Ctrl-C.
+STEPS_AT_ONCE = 256
 
 
 def advect(
@@ -17,56 +23,166 @@ def advect(
     scheme: str = "linear",
     out: AnyArray = None,
     *,
+    order: int = 1,
+    limiter: bool = False,
+    spacing: float | Sequence[float] = 1.0,
     address: str | Sequence[str] = "clamp",
     fill: float = 0.0,
     components: str = "axes",
+    precision: str = "exact",
     device: str | None = None,
 ) -> AnyArray:
     """Carry a field along a velocity for a time: `out[x] = field(x - dt * velocity[x])`.
 
     Args:
         field: Shaped like the grid, with or without a last axis of channels. It may be `velocity`.
-        velocity: In cells per unit time, of shape (n0, n1, 2) or (n0, n1, n2, 3). One more channel
-            is allowed, and ignored.
+        velocity: Of shape (n0, n1, 2) or (n0, n1, n2, 3). One more channel is allowed, and ignored.
+        scheme: "linear"; "cubic", the interpolating spline; or "maccormack".
+        order: Of the trace back along the velocity: 1, 2 or 3.
+        limiter: Keep each value within those around its departure point, so that no extreme is new.
+        spacing: Between nodes along each array axis, in the velocity's unit of length.
         address: What lies outside the grid, as for `Texture`; with `fill` for "border".
         components: "axes" if component `k` runs along array axis `k`. "xyz" if the first runs along
             the last axis, as CUDA programs store it.
+        precision: "hardware" reads the field through the GPU's texture unit.
 
     >>> import numpy as np, texels as tx
     >>> dye, wind = np.array([[0.0, 8.0, 0.0]]), np.full((1, 3, 2), [0.0, 0.25])
     >>> tx.fluid.advect(dye, wind, dt=1.0)
     array([[0., 6., 2.]])
     """
-    one_of("scheme", scheme, ("linear",))
-    if not math.isfinite(dt):
-        raise ValueError(f"dt must be finite, not {dt}")
+    one_of("scheme", scheme, ("linear", "cubic", "maccormack"))
+    backwards = one_of("components", components, ("axes", "xyz")) == "xyz"
+    _check_step(dt, order)
     with Call(field, velocity, out, device=device) as call:
-        values, speeds = call.view(field, "field"), call.view(velocity, "velocity")
-        grid = _grid_of(values.shape, speeds.shape)
-        if speeds.dtype.kind == "c":
-            raise TypeError("velocity must be real, not complex")
-        values = call.read(values)
-        real = np.result_type(speeds.dtype, np.float32)
-        speeds = call.read(values if velocity is field else speeds, real)
-        texture = Texture(values, len(grid), scheme, address, fill)
-        order = tuple(map(Static, range(len(grid))))
-        if one_of("components", components, ("axes", "xyz")) == "xyz":
-            order = order[::-1]
-        result = call.output(values.shape, texture.dtype, out)
-        width, step = Static(speeds.shape[-1]), real.type(dt)
-        kernels.carry.run(call.device, grid, texture, speeds, width, order, step, result.ravel())
+        values, speeds = call.view(field, "field"), _velocity(call, velocity)
+        grid = speeds.shape[:-1]
+        if grid not in (values.shape, values.shape[:-1]):
+            raise ValueError(
+                f"field has shape {shape_text(values.shape)} but velocity is on a {shape_text(grid)} grid"
+            )
+        steps = per_axis("spacing", spacing, len(grid))
+        if min(steps) <= 0:
+            raise ValueError(f"spacing must be positive, not {spacing}")
+        values = speeds if velocity is field else call.read(values)
+        paths = NodePaths(
+            speeds,
+            Static(speeds.shape[-1]),
+            tuple(map(Static, range(len(grid))))[:: -1 if backwards else 1],
+            tuple(speeds.dtype.type(dt / step) for step in steps),
+            Static(order),
+            Texture(speeds, len(grid), address=_without_border(address)) if order > 1 else None,  # type: ignore[arg-type]
+        )
+        result = call.output(values.shape, np.result_type(values.dtype, np.float32), out)
+        options = {"ndim": len(grid), "address": address, "fill": fill}
+        _carry(
+            call, values, paths, scheme, limiter and scheme != "linear", options, precision, result
+        )
         return call.result(result)
 
 
-def _grid_of(field: tuple[int, ...], velocity: tuple[int, ...]) -> tuple[int, ...]:
-    grid = velocity[:-1]
-    if len(grid) not in (2, 3) or not len(grid) <= velocity[-1] <= len(grid) + 1:
+def _carry(
+    call: Call,
+    values: Native,
+    paths: NodePaths,
+    scheme: str,
+    limit: bool,
+    options: dict[str, Any],
+    precision: str,
+    out: Native,
+) -> None:
+    grid, filter = values.shape[: options["ndim"]], "cubic" if scheme == "cubic" else "linear"
+
+    def trip(source: Native, along: NodePaths, target: Native) -> None:
+        texture = Texture(source, filter=filter, precision=precision, **options)
+        carry.run(call.device, grid, texture, along, flat(target))
+
+    if scheme != "maccormack" and not limit:
+        return trip(values, paths, out)
+    most = WIDEST_TEXEL // 2
+    if math.prod(values.shape[len(grid) :]) > most:
+        for first in range(0, values.shape[-1], most):
+            part = call.read(values[..., first : first + most])
+            moved = call.xp.empty(part.shape, out.dtype)
+            _carry(call, part, paths, scheme, limit, options, precision, moved)
+            out[..., first : first + most] = moved
+        return None
+    values, forward = call.read(values, out.dtype), None
+    if scheme == "maccormack":
+        forward = call.xp.empty_like(out)
+        trip(values, paths, forward)
+        trip(forward, replace(paths, step=tuple(-step for step in paths.step)), out)
+    else:
+        trip(values, paths, out)
+    halfway = None if forward is None else flat(forward)
+    return refine.run(
+        call.device, grid, Texture(values, **options), paths, halfway, bool(limit), flat(out)
+    )
+
+
+def move_tracers(
+    points: AnyArray,
+    velocity: AnyArray,
+    dt: float,
+    steps: int = 1,
+    *,
+    order: int = 3,
+    origin: float | Sequence[float] = 0.0,
+    spacing: float | Sequence[float] = 1.0,
+    address: str | Sequence[str] = "clamp",
+    device: str | None = None,
+) -> AnyArray:
+    """Where points (..., ndim) are after `steps` steps of `dt` through a steady velocity.
+
+    The velocity is as for `advect`, and is interpolated linearly. Node `i` is at
+    `origin + i * spacing`. On a wrapped axis, positions run on past the grid.
+
+    >>> import numpy as np, texels as tx
+    >>> tx.fluid.move_tracers([[1.0, 1.0]], np.full((4, 4, 2), [0.5, 0.0]), dt=1.0, steps=3)
+    array([[2.5, 1. ]])
+    """
+    _check_step(dt, order)
+    if operator.index(steps) < 0:
+        raise ValueError(f"steps cannot be negative: {steps}")
+    with Call(points, velocity, device=device) as call:
+        given, speeds = call.view(points, "points"), _velocity(call, velocity)
+        ndim = speeds.ndim - 1
+        if given.shape[-1:] != (ndim,) or given.dtype.kind == "c":
+            raise ValueError(
+                f"points must be real, with a last axis of {ndim}; not {given.dtype} {given.shape}"
+            )
+        texture = Texture(speeds, ndim, address=address, origin=origin, spacing=spacing)
+        moved = call.read(given, np.result_type(given.dtype, speeds.dtype)).copy()
+        for done in range(0, steps, STEPS_AT_ONCE):
+            if done:
+                wait(call.device)
+            batch = moved.dtype.type(dt), min(STEPS_AT_ONCE, int(steps) - done), Static(order)
+            move.run(call.device, moved.size // ndim, texture, flat(moved), *batch, flat(moved))
+        return call.result(moved)
+
+
+def _check_step(dt: float, order: int) -> None:
+    if not math.isfinite(dt):
+        raise ValueError(f"dt must be finite, not {dt}")
+    if order not in (1, 2, 3):
+        raise ValueError(f"order must be 1, 2 or 3, not {order!r}")
+
+
+def _velocity(call: Call, velocity: AnyArray) -> Native:
+    speeds = call.view(velocity, "velocity")
+    ndim = speeds.ndim - 1
+    if ndim not in (2, 3) or not ndim <= speeds.shape[-1] <= ndim + 1:
         raise ValueError(
-            f"velocity has shape {shape_text(velocity)}, but needs a 2D or 3D grid and then a last "
-            "axis of components, such as 64×64×2, 64×64×64×3 or 64×64×64×4"
+            f"velocity has shape {shape_text(speeds.shape)}, but needs a 2D or 3D grid and then a "
+            "last axis of components, such as 64×64×2, 64×64×64×3 or 64×64×64×4"
         )
-    if grid not in (field, field[:-1]):
-        raise ValueError(
-            f"field has shape {shape_text(field)} but velocity is on a {shape_text(grid)} grid"
-        )
-    return grid
+    if speeds.dtype.kind == "c":
+        raise TypeError("velocity must be real, not complex")
+    return call.read(speeds, np.result_type(speeds.dtype, np.float32))
+
+
+def _without_border(address: str | Sequence[str]) -> str | list[str]:
+    """The fill is the field's, so the velocity is clamped where the field has a border."""
+    if isinstance(address, str):
+        return "clamp" if address == "border" else address
+    return ["clamp" if mode == "border" else mode for mode in address]

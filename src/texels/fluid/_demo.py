@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from texels.fluid._advect import advect
-from texels.runtime import drawing
+from texels.fluid._recording import record
+from texels.fluid._scenes import read_scene
 
 
 def run(folder: Path, device: str) -> str:
@@ -15,9 +16,11 @@ def run(folder: Path, device: str) -> str:
     field = place @ turn.T
     moved = advect(field, field, dt, device=device)
     error = np.abs(moved - (place - dt * field[..., :3]).clip(-63.5, 63.5) @ turn.T).max()
-    if not error < 1e-5:
-        raise RuntimeError(f"advection is off by {error}")
-    with drawing(folder / "advection.png", (5.2, 4.2)) as figure:
-        axes = figure.add_subplot(title="change of speed in one step")
-        figure.colorbar(axes.imshow(np.linalg.norm((moved - field)[64, ..., :3], axis=-1)))
-    return f"a 128³×4 velocity advected by itself; largest error {error:.1e}"
+    flow = read_scene("smoke", device, [64, 96]).flow
+    record(flow, 3.0, [folder / "smoke.png", folder / "smoke.gif"], 30, "smoke")
+    if not (error < 1e-5 and flow.divergence < 1e-5):
+        raise RuntimeError(f"advection is off by {error}, and the divergence is {flow.divergence}")
+    return (
+        f"a 128³×4 velocity advected by itself, within {error:.1e}; "
+        f"{flow.steps} steps of smoke, with divergence {flow.divergence:.1e}"
+    )

@@ -164,7 +164,9 @@ class Array:
     def prefetch(self, offset: Value) -> None:
         """Ask for each lane's element to be brought into the cache."""
         if on_gpu():
-            assembly("prefetch.global.L2 [$0];", "l", ir.VoidType(), self.shifted(offset).address.code)
+            assembly(
+                "prefetch.global.L2 [$0];", "l", ir.VoidType(), self.shifted(offset).address.code
+            )
         else:
             for k in range(offset.lanes):
                 pointer = builder().bitcast(self._pointer(offset.lane(k)), cgutils.voidptr_t)

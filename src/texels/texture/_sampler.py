@@ -281,8 +281,13 @@ class Sampler:
         corners: list[tuple[Any, Any]] = [(0, True)]
         for k, (axis, x) in enumerate(zip(self.axes, self.coordinates(point), strict=True)):
             cell = axis.whole(floor(axis.within_reach(axis.index_of(x)[0], 2)))
-            taps = [(axis.onto_grid(tap), axis.holds(tap) | (axis.mode != "border")) for tap in (cell, cell + 1)]
-            corners = [(at + i * self.stride(k), held & ok) for at, ok in corners for i, held in taps]
+            taps = [
+                (axis.onto_grid(tap), axis.holds(tap) | (axis.mode != "border"))
+                for tap in (cell, cell + 1)
+            ]
+            corners = [
+                (at + i * self.stride(k), held & ok) for at, ok in corners for i, held in taps
+            ]
         texels = [where(ok, self.texels(self.values, at), self.fill_texel) for at, ok in corners]
         return reduce(minimum, texels), reduce(maximum, texels)
 

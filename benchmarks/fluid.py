@@ -1,0 +1,137 @@
+"""A step of the solver beside JAX-CFD and PhiFlow: float32, with viscosity and linear advection.
+
+PhiFlow needs PhiML 1.14.3. JAX ignores thread counts, so the process keeps to one core.
+"""
+
+import os
+
+import numpy as np
+from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
+
+import texels as tx
+
+VISCOSITY, SIZE = 1e-3, 2 * np.pi
+
+
+def vortex(x, y, z, xp=np):
+    return xp.sin(x) * xp.cos(y) * xp.cos(z), -xp.cos(x) * xp.sin(y) * xp.cos(z), 0 * x
+
+
+def ours(side, scheme="linear", device="cpu", **options):
+    """A flow, and a call that steps it at half a cell a step."""
+    flow = tx.fluid.Solver(
+        (side,) * 3, SIZE, VISCOSITY, device, "periodic", velocity=vortex, scheme=scheme, **options
+    )
+    flow.step(SIZE / side / 2)
+    return flow, lambda: flow.step(SIZE / side / 2)
+
+
+def with_jax_cfd(side):
+    import jax
+    import jax_cfd.base as cfd
+
+    grid = cfd.grids.Grid((side,) * 3, domain=((0, SIZE),) * 3)
+    parts = [lambda *x, k=k: vortex(*x, xp=jax.numpy)[k] for k in range(3)]
+    state, dt = [cfd.initial_conditions.initial_velocity_field(parts, grid)], SIZE / side / 2
+
+    def convect(v):
+        return tuple(cfd.advection.advect_linear(u, v, dt) for u in v)
+
+    step = jax.jit(cfd.equations.semi_implicit_navier_stokes(1, VISCOSITY, dt, grid, convect))
+
+    def call():
+        state[0] = jax.block_until_ready(step(state[0]))
+
+    call()
+    return call, lambda: sum(float((u.data**2).mean()) for u in state[0]) / 2
+
+
+def with_phiflow(side, tolerance):
+    """`tolerance` is on the residual's 2-norm."""
+    from phi.jax import flow as phi
+
+    dt, box = SIZE / side / 2, phi.Box(x=SIZE, y=SIZE, z=SIZE)
+    sphere = phi.Sphere(x=2, y=3, z=3, radius=1)
+
+    def start(x, y, z):
+        return phi.vec(**dict(zip("xyz", vortex(x, y, z, phi.math), strict=True)))
+
+    @phi.jit_compile
+    def step(v, p):
+        v = phi.diffuse.explicit(phi.advect.semi_lagrangian(v, v, dt), VISCOSITY, dt)
+        solve = phi.Solve("CG", 0, tolerance, x0=p, rank_deficiency=0, max_iterations=5000)
+        return phi.fluid.make_incompressible(v, sphere, solve)
+
+    cells = {"x": side, "y": side, "z": side, "bounds": box}
+    state = [
+        phi.StaggeredGrid(start, phi.PERIODIC, **cells),
+        phi.CenteredGrid(0, phi.PERIODIC, **cells),
+    ]
+
+    def call():
+        state[:] = step(*state)
+        state[1].values.native("x,y,z").block_until_ready()
+
+    call()
+    call()
+    return (
+        call,
+        lambda: (
+            sum(float((state[0].values.vector[k].numpy("x,y,z") ** 2).mean()) for k in "xyz") / 2
+        ),
+    )
+
+
+def beside_peers():
+    heading("ms a step", "texels", "central scheme", "peer", "ratio", "wanted")
+    sphere = {"obstacles": lambda x, y, z: np.sqrt((x - 2) ** 2 + (y - 3) ** 2 + (z - 3) ** 2) - 1}
+    for name, side, options, wanted in (
+        ("128³ periodic, JAX-CFD", 128, {}, 3),
+        ("64³ with a sphere, PhiFlow", 64, sphere, 10),
+    ):
+        (flow, linear), (_, central) = ours(side, **options), ours(side, "central", **options)
+        if options:
+            linear()
+            residual = float(np.linalg.norm(flow._stepper.projection._residual))
+            peer, energy = with_phiflow(side, residual)
+        else:
+            peer, energy = with_jax_cfd(side)
+        np.testing.assert_allclose(energy(), flow.energy, rtol=0.05)
+        took = race({"linear": linear, "central": central, "peer": peer}, patience=8)
+        row(name, *(1e3 * t for t in took.values()), took["peer"] / took["linear"], wanted)
+
+
+def scaling():
+    heading("side", "ns a cell", "bytes a cell")
+    sides, steps, memory = (96, 128, 160, 208), {}, {}
+    for side in sides:
+        memory[side] = peak_bytes(lambda side=side: steps.update({side: ours(side)[1]}))
+    for side, took in race(steps).items():
+        row(f"{side}³", 1e9 * took / side**3, memory[side] / side**3)
+
+
+def on_the_gpu():
+    import cupy as cp
+
+    # Fields read and written in a linear step, if each pass touches each once: advection 12,
+    # acceleration 7, divergence twice 8, transforms 14, their result 2, correction 9.
+    passes = 52
+    heading("ms a step", "linear", "central", "share of copy bandwidth")
+    for side in 256, 512:
+        took = [
+            gpu_seconds(ours(side, scheme, "cuda")[1], 5, 5) for scheme in ("linear", "central")
+        ]
+        a, b = cp.ones((2, side**3), "f4")
+        copy = gpu_seconds(lambda a=a, b=b: cp.copyto(a, b))
+        row(f"{side}³ periodic", *(1e3 * t for t in took), passes / 2 * copy / took[0])
+
+
+if __name__ == "__main__":
+    options = arguments(__doc__)
+    if options.device != "cpu":
+        on_the_gpu()
+    else:
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+        for part in beside_peers, scaling:
+            if options.only in part.__name__:
+                part()

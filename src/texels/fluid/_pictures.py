@@ -1,0 +1,80 @@
+"""Pictures of a flow: a plot, and an animation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from texels.fluid._obstacles import solid_cells
+from texels.fluid._solver import Solver
+from texels.runtime import PathLike, drawing, one_of, replacing, to_host
+
+PIXELS = 480  # along an animation's longer side
+SIGNED = "vorticity", "pressure"
+
+
+def shown(flow: Solver, name: str | None) -> str:
+    """The quantity to draw: by default the first scalar, or else the vorticity."""
+    choices = [*flow.scalars, "vorticity", "speed", "pressure"]
+    return one_of("the quantity to show", name or choices[0], choices)
+
+
+def section(flow: Solver, name: str) -> np.ndarray:
+    """The quantity on the middle plane of z, in rows of constant y. Solids are NaN."""
+    plane: Any = (slice(None), slice(None), *(len(line) // 2 for line in flow.axes[2:]))
+    if name in ("speed", "vorticity"):
+        velocity = to_host(flow.velocity[plane])
+        slopes = [
+            np.gradient(velocity[..., 1 - k], line, axis=k)
+            if len(line) > 1
+            else 0 * velocity[..., 0]
+            for k, line in enumerate(flow.axes[:2])
+        ]
+        values = np.linalg.norm(velocity, axis=-1) if name == "speed" else slopes[0] - slopes[1]
+    else:
+        values = to_host((flow.pressure if name == "pressure" else flow.scalars[name])[plane])
+    return np.where(solid_cells(flow._setup)[plane], np.nan, values).T
+
+
+def _colours(name: str, frames: Sequence[np.ndarray]) -> tuple[Any, float, float]:
+    """A colour map and its range, which a few extreme cells do not set."""
+    import matplotlib
+
+    low, high = np.nanpercentile(frames, [0.5, 99.5])
+    if name in SIGNED:
+        high = max(-low, high)
+        low = -high
+    colours = matplotlib.colormaps["RdBu_r" if name in SIGNED else "inferno"]
+    return colours.with_extremes(bad="0.5"), low, high if high > low else low + 1
+
+
+def plot(flow: Solver, name: str, path: PathLike) -> None:
+    values, (width, height, *_) = section(flow, name), flow._setup.domain.size
+    colours, low, high = _colours(name, [values])
+    inches = 7 * np.array([width, height]) / max(width, height)
+    with drawing(path, (inches[0] + 2, inches[1] + 1)) as figure:
+        axes = figure.add_subplot(title=f"{name} at t = {flow.time:g}", xlabel="x", ylabel="y")
+        extent = 0, width, 0, height
+        figure.colorbar(
+            axes.imshow(values, colours, vmin=low, vmax=high, origin="lower", extent=extent)
+        )
+
+
+def animate(flow: Solver, name: str, frames: Sequence[np.ndarray], path: PathLike) -> None:
+    from PIL import Image
+
+    colours, low, high = _colours(name, frames)
+    palette = colours(np.append(np.linspace(0, 1, 255), np.nan), bytes=True)[:, :3].tobytes()
+    size = np.array(flow._setup.domain.size[:2])
+    pixels: Any = np.maximum(PIXELS * size / size.max(), 1).round().astype(int).tolist()
+    images = []
+    for frame in frames:
+        levels = Image.fromarray(
+            np.nan_to_num((frame[::-1] - low) / (high - low)).astype(np.float32)
+        )
+        smooth = np.asarray(levels.resize(pixels, Image.Resampling.BILINEAR)).clip(0, 1)
+        solid = np.asarray(Image.fromarray(np.isnan(frame[::-1])).resize(pixels))
+        images.append(Image.fromarray(np.where(solid, 255, 254 * smooth).astype(np.uint8)))
+        images[-1].putpalette(palette)
+    with replacing(path) as temporary:
+        images[0].save(temporary, save_all=True, append_images=images[1:], duration=60, loop=0)

@@ -1,0 +1,208 @@
+"""Scenes: flows described in TOML."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Callable, Collection
+from functools import reduce
+from importlib import resources
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall, not_negative
+from texels.fluid._solver import Solver
+from texels.runtime import FormatError, one_of, read_npy
+from texels.texture import per_axis
+
+BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"
+_PLAIN = "viscosity", "scheme", "cfl", "confinement", "tolerance", "dtype"
+_KEYS = (
+    *_PLAIN,
+    "shape",
+    "size",
+    "until",
+    "show",
+    "velocity",
+    "force",
+    "sides",
+    "obstacles",
+    "scalars",
+)
+_SHAPES = "centre", "radius", "from", "to", "file"
+
+
+class Scene(NamedTuple):
+    flow: Solver
+    until: float | None
+    show: str | None
+
+
+def scene_text(name: str) -> str:
+    """A built-in scene's TOML, or a file's."""
+    if name in BUILT_IN:
+        return (resources.files("texels.fluid") / "scenes" / f"{name}.toml").read_text("utf-8")
+    if not Path(name).suffix and not Path(name).exists():
+        one_of("a scene, unless it is a file,", name, BUILT_IN)
+    return Path(name).read_text("utf-8-sig")
+
+
+def read_scene(name: str, device: str, shape: list[int] | None = None) -> Scene:
+    """A built-in scene, a TOML file, or a saved flow. `shape` replaces the scene's own."""
+    if name.lower().endswith(".nc"):
+        if shape:
+            raise ValueError("a saved flow keeps its shape")
+        return Scene(Solver.load(name, device), None, None)
+    try:
+        keys = _table("the scene", tomllib.loads(scene_text(name)), _KEYS)
+        if "shape" not in keys:
+            raise ValueError("the scene needs a shape, such as shape = [128, 128]")
+        size = Domain.checked(keys["shape"], keys.get("size")).size
+        if shape and len(shape) != len(size):
+            raise ValueError(f"the scene has {len(size)} axes, but the new shape has {len(shape)}")
+        reader = _Reader(Domain.checked(shape or keys["shape"], size), Path(name).parent)
+        until = not_negative("until", keys["until"]) if "until" in keys else None
+        return Scene(reader.flow(keys, device), until, keys.get("show"))
+    except (TypeError, ValueError) as error:
+        raise FormatError(f"{name}: {error}") from None
+
+
+def _table(where: str, given: Any, keys: Collection[str]) -> dict[str, Any]:
+    """Keys are taken in any case, and in either spelling of "centre"."""
+    if not isinstance(given, dict):
+        raise TypeError(f"{where} must be a table, not {given!r}")
+    table = {
+        one_of(f"a key of {where}", k.lower().replace("center", "centre"), keys): v
+        for k, v in given.items()
+    }
+    if len(table) < len(given):
+        raise ValueError(f"{where} has a key twice: {', '.join(given)}")
+    return table
+
+
+def _word(given: Any) -> Any:
+    return given.strip().lower() if isinstance(given, str) else given
+
+
+class _Reader(NamedTuple):
+    domain: Domain
+    folder: Path
+
+    def flow(self, keys: dict[str, Any], device: str) -> Solver:
+        obstacles, scalars = keys.get("obstacles", []), keys.get("scalars", {})
+        if not isinstance(obstacles, list) or not isinstance(scalars, dict):
+            raise TypeError(
+                "write each obstacle under [[obstacles]], and each scalar under [scalars.NAME]"
+            )
+        velocity = keys.get("velocity", 0.0)
+        return Solver(
+            self.domain.shape,
+            self.domain.size,
+            device=device,
+            sides=self.sides(keys.get("sides", "no-slip")),
+            velocity=self.vortices
+            if _word(velocity) == "taylor-green"
+            else self.field("velocity", velocity),
+            force=self.field("force", keys.get("force", 0.0)),
+            obstacles=[
+                self.distance("an obstacle", _table("an obstacle", o, _SHAPES)) for o in obstacles
+            ],
+            scalars={name: self.scalar(name, table) for name, table in scalars.items()},
+            **{key: _word(keys[key]) for key in _PLAIN if key in keys},
+        )
+
+    def vortices(self, *places: np.ndarray) -> tuple[Any, ...]:
+        """Taylor and Green's, with one wave to the box."""
+        size = self.domain.size
+        x, y, *z = (2 * np.pi * place / length for place, length in zip(places, size, strict=True))
+        depth = np.cos(z[0]) if z else 1
+        speeds = np.sin(x) * np.cos(y) * depth, -np.cos(x) * np.sin(y) * depth * size[1] / size[0]
+        return *speeds, *[0] * len(z)
+
+    def field(self, name: str, given: Any) -> Any:
+        """A constant, a .npy file, or a `value` inside a shape."""
+        if isinstance(given, str):
+            return read_npy(self.folder / given)
+        if not isinstance(given, dict):
+            return given
+        table = _table(name, given, (*_SHAPES, "value"))
+        value = np.asarray(table.pop("value", 1.0), float)
+        shape = self.distance(name, table)
+        shape = (
+            shape(*np.meshgrid(*self.domain.centres(), indexing="ij", sparse=True))
+            if callable(shape)
+            else shape
+        )
+        return np.multiply.outer(shape if shape.dtype == bool else shape < 0, value)
+
+    def distance(self, name: str, table: dict[str, Any]) -> Any:
+        if set(table) == {"file"}:
+            return read_npy(self.folder / table["file"])
+        if set(table) == {"centre", "radius"}:
+            centre, radius = (
+                per_axis("centre", table["centre"], self.domain.ndim),
+                not_negative("radius", table["radius"]),
+            )
+            return lambda *xs: (
+                reduce(np.hypot, (x - c for x, c in zip(xs, centre, strict=True))) - radius
+            )
+        if set(table) == {"from", "to"}:
+            corners = np.sort(
+                [per_axis(key, table[key], self.domain.ndim) for key in ("from", "to")], 0
+            ).T
+            return lambda *xs: reduce(
+                np.maximum,
+                (np.maximum(a - x, x - b) for x, (a, b) in zip(xs, corners, strict=True)),
+            )
+        raise ValueError(
+            f"{name} needs centre and radius, or from and to, or file; it has {', '.join(table) or 'none'}"
+        )
+
+    def scalar(self, name: str, given: Any) -> Scalar:
+        table = _table(f"scalar {name}", given, ("initial", "source", "buoyancy", "diffusivity"))
+        return Scalar(
+            **{
+                key: self.field(f"the {key} of {name}", v) if key in ("initial", "source") else v
+                for key, v in table.items()
+            }
+        )
+
+    def sides(self, given: Any) -> Any:
+        if isinstance(given, str):
+            return _word(given)
+        table = _table("sides", given, list(AXES[: self.domain.ndim]))
+        entries = [table.get(axis, "no-slip") for axis in AXES[: self.domain.ndim]]
+        pairs = [entry if isinstance(entry, list) else [entry] * 2 for entry in entries]
+        return [[self.side(axis, each) for each in pair] for axis, pair in enumerate(pairs)]
+
+    def side(self, axis: int, given: Any) -> Any:
+        if isinstance(given, str):
+            return _word(given)
+        table = _table(f"a side of {AXES[axis]}", given, ("wall", "inflow", "profile", "scalars"))
+        if ("wall" in table) == ("inflow" in table):
+            raise ValueError(
+                f"a side of {AXES[axis]} needs either wall or inflow, with its velocity"
+            )
+        velocity = table.get("wall", table.get("inflow"))
+        if (
+            one_of("profile", _word(table.get("profile", "uniform")), ("uniform", "parabolic"))
+            == "parabolic"
+        ):
+            velocity = self.parabola(
+                axis, per_axis("the side's velocity", velocity, self.domain.ndim)
+            )
+        scalars = table.get("scalars", {})
+        if not isinstance(scalars, dict):
+            raise TypeError("a side's scalars must be a table, such as { heat = 1.0 }")
+        return (Wall if "wall" in table else Inflow)(velocity, scalars)
+
+    def parabola(self, axis: int, peak: list[float]) -> Callable[..., Any]:
+        def velocity(*places: np.ndarray) -> list[Any]:
+            shares = [x / length for x, length in zip(places, self.domain.size, strict=True)]
+            profile = reduce(
+                np.multiply, (4 * s * (1 - s) for k, s in enumerate(shares) if k != axis)
+            )
+            return [speed * profile for speed in peak]
+
+        return velocity

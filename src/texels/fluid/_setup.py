@@ -1,0 +1,247 @@
+"""What a flow is made of, as users describe it, and the checking of that."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from texels.runtime import one_of, to_host
+from texels.texture import per_axis
+
+Spatial: TypeAlias = Any
+"""A constant, an array at the cell centres, or a function of arrays of x, y (and z)."""
+
+AXES = "xyz"
+NAMED_SIDES = "periodic", "no-slip", "free-slip", "outflow"
+SCHEMES = "central", "linear", "maccormack"
+RESERVED = {*AXES, "velocity", "pressure", "time", "speed", "vorticity", "component", "solid"}
+# Third-order Runge-Kutta carries central differences up to a CFL number of √3.
+CENTRAL_CFL_LIMIT = 1.7
+
+
+@dataclass(frozen=True, eq=False)
+class Wall:
+    """A side that the fluid sticks to. It may slide along itself, and hold scalars at set values."""
+
+    velocity: Spatial = 0.0
+    scalars: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Inflow:
+    """A side with a set velocity. The scalars that it does not name come in at zero."""
+
+    velocity: Spatial
+    scalars: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Scalar:
+    """Something that the flow carries, such as dye or temperature.
+
+    `source` is added per unit time. `buoyancy` is the acceleration that one unit of it gives.
+    """
+
+    initial: Spatial = 0.0
+    source: Spatial = 0.0
+    buoyancy: float | Sequence[float] = 0.0
+    diffusivity: float = 0.0
+
+
+Side: TypeAlias = str | Wall | Inflow
+
+
+def not_negative(name: str, number: float) -> float:
+    try:
+        fine = math.isfinite(number) and number >= 0
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {number!r}") from None
+    if not fine:
+        raise ValueError(f"{name} must be finite and not negative, not {number}")
+    return float(number)
+
+
+def evaluated(
+    name: str, given: Spatial, lines: Sequence[np.ndarray], vector: bool = False
+) -> np.ndarray:
+    """A quantity on the grid that these lines span. A constant takes no memory."""
+    shape = tuple(map(len, lines)) + (len(lines),) * vector
+    if callable(given):
+        given = given(*np.meshgrid(*lines, indexing="ij", sparse=True))
+        if vector and isinstance(given, tuple | list):
+            given = np.stack(np.broadcast_arrays(*given), axis=-1)
+    values = to_host(given)
+    if values.dtype.kind not in "biuf":
+        raise TypeError(f"{name} must be real numbers, not {values.dtype}")
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} is not finite everywhere")
+    whole = values.shape[-1:] == shape[-1:] or not vector or not values.any()
+    if whole and values.ndim in (0, vector, len(shape)):
+        try:
+            return np.broadcast_to(values, shape)
+        except ValueError:
+            pass
+    constant = f"{len(lines)} components" if vector else "a number"
+    raise ValueError(f"{name} has shape {values.shape}; it must be {constant}, or of shape {shape}")
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """The box and its cells."""
+
+    shape: tuple[int, ...]
+    size: tuple[float, ...]
+
+    @classmethod
+    def checked(cls, shape: Sequence[int], size: float | Sequence[float] | None) -> Domain:
+        try:
+            cells = tuple(map(operator.index, shape))
+        except TypeError:
+            raise TypeError(f"shape must be 2 or 3 whole numbers, not {shape!r}") from None
+        if len(cells) not in (2, 3) or min(cells) < 1:
+            raise ValueError(f"shape must be 2 or 3 positive numbers of cells, not {shape}")
+        lengths = per_axis(
+            "size", np.divide(cells, max(cells)) if size is None else size, len(cells)
+        )
+        if min(lengths) <= 0:
+            raise ValueError(f"size must be positive, not {size}")
+        return cls(cells, tuple(lengths))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def spacing(self) -> tuple[float, ...]:
+        return tuple(length / n for length, n in zip(self.size, self.shape, strict=True))
+
+    def centres(self) -> list[np.ndarray]:
+        return [(np.arange(n) + 0.5) * h for n, h in zip(self.shape, self.spacing, strict=True)]
+
+    def across(self, axis: int, places: np.ndarray) -> list[np.ndarray]:
+        """The centres, but with these places along one axis."""
+        return [places if k == axis else line for k, line in enumerate(self.centres())]
+
+
+def checked_sides(
+    sides: Any, domain: Domain, scalars: Mapping[str, Scalar]
+) -> list[tuple[Side, Side]]:
+    """A pair for each axis. No-slip becomes a `Wall`, and velocities become arrays over the side."""
+    axes = sides if isinstance(sides, list | tuple) else [sides] * domain.ndim
+    if len(axes) != domain.ndim:
+        raise ValueError(
+            f"sides has {len(axes)} entries, but needs one for each of {domain.ndim} axes"
+        )
+    checked = []
+    for axis, entry in enumerate(axes):
+        pair = entry if isinstance(entry, list | tuple) else [entry] * 2
+        if len(pair) != 2:
+            raise ValueError(f"the sides of {AXES[axis]} must be a pair: low, high")
+        low, high = (_side(side, domain, axis, end, scalars) for end, side in enumerate(pair))
+        if (low == "periodic") != (high == "periodic"):
+            raise ValueError(f"only one side of {AXES[axis]} is periodic; both must be, or neither")
+        checked.append((low, high))
+    return checked
+
+
+def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str, Scalar]) -> Side:
+    name = f"the {('low', 'high')[end]} side of {AXES[axis]}"
+    if not isinstance(side, Wall | Inflow):
+        if one_of(f"{name}, unless a Wall or an Inflow,", side, NAMED_SIDES) != "no-slip":
+            return side
+        side = Wall()
+    given = side.velocity
+    if not callable(given) and np.ndim(given) == domain.ndim:  # an array over the side
+        given = np.expand_dims(to_host(given), axis)
+    lines = domain.across(axis, np.array([end * domain.size[axis]]))
+    velocity = evaluated(f"the velocity of {name}", given, lines, vector=True)
+    if isinstance(side, Wall) and velocity[..., axis].any():
+        raise ValueError(
+            f"the wall on {name} moves along {AXES[axis]}, through itself: use an Inflow"
+        )
+    for scalar, value in side.scalars.items():
+        if scalar not in scalars:
+            raise ValueError(
+                f"{name} sets {scalar!r}, which is not among the scalars: {list(scalars)}"
+            )
+        per_axis(f"{scalar} on {name}", value, 1)
+    return replace(side, velocity=velocity, scalars={k: float(v) for k, v in side.scalars.items()})
+
+
+def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> dict[str, Scalar]:
+    checked = {}
+    for name, given in scalars.items():
+        if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII) or name in RESERVED:
+            raise ValueError(
+                f"{name!r} cannot name a scalar: use letters, digits and underscores, and none of "
+                + ", ".join(sorted(RESERVED))
+            )
+        scalar = given if isinstance(given, Scalar) else Scalar(given)
+        if np.ndim(scalar.buoyancy) == 0 and scalar.buoyancy != 0:
+            raise ValueError(
+                f"the buoyancy of {name} needs a direction: give {domain.ndim} components"
+            )
+        checked[name] = Scalar(
+            evaluated(f"the initial {name}", scalar.initial, domain.centres()),
+            evaluated(f"the source of {name}", scalar.source, domain.centres()),
+            per_axis(f"the buoyancy of {name}", scalar.buoyancy, domain.ndim),
+            not_negative(f"the diffusivity of {name}", scalar.diffusivity),
+        )
+    return checked
+
+
+def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) -> list[np.ndarray]:
+    """Each as a signed distance at the cell centres. A mask's surface lies on its cells' faces."""
+    distances = []
+    for k, given in enumerate(obstacles if isinstance(obstacles, list | tuple) else [obstacles]):
+        values = evaluated(f"obstacle {k}", given, domain.centres())
+        if values.dtype.kind in "biu" and values.min() >= 0:
+            values = np.where(values, -0.5, 0.5)
+        if values.min() >= 0 or values.max() < 0:
+            raise ValueError(
+                f"obstacle {k} covers {'no' if values.min() >= 0 else 'every'} cell centre. It must be "
+                "a bool mask that is true inside, or a signed distance that is negative inside."
+            )
+        distances.append(values.astype(np.float32))
+    return distances
+
+
+@dataclass(frozen=True, eq=False)
+class Setup:
+    """A checked description of a flow."""
+
+    domain: Domain
+    sides: list[tuple[Side, Side]]
+    scalars: dict[str, Scalar]
+    obstacles: list[np.ndarray]
+    viscosity: float
+    scheme: str
+    cfl: float
+    confinement: float
+    tolerance: float
+    dtype: np.dtype
+
+    def __post_init__(self) -> None:
+        for name in "viscosity", "cfl", "confinement", "tolerance":
+            object.__setattr__(self, name, not_negative(name, getattr(self, name)))
+        one_of("scheme", self.scheme, SCHEMES)
+        if not 0 < self.cfl <= (CENTRAL_CFL_LIMIT if self.scheme == "central" else math.inf):
+            raise ValueError(
+                f"cfl must be positive, and at most {CENTRAL_CFL_LIMIT} with 'central'"
+            )
+        if self.dtype not in (np.float32, np.float64):
+            raise ValueError(f"dtype must be float32 or float64, not {self.dtype}")
+        if self.tolerance < (least := 8 * np.finfo(self.dtype).eps):
+            raise ValueError(
+                f"tolerance {self.tolerance} is under {least:.0e}, the least that {self.dtype} can hold"
+            )
+
+    @property
+    def periodic(self) -> list[bool]:
+        return [low == "periodic" for low, _ in self.sides]

@@ -1,0 +1,108 @@
+"""Semi-Lagrangian kernels: each node takes the value from where its fluid came."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from texels.runtime import (
+    Array,
+    Group,
+    Span,
+    Value,
+    Vector,
+    compiled,
+    join_channels,
+    maximum,
+    minimum,
+    repeat,
+)
+from texels.texture import Sampler, store_samples
+
+
+def runge_kutta(
+    order: int, x: Vector, speed: Vector, speed_at: Callable[[Vector], Vector], dt: Vector | Value
+) -> Vector:
+    """One step by Euler's, the midpoint or Ralston's third-order rule. `speed` is that at `x`."""
+    if order == 1:
+        return x + speed * dt
+    second = speed_at(x + speed * dt * 0.5)
+    if order == 2:
+        return x + second * dt
+    third = speed_at(x + second * dt * 0.75)
+    return x + (speed * (2 / 9) + second * (3 / 9) + third * (4 / 9)) * dt
+
+
+class Paths(Protocol):
+    def nodes(self, span: Span) -> Span:
+        """The span, with the flat indices that its nodes have in the fields."""
+
+    def departure(self, group: Group) -> tuple[Value, ...]:
+        """Where the nodes' fluid was a step ago, as indices into the fields."""
+
+
+@dataclass(frozen=True)
+class NodePaths:
+    """Paths through a velocity that has `width` numbers at each node of the field's own grid."""
+
+    velocity: Array
+    width: int
+    components: tuple[int, ...]  # the number that lies along each axis
+    step: tuple[Value, ...]  # dt / spacing
+    order: int
+    between: Sampler | None  # the velocity between the nodes, for orders above 1
+
+    def nodes(self, span: Span) -> Span:
+        return span
+
+    def departure(self, group: Group) -> tuple[Value, ...]:
+        def along_axes(numbers: Vector | tuple[Value, ...]) -> Vector:
+            return Vector(tuple(numbers[k] for k in self.components))
+
+        def speed_at(x: Vector) -> Vector:
+            assert self.between is not None
+            return along_axes(self.between.at(x))
+
+        group.look_ahead(self.velocity, self.width)
+        speed = along_axes(group.load(self.velocity, self.width).split())
+        here = Vector(group.position(self.step[0].dtype))
+        return runge_kutta(self.order, here, speed, speed_at, -Vector(self.step)).components
+
+
+@compiled(grain=16384, threads=128, resident=12)
+def carry(span: Span, field: Sampler, paths: Paths, out: Array) -> None:
+    store_samples(paths.nodes(span), field, paths.departure, out)
+
+
+@compiled()
+def refine(
+    span: Span, field: Sampler, paths: Paths, forward: Array | None, limit: bool, out: Array
+) -> None:
+    """MacCormack's correction, if `forward` is given, and then the limiter.
+
+    `out` holds `forward` carried back again, which misses the field by twice the error of one trip.
+    """
+    for group in paths.nodes(span).groups(field.lanes):
+        value = group.load(out, field.width)
+        if forward is not None:
+            value = group.load(forward, field.width) + 0.5 * (
+                group.load(field.values, field.width) - value
+            )
+        if limit:
+            low, high = field.extremes(paths.departure(group))
+            value = minimum(high, maximum(low, value))
+        group.store(out, value)
+
+
+@compiled(grain=256)
+def move(
+    span: Span, velocity: Sampler, points: Array, dt: Value, steps: Value, order: int, out: Array
+) -> None:
+    ndim = len(velocity.axes)
+
+    def speed_at(x: Vector) -> Vector:
+        return Vector(velocity.at(x).components[:ndim])
+
+    for group in span.groups(8):
+        start = Vector(group.load(points, ndim).split())
+        end = repeat(steps, lambda _, x: runge_kutta(order, x, speed_at(x), speed_at, dt), start)
+        group.store(out, join_channels(end.components))
