@@ -10,7 +10,7 @@ from harness import heading, row
 import texels as tx
 from texels.runtime import drawing
 
-DATA = Path(__file__).parents[2] / "shared/data/flow"
+DATA = Path(__file__).resolve().parents[2] / "shared/data/flow"
 
 
 def zalesak(scheme, device, **options):
@@ -116,7 +116,7 @@ def report_vortices(device, axes):
 
 
 def report_turbulence(device, axes):
-    for side in (256, 384) if device != "cpu" else (64,):
+    for side in (128, 256) if device != "cpu" else (64,):
         times, rates = taylor_green_3d(side, device)
         row(
             f"3D Taylor-Green, {side}³",

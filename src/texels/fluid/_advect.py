@@ -10,7 +10,7 @@ import numpy as np
 
 from texels.fluid._transport import NodePaths, carry, move, refine
 from texels.runtime import AnyArray, Call, Native, Static, flat, one_of, shape_text, wait
-from texels.texture import WIDEST_TEXEL, Texture, per_axis
+from texels.texture import WIDEST_TEXEL, Texture, per_axis, sampler_of
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.
 STEPS_AT_ONCE = 256
@@ -65,13 +65,18 @@ def advect(
         if min(steps) <= 0:
             raise ValueError(f"spacing must be positive, not {spacing}")
         values = speeds if velocity is field else call.read(values)
+        between: Any = None
+        if order > 1:
+            between = sampler_of(
+                speeds, call.device, ndim=len(grid), address=_without_border(address)
+            )
         paths = NodePaths(
             speeds,
             Static(speeds.shape[-1]),
             tuple(map(Static, range(len(grid))))[:: -1 if backwards else 1],
             tuple(speeds.dtype.type(dt / step) for step in steps),
             Static(order),
-            Texture(speeds, len(grid), address=_without_border(address)) if order > 1 else None,  # type: ignore[arg-type]
+            between,
         )
         result = call.output(values.shape, np.result_type(values.dtype, np.float32), out)
         options = {"ndim": len(grid), "address": address, "fill": fill}
@@ -94,7 +99,7 @@ def _carry(
     grid, filter = values.shape[: options["ndim"]], "cubic" if scheme == "cubic" else "linear"
 
     def trip(source: Native, along: NodePaths, target: Native) -> None:
-        texture = Texture(source, filter=filter, precision=precision, **options)
+        texture = sampler_of(source, call.device, filter=filter, precision=precision, **options)
         carry.run(call.device, grid, texture, along, flat(target))
 
     if scheme != "maccormack" and not limit:
@@ -116,7 +121,13 @@ def _carry(
         trip(values, paths, out)
     halfway = None if forward is None else flat(forward)
     return refine.run(
-        call.device, grid, Texture(values, **options), paths, halfway, bool(limit), flat(out)
+        call.device,
+        grid,
+        sampler_of(values, call.device, **options),
+        paths,
+        halfway,
+        bool(limit),
+        flat(out),
     )
 
 

@@ -168,13 +168,16 @@ class Solver:
         domain = self._setup.domain
         if callable(given):
             lines = domain.across(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
-            return evaluated("velocity", given, lines, vector=True)[..., c]
+            speeds = given(*np.meshgrid(*lines, indexing="ij", sparse=True))
+            if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
+                return evaluated("velocity", speeds[c], lines)
+            return evaluated("velocity", lambda *_: speeds, lines, vector=True)[..., c]
         centres = np.moveaxis(
             evaluated("velocity", given, domain.centres(), vector=True)[..., c], c, 0
         )
         ends = centres[[-1, 0] if self._setup.periodic[c] else [0, -1]]
-        longer: np.ndarray = np.concatenate([ends[:1], centres, ends[1:]], dtype=self._setup.dtype)
-        return np.moveaxis((longer[1:] + longer[:-1]) / 2, 0, c)
+        longer = np.concatenate([ends[:1], centres, ends[1:]], dtype=self._setup.dtype)
+        return np.asarray(np.moveaxis((longer[1:] + longer[:-1]) / 2, 0, c))
 
     @property
     def pressure(self) -> AnyArray:

@@ -3,7 +3,7 @@
 docs/architecture.md explains formulas, and how to add a kernel.
 """
 
-from texels.runtime._arguments import KernelArgument, Packed, flat, pack
+from texels.runtime._arguments import KernelArgument, Packed, address_of, flat, pack
 from texels.runtime._arrays import (
     HOST,
     AnyArray,
@@ -85,6 +85,7 @@ __all__ = [
     "Times",
     "Value",
     "Vector",
+    "address_of",
     "all_of",
     "any_of",
     "arctan2",

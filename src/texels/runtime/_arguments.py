@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -13,8 +15,8 @@ from numba import types
 from numba.np.numpy_support import from_dtype
 
 from texels.runtime._memory import Array
-from texels.runtime._tree import Branch, Constant, Static, assemble, describe, parts_of
-from texels.runtime._value import Value
+from texels.runtime._tree import Branch, Constant, Static, assemble, describe
+from texels.runtime._value import Value, cast
 from texels.runtime._vector import Complex
 
 
@@ -94,29 +96,43 @@ def flat(array: Any) -> Packed:
 
 def pack(argument: Any, device: str = "cpu") -> Packed:
     """Pack a number, a NumPy or CuPy array, a constant, or a tuple or dataclass of those."""
-    kind = type(argument)
+    kind: Any = type(argument)
+    return _packer(kind)(argument, device)
+
+
+@cache
+def _packer(kind: type) -> Callable[[Any, str], Packed]:
     if kind is Packed:
-        return argument  # type: ignore[no-any-return]
-    if kind is int:
-        return Packed(_INT, _pack_int(argument), None)
-    if kind is float:
-        return Packed(_FLOAT, _pack_float(argument), None)
-    if isinstance(argument, np.complexfloating | complex):
-        return pack(Complex(argument.real, argument.imag))  # type: ignore[arg-type]
-    if isinstance(argument, np.number | np.bool_):
-        return Packed(form_of(argument.dtype), argument.tobytes().ljust(8, b"\0"), None)
-    if hasattr(argument, "nbytes"):
-        return pack_array(argument)
-    if isinstance(argument, KernelArgument):
-        return argument._packed(device)
-    parts = parts_of(argument)
-    if parts is None:
-        if isinstance(argument, int) and not isinstance(argument, Static | bool):
-            return pack(int(argument))
-        return Packed(form_of(Constant(argument, kind)), b"", None)
+        return lambda packed, _: packed
+    if issubclass(kind, KernelArgument):
+        return kind._packed
+    if issubclass(kind, np.complexfloating | complex):
+        return lambda number, _: pack(Complex(number.real, number.imag))
+    if issubclass(kind, np.number | np.bool_):
+        form, padding = form_of(np.dtype(kind)), bytes(8 - np.dtype(kind).itemsize)
+        return lambda number, _: Packed(form, bytes(number.data) + padding, None)
+    if issubclass(kind, int | float) and not issubclass(kind, Static | bool):
+        form, word = (_INT, _pack_int) if issubclass(kind, int) else (_FLOAT, _pack_float)
+        return lambda number, _: Packed(form, word(number), None)
+    if issubclass(kind, tuple):
+        return lambda parts, device: _pack_branch(kind, parts, device)
+    if dataclasses.is_dataclass(kind):
+        names = [field.name for field in dataclasses.fields(kind)]
+        return lambda tree, device: _pack_branch(kind, [getattr(tree, n) for n in names], device)
+    if hasattr(kind, "nbytes"):
+        return lambda array, _: pack_array(array)
+    return cache(lambda constant, _: Packed(form_of(Constant(constant, kind)), b"", None))
+
+
+def _pack_branch(kind: Any, parts: Sequence[Any], device: str) -> Packed:
     packed = [pack(part, device) for part in parts]
-    outline = Branch(kind, tuple(part.form.outline for part in packed))
-    return Packed(form_of(outline), b"".join(part.words for part in packed), packed)
+    forms, words, _ = zip(*packed, strict=True) if packed else ((), (), ())
+    return Packed(_branch_form(kind, forms), b"".join(words), packed)
+
+
+@cache
+def _branch_form(kind: Any, forms: tuple[Form, ...]) -> Form:
+    return form_of(Branch(kind, tuple(form.outline for form in forms)))
 
 
 def unpack(outline: Hashable, words: Iterator[Value]) -> Any:
@@ -137,3 +153,8 @@ def unpack(outline: Hashable, words: Iterator[Value]) -> Any:
         dtype = np.dtype(f"f{dtype.itemsize // 2}")
         shape, strides = (*shape, Static(2)), strides and (*strides, Static(dtype.itemsize))
     return Array(address, shape, np.dtype(np.uint16) if dtype == np.float16 else dtype, strides)
+
+
+def blank(form: Form) -> Any:
+    """An argument of this form, for a `rehearsal`."""
+    return unpack(form.outline, itertools.repeat(cast(0, np.int64)))

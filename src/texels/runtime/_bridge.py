@@ -5,7 +5,8 @@ To type a call, the formula is run once into a scrap function. To compile it, it
 
 import hashlib
 import operator
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -116,17 +117,19 @@ def _numba_array(kind: Any, array: Array) -> ir.Value:
     return result._getvalue()
 
 
-def scrap_function(target: Any) -> ir.IRBuilder:
-    """Somewhere to run a formula for its types alone."""
+@contextmanager
+def rehearsal() -> Iterator[Any]:
+    """Run formulas for their types alone, into a scrap function. It gives Numba's context."""
+    target = cpu_target.target_context
     signature = target.call_conv.get_function_type(types.none, [])
     function = ir.Function(target.create_module("scrap"), signature, "scrap")
-    return ir.IRBuilder(function.append_basic_block())
+    with emitting(ir.IRBuilder(function.append_basic_block()), target):
+        yield target
 
 
 @cache
 def result_type(formula: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
-    target = cpu_target.target_context
-    with emitting(scrap_function(target), target):
+    with rehearsal() as target:
         blanks = [ir.Constant(target.get_value_type(kind), ir.Undefined) for kind in kinds]
         try:
             return numba_type(formula(*map(from_numba, kinds, blanks)))

@@ -14,7 +14,8 @@ from numba import types
 from numba.extending import intrinsic, models, register_model
 
 from texels.runtime import _cache, _cpu, _cuda, _nvvm
-from texels.runtime._arguments import Form, Packed, pack, unpack
+from texels.runtime._arguments import Form, Packed, blank, pack, unpack
+from texels.runtime._bridge import rehearsal
 from texels.runtime._devices import CPU, ordinal
 from texels.runtime._emitter import builder, context, emitting
 from texels.runtime._memory import Array
@@ -104,6 +105,7 @@ class Kernel:
     `grain` is the fewest items worth a call on the CPU. `threads` is a GPU block's size, and
     `resident` the blocks that must fit on a multiprocessor, which caps the registers. With `team`,
     the body is given a `Team` for each item, and no `Span`. A `host_only` kernel never meets a GPU.
+    `resident` may be a function of the body's arguments.
     A `serial` one takes its items in order on one CPU thread.
     """
 
@@ -112,14 +114,14 @@ class Kernel:
         body: Callable[..., None],
         grain: int = 4096,
         threads: int = 256,
-        resident: int | None = None,
+        resident: int | Callable[..., int | None] | None = None,
         team: bool = False,
         host_only: bool = False,
         serial: bool = False,
     ) -> None:
         self.host_only, self.serial = host_only, serial
         self.body, self.grain, self.threads, self.team = body, grain, threads, team
-        self.bounds = (threads, resident) if resident else None
+        self.resident = resident
         self._compiled: dict[tuple[Any, ...], Any] = {}
 
     def run(self, device: str, size: int | tuple[int, ...], *arguments: Any) -> None:
@@ -173,7 +175,12 @@ class Kernel:
         packed = [pack(argument) for argument in arguments]
         words = Words(2 * ndim + sum(len(p.words) for p in packed) // 8)
         make_entry = partial(self.gpu_entry, ndim, [p.form for p in packed])
-        return _nvvm.to_ptx(make_entry, words, capability, self.bounds)
+        resident = self.resident
+        if callable(resident):
+            with rehearsal():
+                resident = resident(*(blank(p.form) for p in packed))
+        bounds = (self.threads, resident) if resident else None
+        return _nvvm.to_ptx(make_entry, words, capability, bounds)
 
     def _emit(self, ndim: int, forms: Sequence[Form], words: Iterator[Value], *ends: Value) -> None:
         shape, first_blocks = read_launch(words, ndim)

@@ -14,7 +14,6 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import NativeValue, intrinsic, typeof_impl, unbox
 
 from texels.runtime import _cpu
@@ -28,7 +27,7 @@ from texels.runtime._arguments import (
     unpack,
 )
 from texels.runtime._arrays import Call, Native, copy_into, home_of, library_of, move
-from texels.runtime._bridge import TreeType, numba_type, scrap_function, to_numba
+from texels.runtime._bridge import TreeType, numba_type, rehearsal, to_numba
 from texels.runtime._devices import CPU
 from texels.runtime._emitter import emitting
 from texels.runtime._fingerprint import fingerprint
@@ -36,16 +35,15 @@ from texels.runtime._kernel import Kernel, read_launch, read_words
 from texels.runtime._memory import Array
 from texels.runtime._span import gpu_index
 from texels.runtime._tree import Branch
-from texels.runtime._value import Value, cast
+from texels.runtime._value import Value
 
 
 @functools.cache
 def _type_of(form: Form) -> Any:
     if isinstance(form.outline, ArrayForm):
         return form.outline.numba_type()
-    target = cpu_target.target_context
-    with emitting(scrap_function(target), target):
-        return numba_type(unpack(form.outline, itertools.repeat(cast(0, np.int64))))
+    with rehearsal():
+        return numba_type(blank(form))
 
 
 @typeof_impl.register(KernelArgument)  # type: ignore[untyped-decorator]

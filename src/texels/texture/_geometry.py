@@ -1,5 +1,6 @@
 """Where a texture's samples lie: checking `origin`, `spacing` and `axes`."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -26,6 +27,8 @@ class Ruler(NamedTuple):
 
 def per_axis(name: str, given: Any, ndim: int) -> list[float]:
     """One finite number for each axis, from one for all or one each."""
+    if type(given) is float and math.isfinite(given):
+        return [given] * ndim
     try:
         numbers = to_host(given).astype(float)
     except (TypeError, ValueError):

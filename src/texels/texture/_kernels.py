@@ -5,6 +5,8 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from texels.runtime import (
     Array,
     Group,
@@ -55,7 +57,11 @@ def store_samples(
             out.store((group.first * sampler.axes[-1].stride + first) * each, row)
 
 
-@compiled(grain=16384)
+def _resident(sampler: Sampler, points: Array, out: Array, slopes: bool) -> int | None:
+    return 12 if sampler.lean and points.dtype == np.float32 and not slopes else None
+
+
+@compiled(grain=16384, threads=128, resident=_resident)
 def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool) -> None:
     def point_of(group: Group) -> Point:
         group.look_ahead(points, len(sampler.axes))

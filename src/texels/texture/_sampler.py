@@ -86,7 +86,7 @@ def contract(
 
 @dataclass(frozen=True)
 class Sampler:
-    values: Array
+    values: Array  # first, for `sampler_of`
     axes: tuple[Axis, ...]
     filter: str
     width: int  # the numbers that are read from a texel; a complex channel is two
@@ -154,6 +154,15 @@ class Sampler:
     @property
     def fill_texel(self) -> Value:
         return join_channels(self.fill * (self.width // len(self.fill)))
+
+    @property
+    def lean(self) -> bool:
+        """Whether the quick way fits in 40 GPU registers, which keeps more loads in flight."""
+        return (
+            self.taps <= 2
+            and self.width * self.real.itemsize <= 16
+            and self.coordinate == np.float32
+        )
 
     @property
     def always_quick(self) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from texels.runtime import (
     Native,
     Packed,
     PathLike,
+    address_of,
     flat,
     one_of,
     pack,
@@ -299,3 +301,27 @@ def _check_fill(recipe: Recipe) -> None:
             f"filter='cubic' would spread fill={fill} over the whole grid. "
             "'catmull-rom', 'bspline' and 'linear' keep it local."
         )
+
+
+_templates: dict[Any, Packed] = {}
+MOST_TEMPLATES = 256
+
+
+def sampler_of(values: Native, device: str, **options: Any) -> Packed:
+    """The kernel argument of `Texture(values, **options)`, for values that a `Call` has read.
+
+    Making a texture takes longer than a GPU takes to sample it. So where a texture would only point
+    at its values, an earlier one like it is pointed at these.
+    """
+    key = device, values.shape, values.dtype, repr(options)
+    template = _templates.get(key)
+    if template is not None:
+        address = address_of(values).to_bytes(8, sys.byteorder)
+        return Packed(template.form, address + template.words[8:], values)
+    texture = Texture(values, **options)
+    packed, recipe = texture._packed(device), texture._recipe
+    if recipe.filter != "cubic" and not recipe.hardware and "axes" not in options:
+        if len(_templates) >= MOST_TEMPLATES:
+            _templates.clear()
+        _templates[key] = packed._replace(source=None)
+    return packed
