@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from texels import bits, fluid, orbits, telemetry, timestamps
     from texels.bits import Layout
+    from texels.interop._grid_sample import grid_sample
+    from texels.interop._map_coordinates import map_coordinates
     from texels.runtime import FormatError, devices, kernel, set_threads, timed
     from texels.texture import Texture
 
@@ -17,7 +19,9 @@ __all__ = [
     "bits",
     "devices",
     "fluid",
+    "grid_sample",
     "kernel",
+    "map_coordinates",
     "orbits",
     "set_threads",
     "telemetry",
@@ -26,7 +30,12 @@ __all__ = [
 ]
 
 _ROOMS = {"bits", "fluid", "orbits", "telemetry", "timestamps"}
-_HOMES = {"Layout": "bits", "Texture": "texture"}
+_HOMES = {
+    "Layout": "bits",
+    "Texture": "texture",
+    "grid_sample": "interop._grid_sample",
+    "map_coordinates": "interop._map_coordinates",
+}
 
 if not TYPE_CHECKING:
 

@@ -15,7 +15,7 @@ def _device_of(tensor: torch.Tensor) -> str:
 def _view(tensor: torch.Tensor) -> Native:
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
-            "the tensor requires a gradient, which would be lost: pass tensor.detach()"
+            "the tensor requires a gradient, which only sampling gives: pass tensor.detach()"
         )
     if tensor.dtype == torch.bfloat16:
         raise TypeError("bfloat16 is not supported: pass tensor.float()")

@@ -13,13 +13,14 @@ from texels.runtime._arrays import (
     Native,
     array_module,
     home_of,
+    library_of,
     move,
     register_library,
     to_host,
     wait,
 )
 from texels.runtime._bridge import exposed
-from texels.runtime._cuda import texture_object
+from texels.runtime._cuda import on_stream, texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._emitter import on_gpu
 from texels.runtime._errors import FormatError, one_of, shape_text
@@ -121,6 +122,7 @@ __all__ = [
     "join_channels",
     "join_lanes",
     "kernel",
+    "library_of",
     "log",
     "loop",
     "map_leaves",
@@ -129,6 +131,7 @@ __all__ = [
     "move",
     "norm",
     "on_gpu",
+    "on_stream",
     "one_of",
     "pack",
     "phase",

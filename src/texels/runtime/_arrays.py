@@ -170,7 +170,7 @@ class Call:
         self._contexts.enter_context(cuda.Device(number))
         streams = [library.stream(number) for library in foreign if library.stream]
         if streams and streams[0] != cuda.get_current_stream().ptr:
-            self._contexts.enter_context(_cuda.borrowed_stream(streams[0], number))
+            self._contexts.enter_context(_cuda.on_stream(streams[0], number))
         if len(streams) < len(foreign):
             self._contexts.callback(_cuda.wait)  # its memory may be reused as soon as we return
 

@@ -2,7 +2,8 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -143,9 +144,9 @@ class _Handle:
         return 0, self.handle
 
 
-def borrowed_stream(handle: int, ordinal: int) -> Any:
-    """Another library's stream, as a context that makes it CuPy's current one."""
+@contextmanager
+def on_stream(handle: int, ordinal: int) -> Iterator[None]:
+    """Make another library's stream, and its GPU, the current ones."""
     cuda = cupy().cuda
-    if hasattr(cuda.Stream, "from_external"):
-        return cuda.Stream.from_external(_Handle(handle))
-    return cuda.ExternalStream(handle, ordinal)
+    with cuda.Device(ordinal), cuda.Stream.from_external(_Handle(handle)):
+        yield

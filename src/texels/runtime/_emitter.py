@@ -34,6 +34,15 @@ def on_gpu() -> bool:
     return bool(builder().module.triple.startswith("nvptx"))
 
 
+def target_gpu(capability: tuple[int, int]) -> None:
+    _current.capability = capability
+
+
+def gpu_capability() -> tuple[int, int]:
+    """Of the GPU that the formula is being compiled for."""
+    return _current.capability  # type: ignore[no-any-return]
+
+
 def call(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
     """Call an LLVM intrinsic or a C function, declaring it first if need be."""
     module = builder().module

@@ -17,7 +17,7 @@ from texels.runtime import _cache, _cpu, _cuda, _nvvm
 from texels.runtime._arguments import Form, Packed, blank, pack, unpack
 from texels.runtime._bridge import rehearsal
 from texels.runtime._devices import CPU, ordinal
-from texels.runtime._emitter import builder, context, emitting
+from texels.runtime._emitter import builder, context, emitting, target_gpu
 from texels.runtime._memory import Array
 from texels.runtime._pool import run_chunks
 from texels.runtime._span import cpu_spans, cpu_teams, gpu_span, gpu_team
@@ -179,6 +179,7 @@ class Kernel:
         if callable(resident):
             with rehearsal():
                 resident = resident(*(blank(p.form) for p in packed))
+        target_gpu(capability)
         bounds = (self.threads, resident) if resident else None
         return _nvvm.to_ptx(make_entry, words, capability, bounds)
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-from texels.runtime._emitter import assembly, builder, call, on_gpu
+from texels.runtime._emitter import assembly, builder, call, gpu_capability, on_gpu
 from texels.runtime._flow import when
 from texels.runtime._maths import any_of
 from texels.runtime._value import (
@@ -146,8 +146,23 @@ class Array:
         """Add channels to consecutive elements. On the CPU the kernel must be `serial`."""
         if not on_gpu():
             return self.store(offset, self.load(offset, amounts.channels) + amounts)
-        for k, amount in enumerate(amounts.split()):
-            self.atomic_add(offset + k, amount)
+        wide = self.dtype == np.float32 and gpu_capability() >= (9, 0)
+        piece = self._piece(amounts.channels, multiple) if wide else 1
+        for k in range(0, amounts.channels, piece):
+            if piece == 1:
+                self.atomic_add(offset + k, amounts.channel(k))
+                continue
+            slots = ",".join(f"${j + 1}" for j in range(piece))
+            codes = [
+                v.code
+                for v in (self.shifted(offset + k).address, *amounts.channel(k, piece).split())
+            ]
+            assembly(
+                f"red.global.add.v{piece}.f32 [$0], {{{slots}}};",
+                "l" + ",f" * piece,
+                ir.VoidType(),
+                *codes,
+            )
         return None
 
     def record_largest(self, offset: Number, size: Value) -> None:

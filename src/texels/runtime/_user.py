@@ -22,6 +22,7 @@ from texels.runtime._arguments import (
     Form,
     KernelArgument,
     Packed,
+    blank,
     pack,
     pack_array,
     unpack,

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from texels.runtime import Value, cast, fma
 
 # The texels that each filter reads along an axis.
-TAPS = {"nearest": 1, "linear": 2, "cubic": 4, "bspline": 4, "catmull-rom": 4}
+TAPS = {"nearest": 1, "linear": 2, "cubic": 4, "bspline": 4, "catmull-rom": 4, "keys": 4}
+# The parameter of Keys' cubic convolution.
+KEYS = {"catmull-rom": -0.5, "keys": -0.75}
 # A cubic spline's coefficients answer a change in one sample by powers of this.
 POLE = math.sqrt(3) - 2
 
@@ -16,13 +18,10 @@ def weights(filter: str, t: Value) -> tuple[Value, ...]:
     u = 1 - t
     if filter == "linear":
         return u, t
-    if filter == "catmull-rom":
-        return (
-            -0.5 * t * u * u,
-            1 + t * t * (1.5 * t - 2.5),
-            1 + u * u * (1.5 * u - 2.5),
-            -0.5 * u * t * t,
-        )
+    if filter in KEYS:
+        a = KEYS[filter]
+        near = [1 + x * x * ((a + 2) * x - (a + 3)) for x in (t, u)]
+        return a * t * u * u, near[0], near[1], a * u * t * t
     return (
         u**3 * (1 / 6),
         2 / 3 + t * t * (0.5 * t - 1),
@@ -36,8 +35,10 @@ def slopes(filter: str, t: Value) -> tuple[Value, ...]:
     u = 1 - t
     if filter == "linear":
         return cast(-1, t.dtype), cast(1, t.dtype)
-    if filter == "catmull-rom":
-        return u * (1.5 * t - 0.5), t * (4.5 * t - 5), u * (5 - 4.5 * u), t * (0.5 - 1.5 * u)
+    if filter in KEYS:
+        a = KEYS[filter]
+        near = [x * (3 * (a + 2) * x - 2 * (a + 3)) for x in (t, u)]
+        return a * u * (1 - 3 * t), near[0], -near[1], a * t * (2 - 3 * t)
     return -0.5 * u * u, t * (1.5 * t - 2), u * (2 - 1.5 * u), 0.5 * t * t
 
 

@@ -2,7 +2,9 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -13,11 +15,13 @@ from texels.runtime import (
     Span,
     Value,
     any_of,
+    cast,
     compiled,
     count,
     isnan,
     join_channels,
     minimum,
+    repeat,
     when,
     where,
 )
@@ -68,6 +72,34 @@ def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool
         return group.load(points, len(sampler.axes)).split()
 
     store_samples(span, sampler, point_of, out, slopes)
+
+
+@compiled(grain=16384)
+def pull(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array) -> None:
+    """The gradient, summed over the channels with these weights."""
+    ndim = len(sampler.axes)
+
+    def point_of(group: Group) -> Point:
+        return group.load(points, ndim).split()
+
+    def weighted(jet: Jet, amount: Value) -> Value:
+        return join_channels([reduce(operator.add, (slope * amount).split()) for slope in jet[1:]])
+
+    if not sampler.windowed:
+        for group, jet in sampler.stream(span, point_of, slopes=True):
+            group.store(out, weighted(jet, group.load(amounts, sampler.width)))
+        return
+    numbers, parts = sampler.axes[-1].stride, len(sampler.fill)
+
+    def add(group: Group, k: Value, total: Value) -> Value:
+        jet = sampler.narrowed(k).jet(point_of(group), slopes=True)
+        return total + weighted(jet, amounts.load(group.first * numbers + k * parts, parts))
+
+    for group in span.groups():
+        group.store(
+            out,
+            repeat(numbers // parts, partial(add, group), cast(0, amounts.dtype).spread(1, ndim)),
+        )
 
 
 @compiled(serial=True)

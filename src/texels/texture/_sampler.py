@@ -101,13 +101,13 @@ class Sampler:
     @exposed
     def at(self, point: Any, channel: Value | None = None) -> Any:
         """The texture at a point: a number, or a `Vector` of its channels."""
-        sampler = self._narrowed(channel)
+        sampler = self.narrowed(channel)
         return sampler._dressed(sampler.jet(self._point(point), slopes=False)[0])
 
     @exposed
     def value_and_gradient(self, point: Any, channel: Value | None = None) -> tuple[Any, Any]:
         """Both from one reading of the texels. The gradient is indexed [channel][axis]."""
-        sampler = self._narrowed(channel)
+        sampler = self.narrowed(channel)
         value, *slopes = map(sampler._dressed, sampler.jet(self._point(point), slopes=True))
         if sampler.channel_axis:
             return value, Vector(tuple(map(Vector, zip(*slopes, strict=True))))
@@ -120,7 +120,7 @@ class Sampler:
     def _point(self, point: Any) -> Point:
         return components_of(point, len(self.axes), "a point of this texture")
 
-    def _narrowed(self, channel: Value | None) -> Sampler:
+    def narrowed(self, channel: Value | None) -> Sampler:
         if channel is None:
             if self.windowed:
                 raise TypeError(

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,69 +11,13 @@ from texels.texture._axis import REPEATING, Axis, Even
 from texels.texture._filters import TAPS
 from texels.texture._geometry import Ruler
 from texels.texture._prefilter import prefilter
+from texels.texture._recipe import Recipe
 from texels.texture._sampler import WIDEST_TEXEL, Sampler
 from texels.texture._unit import MARGIN, Unit
 
 # Offsets are 32-bit, and coordinates may be float32, only under these.
 MOST_FOR_INT32 = 2**30
 LONGEST_FOR_FLOAT32 = 2**22
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """All that there is to a texture but its values."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    filter: str
-    modes: tuple[str, ...]
-    fill: complex
-    rulers: tuple[Ruler, ...]
-    hardware: bool
-
-    @cached_property
-    def ndim(self) -> int:
-        return len(self.modes)
-
-    @cached_property
-    def channels(self) -> tuple[int, ...]:
-        return self.shape[self.ndim :]
-
-    @cached_property
-    def filtered(self) -> np.dtype:
-        """The type of a weighted sum of texels."""
-        return np.result_type(self.dtype, np.float32)
-
-    @cached_property
-    def result(self) -> np.dtype:
-        return (
-            self.dtype if self.filter == "nearest" and self.dtype.kind in "biu" else self.filtered
-        )
-
-    @cached_property
-    def numbers(self) -> int:
-        """Real numbers in a texel."""
-        return math.prod(self.channels) * (2 if self.dtype.kind == "c" else 1)
-
-    @cached_property
-    def fill_parts(self) -> np.ndarray:
-        fill = np.array([self.fill], self.result)
-        return fill.view(fill.real.dtype)
-
-    def check_unit(self) -> None:
-        """Refuse what the texture unit lacks."""
-        lacks = [f"address='{m}'" for m in self.modes if m in ("reflect", "extrapolate")]
-        if self.filter == "catmull-rom":
-            lacks.append("filter='catmull-rom', whose weights can be negative")
-        if self.filtered.itemsize != 4 * self.fill_parts.size and self.filter != "nearest":
-            lacks.append(f"{self.dtype} values; convert them to float32")
-        if self.numbers > 4:
-            lacks.append("more than 4 channels")
-        longest = 16384 if self.ndim == 3 or set(self.modes) & set(REPEATING) else 65536
-        if max(self.shape[: self.ndim]) + 2 * MARGIN * (self.filter == "cubic") > longest:
-            lacks.append(f"axes of more than {longest} texels")
-        if lacks:
-            raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")
 
 
 def as_real(array: Native) -> Native:

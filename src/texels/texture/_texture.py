@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import numbers
-import operator
 import sys
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,18 +20,16 @@ from texels.runtime import (
     PathLike,
     address_of,
     flat,
-    one_of,
     pack,
     shape_text,
     to_host,
 )
 from texels.texture import _kernels
-from texels.texture._axis import MODES
-from texels.texture._filters import TAPS
-from texels.texture._geometry import rulers
+from texels.texture._frameworks import framework_of, spelt, tracker_of
 from texels.texture._nodes import grid_from_table, grid_from_xarray, is_xarray
 from texels.texture._prefilter import transposed
-from texels.texture._storage import Recipe, Storage, as_real
+from texels.texture._recipe import recipe_for
+from texels.texture._storage import Storage, as_real
 
 _VALUE, _GRADIENT = pack(False), pack(True)
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -48,7 +45,8 @@ class Texture(KernelArgument):
         values: The samples, in an array or an `xarray.DataArray`. They are not copied if they can
             be used where they are, so call `update` after changing them.
         ndim: The grid's axes, 1 to 3. One less than `values.ndim` makes the last axis channels.
-        filter: "nearest", "linear", "cubic" (the interpolating spline), "bspline" or "catmull-rom".
+        filter: "nearest", "linear", "cubic" (the interpolating spline), "bspline", "catmull-rom"
+            or "keys".
         address: "clamp", "border", "wrap", "mirror", "reflect" or "extrapolate"; or one an axis.
         fill: The value outside the grid under "border".
         precision: "hardware" uses the GPU's texture unit, or its exact model on the CPU.
@@ -73,26 +71,31 @@ class Texture(KernelArgument):
         precision: str = "exact",
         device: str | None = None,
     ) -> None:
-        if is_xarray(values):
+        framework = framework_of(values)
+        if framework is None and is_xarray(values):
             placed = any(given is not None for given in (origin, spacing, axes))
             values, axes = (values.data, axes) if placed else grid_from_xarray(values, ndim)
+        self._source = None if framework is None else values
+        if framework is not None and framework.is_abstract(values):
+            self._spelling = spelt(ndim, filter, address, fill, origin, spacing, axes, precision)
+            return
         with Call(values, device=device) as call:
-            samples = _samples(call, values)
-            grid = _grid_shape(samples.shape, ndim)
-            filter = one_of("filter", filter, TAPS)
-            modes = _modes(address, len(grid))
-            hardware = one_of("precision", precision, ("exact", "hardware")) == "hardware"
-            needs_even = f"filter='{filter}'" if TAPS[filter] > 2 else None
-            needs_even = needs_even or ("precision='hardware'" if hardware else None)
-            places = rulers(grid, origin, spacing, axes, modes, needs_even)
-            dtype = samples.dtype.newbyteorder("=")
-            self._recipe = Recipe(samples.shape, dtype, filter, modes, fill, places, hardware)
-            _check_fill(self._recipe)
-            if hardware:
-                self._recipe.check_unit()
+            samples = call.view(
+                values if framework is None else framework.detached(values), "values"
+            )
+            options = ndim, filter, address, fill, origin, spacing, axes, precision
+            self._recipe = recipe_for(samples.shape, samples.dtype, *options)
             self._given = call.home
             self._home = Home(call.home.library, call.device)
             self._stores = {call.device: Storage(self._recipe, samples, call.device)}
+        self._spelling = spelt(**self._recipe.options())
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            if name in ("_recipe", "_given", "_stores"):
+                raise TypeError("a texture of traced values can only be sampled")
+            return object.__getattribute__(self, name)
 
     @classmethod
     def from_table(cls, path: PathLike, ndim: int, **options: Any) -> Texture:
@@ -125,9 +128,7 @@ class Texture(KernelArgument):
     @property
     def axes(self) -> tuple[np.ndarray, ...]:
         """The coordinates of the samples along each axis."""
-        return tuple(
-            r.coordinates(n).copy() for r, n in zip(self._recipe.rulers, self.shape, strict=False)
-        )
+        return self._recipe.axes()
 
     def __repr__(self) -> str:
         recipe = self._recipe
@@ -138,15 +139,19 @@ class Texture(KernelArgument):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and other processes get the values, never this process's addresses."""
-        recipe, values = self._recipe, to_host(self._stores[self.device].values)
-        geometry: Any = [r.origin for r in recipe.rulers], [r.spacing for r in recipe.rulers], None
-        if any(ruler.nodes is not None for ruler in recipe.rulers):
-            geometry = None, None, self.axes
-        options = recipe.ndim, recipe.filter, recipe.modes, recipe.fill, *geometry
-        return Texture, (values, *options, "hardware" if recipe.hardware else "exact", self.device)
+        rebuild = partial(Texture, **self._recipe.options(), device=self.device)
+        return rebuild, (to_host(self._values),)
 
     def sample(self, points: AnyArray, out: AnyArray = None) -> AnyArray:
-        """The texture at `points`: from shape (..., ndim) to (...) or (..., channels)."""
+        """The texture at `points`: from shape (..., ndim) to (...) or (..., channels).
+
+        torch and JAX can differentiate it, to the values and to the points. It is lazy for Dask.
+        """
+        framework = tracker_of(self._source, points)
+        if framework is not None:
+            if out is not None:
+                raise ValueError("out cannot be used with tracked or lazy arrays")
+            return framework.sample(self, points)
         recipe = self._recipe
         with self._call(points, out) as call:
             rows, shape = self._points(call, points)
@@ -202,8 +207,12 @@ class Texture(KernelArgument):
     def update(self, values: AnyArray) -> None:
         """Take new values of the same shape. They are converted to the first ones' type."""
         values = values.data if is_xarray(values) else values
+        framework = framework_of(values)
+        source, values = (
+            (None, values) if framework is None else (values, framework.detached(values))
+        )
         with Call(values, self._home, device=self.device) as call:
-            samples, dtype = _samples(call, values), self._recipe.dtype
+            samples, dtype = call.view(values, "values"), self._recipe.dtype
             if samples.shape != self.shape:
                 raise ValueError(
                     f"values have shape {samples.shape} but this texture has {self.shape}"
@@ -212,9 +221,29 @@ class Texture(KernelArgument):
                 raise TypeError(
                     f"values are {samples.dtype}, which this texture's {dtype} cannot hold"
                 )
-            self._stores = {
-                self.device: Storage(self._recipe, call.read(samples, dtype), self.device)
-            }
+            storage = Storage(self._recipe, call.read(samples, dtype), self.device)
+            self._stores, self._source = {self.device: storage}, source
+
+    def _pull(self, points: AnyArray, weights: AnyArray) -> AnyArray:
+        """The gradient to the points of the real part of `sum(conj(weights) * sample(points))`."""
+        recipe = self._recipe
+        with self._call(points, weights) as call:
+            rows, shape = self._points(call, points)
+            amounts = flat(call.read(call.view(weights, "weights"), recipe.filtered))
+            result = call.output(points.shape, rows.source.dtype)
+            _kernels.pull.run(
+                call.device,
+                math.prod(shape),
+                self._packed(call.device),
+                rows,
+                amounts,
+                flat(result),
+            )
+            return call.result(result)
+
+    @property
+    def _values(self) -> Native:
+        return self._stores[self._home.device].values
 
     def _call(self, *arrays: AnyArray) -> Call:
         """A result takes after the arrays given, or if those are lists, after the first values."""
@@ -231,76 +260,12 @@ class Texture(KernelArgument):
 
     def _points(self, call: Call, points: AnyArray) -> tuple[Packed, tuple[int, ...]]:
         """The points as rows on the device, and the shape of the array of them."""
-        given, ndim = call.view(points, "points"), self._recipe.ndim
+        given = call.view(points, "points")
         if given.dtype.kind == "c":
             raise TypeError("points must be real, not complex")
-        shape = given.shape[:-1]
-        if given.shape[-1:] != (ndim,):
-            if (ndim > 1 and given.shape != (0,)) or given.ndim > 1:
-                raise ValueError(self._wrong_points(given.shape))
-            shape = given.shape
+        shape = self._recipe.rows_of(given.shape)
         single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
         return flat(call.read(given, _SINGLE if single else _DOUBLE)), shape
-
-    def _wrong_points(self, shape: tuple[int, ...]) -> str:
-        components = shape[-1] if shape else 1
-        message = (
-            f"points have {components} components but this texture has {self.ndim} "
-            f"{'axis' if self.ndim == 1 else 'axes'} (shape {shape_text(self.shape)})."
-        )
-        if components == len(self.shape) - 1:
-            return f"{message} If its last axis holds channels, pass ndim={components}."
-        if self.ndim == 1:
-            return f"{message} Pass points[..., None]."
-        if shape[:1] == (self.ndim,):
-            return f"{message} Components go last: pass np.moveaxis(points, 0, -1)."
-        return message
-
-
-def _samples(call: Call, values: AnyArray) -> Native:
-    samples = call.view(values, "values")
-    if samples.dtype.char in "gG":
-        raise TypeError(f"values of {samples.dtype} are not supported: convert them to 64 bits")
-    return samples
-
-
-def _grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:
-    count = len(shape) if ndim is None else operator.index(ndim)
-    if count not in (len(shape), len(shape) - 1):
-        raise ValueError(
-            f"ndim={count} does not fit values of shape {shape}: it must be their number of axes, "
-            "or one less if the last holds channels"
-        )
-    if not 1 <= count <= 3:
-        hint = " If the last holds channels, pass ndim=3." if len(shape) == 4 else ""
-        raise ValueError(f"a texture has 1, 2 or 3 axes, not {count} (shape {shape}).{hint}")
-    if not math.prod(shape):
-        raise ValueError(f"values of shape {shape} are empty")
-    return shape[:count]
-
-
-def _modes(address: str | Sequence[str], ndim: int) -> tuple[str, ...]:
-    modes = list(address) if isinstance(address, list | tuple) else [address] * ndim
-    if len(modes) != ndim:
-        raise ValueError(f"address has {len(modes)} modes but there are {ndim} axes")
-    return tuple(one_of("address", mode, MODES) for mode in modes)
-
-
-def _check_fill(recipe: Recipe) -> None:
-    fill, result = recipe.fill, recipe.result
-    if not isinstance(fill, numbers.Complex if result.kind == "c" else numbers.Real | np.bool_):
-        raise TypeError(
-            f"fill must be one {'' if result.kind == 'c' else 'real '}number, not {fill!r}"
-        )
-    if result.kind in "biu":
-        low, high = (0, 1) if result.kind == "b" else (np.iinfo(result).min, np.iinfo(result).max)
-        if not (low <= fill.real <= high and fill == int(fill.real)):
-            raise ValueError(f"fill={fill} cannot be held by this texture's {result} result")
-    elif recipe.filter == "cubic" and "border" in recipe.modes and not np.isfinite(fill):
-        raise ValueError(
-            f"filter='cubic' would spread fill={fill} over the whole grid. "
-            "'catmull-rom', 'bspline' and 'linear' keep it local."
-        )
 
 
 _templates: dict[Any, Packed] = {}

@@ -1,0 +1,68 @@
+"""torch's `grid_sample`, on textures."""
+
+import torch
+from torch import Tensor
+
+from texels.interop._torch_sampling import sample
+from texels.runtime import one_of
+from texels.texture._frameworks import spelt
+
+_FILTERS = {"bilinear": "linear", "nearest": "nearest", "bicubic": "keys"}
+_MODES = {"zeros": "border", "border": "clamp", "reflection": "mirror", "wrap": "wrap"}
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """`torch.nn.functional.grid_sample`, with also `padding_mode="wrap"`, and "bicubic" in 3D.
+
+    `input` is (N, C, H, W) or (N, C, D, H, W). The last axis of `grid` is (x, y) or (x, y, z), from
+    -1 to 1. "wrap" repeats the whole row of samples. The result is laid out channels last.
+    """
+    filter = _FILTERS[one_of("mode", mode, _FILTERS)]
+    address = _MODES[one_of("padding_mode", padding_mode, _MODES)]
+    address = "reflect" if address == "mirror" and align_corners else address
+    _check(input, grid)
+    ndim, dtype = input.ndim - 2, input.dtype
+    if not input.numel() or not grid.numel():
+        return input.new_zeros((*input.shape[:2], *grid.shape[1:-1]))
+    if dtype in (torch.float16, torch.bfloat16):
+        input, grid = input.float(), grid.float()
+    sides = grid.new_tensor(input.shape[2:])
+    points = torch.addcmul((sides - 1) / 2, grid.flip(-1), (sides - int(bool(align_corners))) / 2)
+    if filter == "nearest":  # torch rounds halves to even, after reflecting
+        if padding_mode == "reflection":
+            low, span = (0.0, sides - 1) if align_corners else (-0.5, sides)
+            points = (low + span - ((points - low) % (2 * span) - span).abs()).nan_to_num()
+        points = points.round()
+    options = spelt(ndim, filter, address)
+    volumes = input.movedim(1, -1).contiguous()
+    if len(input) == 1:
+        result = sample(volumes.squeeze(0), points, options)
+    else:
+        pairs = zip(volumes.unbind(), points.unbind(), strict=True)
+        result = torch.stack([sample(values, places, options) for values, places in pairs])
+    return result.movedim(-1, 1).to(dtype)
+
+
+def _check(input: Tensor, grid: Tensor) -> None:
+    if not (isinstance(input, Tensor) and isinstance(grid, Tensor)):
+        raise TypeError("input and grid must be torch tensors; for other arrays use Texture")
+    if not input.is_floating_point() or (input.dtype, input.device) != (grid.dtype, grid.device):
+        raise TypeError(
+            f"input ({input.dtype} on {input.device}) and grid ({grid.dtype} on {grid.device}) "
+            "must be of one floating type, on one device"
+        )
+    if input.ndim not in (4, 5) or (grid.ndim, grid.shape[-1], len(grid)) != (
+        input.ndim,
+        input.ndim - 2,
+        len(input),
+    ):
+        raise ValueError(
+            f"input has shape {tuple(input.shape)} and grid {tuple(grid.shape)}; they must be "
+            "(N, C, H, W) and (N, h, w, 2), or (N, C, D, H, W) and (N, d, h, w, 3)"
+        )

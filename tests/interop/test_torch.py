@@ -1,0 +1,123 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import texels as tx
+
+torch = pytest.importorskip("torch")
+
+
+def leaves(device, shape, count, ndim, dtype=torch.float64):
+    torch.manual_seed(0)
+    values = torch.randn(shape, dtype=dtype, device=device, requires_grad=True)
+    points = 6 * torch.rand(count, ndim, dtype=torch.float64, device=device) - 1
+    return values, points.requires_grad_()
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((4, 5, 2), torch.float64, {"ndim": 2, "address": ["wrap", "border"], "fill": 3.0}),
+        (
+            (4, 5),
+            torch.complex128,
+            {"ndim": 2, "filter": "cubic", "origin": 1, "spacing": (0.5, -2)},
+        ),
+        ((3, 17), torch.float64, {"ndim": 1, "axes": [np.array([0, 1, 4])]}),
+    ],
+)
+def test_gradcheck(device, shape, dtype, options):
+    inputs = leaves(device, shape, 5, options["ndim"], dtype)
+    assert torch.autograd.gradcheck(
+        lambda v, p: tx.Texture(v, **options).sample(p), inputs, nondet_tol=1e-12
+    )
+
+
+def test_opcheck(device):
+    from texels.interop._torch_sampling import sample
+
+    results = torch.library.opcheck(sample, (*leaves(device, (4, 5, 2), 5, 2), '{"ndim": 2}'))
+    assert set(results.values()) == {"SUCCESS"}
+
+
+COMPILED = """
+import sys, torch, texels as tx
+values, points = (torch.rand(shape, device=sys.argv[1], requires_grad=True) for shape in [(4, 5, 2), (9, 2)])
+
+def loss(v, p):
+    return tx.Texture(v, ndim=2, address="wrap", spacing=(0.5, 2.0)).sample(2 * p).square().sum()
+
+def check(f):
+    whole = torch.compile(f, fullgraph=True, backend="aot_eager")
+    found = torch.autograd.grad(whole(values, points), [values, points])
+    torch.testing.assert_close(found, torch.autograd.grad(f(values, points), [values, points]))
+
+check(loss)
+kept = tx.Texture(values, 2)
+check(lambda v, p: kept.sample(p).sum())
+check(lambda v, p: tx.grid_sample(v[None], p[None, None], "bicubic").sum())
+print("same")
+"""
+
+
+def test_torch_compile_takes_it_whole_even_as_the_first_call(device):
+    assert subprocess.check_output([sys.executable, "-c", COMPILED, device]).strip() == b"same"
+
+
+def test_a_parameter_is_fitted_through_one_texture(device):
+    values = torch.nn.Parameter(torch.zeros(6, device=device))
+    texture, points = tx.Texture(values, filter="cubic"), torch.linspace(0, 5, 11, device=device)
+    optimiser = torch.optim.SGD([values], 0.2)
+    for _ in range(60):
+        optimiser.zero_grad()
+        (texture.sample(points) - 3).square().sum().backward()
+        optimiser.step()
+    with torch.no_grad():
+        assert texture.sample([2.2]).item() == pytest.approx(3, abs=1e-3)
+
+
+def test_points_alone_through_a_numpy_texture(device):
+    point = torch.tensor([0.5], device=device, requires_grad=True)
+    tx.Texture(np.float32([1, 4])).sample(point).backward()
+    assert point.grad.item() == 3
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(
+    ("mode", "shape"), [("bilinear", (3, 1, 5)), ("nearest", (4, 5)), ("bicubic", (6, 5))]
+)
+def test_grid_sample_equals_torch(device, mode, shape, padding, align_corners):
+    torch.manual_seed(0)
+    input = torch.randn(2, 2, *shape, dtype=torch.float64, device=device, requires_grad=True)
+    grid = (
+        5 * torch.rand(2, *[7] * len(shape), len(shape), dtype=torch.float64, device=device) - 2.5
+    )
+    grid = ((grid * 4).round() / 4 if mode == "nearest" else grid).requires_grad_()
+    results = []
+    for function in tx.grid_sample, torch.nn.functional.grid_sample:
+        found = function(input, grid, mode, padding, align_corners)
+        results.append((found, torch.autograd.grad(found.sin().sum(), [input, grid])))
+    torch.testing.assert_close(*results)
+
+
+def test_grid_sample_wraps_and_is_cubic_in_3d(device):
+    """Against torch on a tiled plane, of which the volume is a stack."""
+    plane, grid = (
+        torch.rand(1, 1, 4, 5, device=device),
+        torch.rand(1, 6, 6, 2, device=device) * 4 - 2,
+    )
+    expected = torch.nn.functional.grid_sample(
+        plane.tile(5, 5), grid / 5, "bicubic", align_corners=False
+    )
+    volume, deep = (
+        plane[:, :, None].expand(1, 1, 4, 4, 5),
+        torch.cat([grid, grid[..., :1]], -1)[None],
+    )
+    torch.testing.assert_close(
+        tx.grid_sample(volume, deep, "bicubic", "wrap")[0], expected, atol=2e-5, rtol=0
+    )
+    with pytest.raises(ValueError, match="padding_mode must be one of"):
+        tx.grid_sample(plane, grid, padding_mode="circular")
