@@ -12,6 +12,8 @@ from texels.runtime._errors import FormatError
 from texels.runtime._files import PathLike
 
 _COMMENT_MARKS = "#%!"
+_SHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)"
+_COMMENT = re.compile(rf"(?:^\s*[%!]|(?!{_SHEET_ERROR})#).*")
 _SEPARATORS = ";", "\t", "|", ",", None  # None is any run of blanks
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -27,11 +29,14 @@ class Table(NamedTuple):
     lines: np.ndarray
 
 
-def read_table(path: PathLike, *, edit: Callable[[str], str] = str) -> Table:
+def read_table(
+    path: PathLike, *, edit: Callable[[str], str] = str, keep: Callable[[str], bool] | None = None
+) -> Table:
     """Read a UTF-8 table whose cells are parted by blanks, commas, semicolons, tabs or bars.
 
     Titles and a header may stand above the numbers, and blank or comment lines anywhere.
-    `edit` is given the text first, to turn words into numbers.
+    `edit` is given the text first, to turn words into numbers. Under a header with names that
+    `keep` accepts, the other columns may hold anything, and are left out.
     """
     try:
         text = edit(Path(path).read_text(encoding="utf-8-sig"))
@@ -40,9 +45,9 @@ def read_table(path: PathLike, *, edit: Callable[[str], str] = str) -> Table:
     lines = [
         (n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a\xa0')
     ]
-    rows = [
-        (n, line.partition("#")[0]) for n, line in lines if line.strip()[0] not in _COMMENT_MARKS
-    ]
+    if keep and (table := _some_columns(path, lines, keep)):
+        return table
+    rows = [(n, row) for n, line in lines if (row := _COMMENT.sub("", line)).strip()]
     separator = _separator(rows)
     start = _first_row(rows, separator)
     if start is None:
@@ -52,6 +57,46 @@ def read_table(path: PathLike, *, edit: Callable[[str], str] = str) -> Table:
     above = [line for n, line in lines if n < rows[0][0]]
     names = _header(above, separator, values.shape[1])
     return Table(values, names, np.array([n for n, _ in rows]))
+
+
+def _some_columns(path: PathLike, lines: list[Line], keep: Callable[[str], bool]) -> Table | None:
+    """The columns to keep, if a header names others too."""
+    heads: list[str] = []
+    kept: list[int] = []
+    separator = None
+    for start, (_, line) in enumerate(lines[:100]):  # noqa: B007
+        cells = _cells(line, separator)
+        numbers = sum(_number(cells[k]) is not None for k in kept if k < len(cells))
+        if kept and 2 * numbers >= len(kept) and not _COMMENT.match(line.lstrip()):
+            break
+        text = line.strip(" ").lstrip(_COMMENT_MARKS)
+        for mark in reversed(_SEPARATORS):
+            names = _cells(text if mark else _joined(text), mark)
+            places = [k for k, name in enumerate(names) if keep(name)]
+            if len(places) >= max(len(kept), 2):
+                heads, kept, separator = names, places, mark
+    else:
+        return None
+    if len(kept) == len(heads) or (separator is None and len(cells) < len(heads)):
+        return None
+    rows = []
+    for n, line in lines[start:]:
+        if _COMMENT.match(line.lstrip()):
+            continue
+        cells = _cells(_COMMENT.sub("", line), separator)
+        if len(cells) < (kept[-1] + 1 if separator else len(heads)):
+            cells = _cells(line, separator)  # the # is in a cell of text
+        if len(cells) > len(heads) or (separator is None and len(cells) < len(heads)):
+            raise FormatError(f"{path}, line {n}: {len(cells)} columns, but {len(heads)} names")
+        cells += [""] * len(heads)
+        rows.append((n, "\t".join(cells[k] if k in kept else "0" for k in range(len(heads)))))
+    values = _numbers(path, [(n, f"{row}\t0") for n, row in rows], "\t")
+    return Table(values[:, kept], tuple(heads[k] for k in kept), np.array([n for n, _ in rows]))
+
+
+def _joined(header: str) -> str:
+    """With no blank before a unit, so that "R [m]" is one name."""
+    return re.sub(r"\s+(?=[\[(])", "", header)
 
 
 def _cells(line: str, separator: str | None) -> list[str]:
@@ -90,7 +135,9 @@ def _first_row(rows: list[Line], separator: str | None) -> int | None:
     for k, (_, line) in enumerate(rows):
         found = [_number(cell) is not None for cell in _cells(line, separator)]
         width = len(_cells(rows[-1][1], separator))
-        if found and (all(found) or (len(found) == width and 2 * sum(found) >= width)):
+        if found and (
+            all(found[: max(width, 2)]) or (len(found) == width and 2 * sum(found) >= width)
+        ):
             return k
     return None
 
@@ -134,8 +181,7 @@ def _header(above: list[str], separator: str | None, width: int) -> tuple[str, .
     """The nearest line above the numbers that has a name for each column, and is not just units."""
     for line in reversed(above):
         text = line.strip().lstrip(_COMMENT_MARKS)
-        joined = re.sub(r"\s+(?=[\[(])", "", text)  # "R [m]" is one name
-        for names in _cells(text, separator), _cells(joined, None), _cells(text, ","):
+        for names in _cells(text, separator), _cells(_joined(text), None), _cells(text, ","):
             if len(names) == width and all(re.match(r"[^\d\[(=-]", name) for name in names):
                 return tuple(names)
     return None
