@@ -123,3 +123,30 @@ def test_a_row_of_units_is_never_passed_over(tmp_path, units):
     (tmp_path / "p.csv").write_text(f"R,Z,energy,pitch\n{units}\n2,0,80,0.5\n")
     with pytest.raises(tx.FormatError, match="keV"):
         Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'R,Z,energy [keV],pitch,note\n2,0,80,0.5,"beam 1, full"\n1.9,0.1,40,-1,\n',
+        ",R,Z,energy [keV],pitch\n0,2,0,80,0.5\n1,1.9,0.1,40,-1\n",
+        "Shot 7\n\nname;R;;Z;energy [keV];pitch\nion #1;2;;0;80;0,5\n#\nb;1,9;;0,1;40;-1\n",
+        "# id R Z energy [keV] pitch a b c d\nA 2 0 80 0.5 u v w x\nB 1.9 0.1 40 -1 u v w x\n",
+        "my note\tR\tZ\tenergy [keV]\tpitch\n\t2\t0\t80\t0.5\nof 2\t1.9\t0.1\t40\t-1 # last\n",
+    ],
+)
+def test_other_columns_are_ignored(tmp_path, text):
+    (tmp_path / "p.csv").write_text(text)
+    found = Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+    assert_allclose(found.energy, [80e3, 40e3])
+    assert_allclose(found.position, [[2, 0, 0], [1.9, 0, 0.1]])
+
+
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [("a,2,0,80,", "line 2, column 5: the cell is empty"), ("a,1,2,0,80,0.5", "line 2: 6 columns")],
+)
+def test_other_columns_hide_no_fault(tmp_path, row, words):
+    (tmp_path / "p.csv").write_text(f"note,R,Z,energy,pitch\n{row}\nb,2,0,80,0.5\n")
+    with pytest.raises(tx.FormatError, match=words):
+        Particles.load(tmp_path / "p.csv", EQ, species="deuteron")

@@ -58,18 +58,25 @@ def _parquet(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
 
 
 def _text(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
-    values, heads, lines = read_table(path, edit=_encoded)
+    values, heads, lines = read_table(path, edit=_encoded, keep=_is_known)
     if heads is None:
         raise FormatError(f"{path}: the columns need a header, such as R,Z,energy,pitch")
     above = Path(path).read_text(encoding="utf-8-sig").split("\n")[: lines[0] - 1]
     for line in above:  # a row of units would otherwise be passed over
-        if any(_OTHER_UNIT.search(head) for head in heads) and heads[-1] in line:
+        if all("".join(head.split()) in "".join(line.split()) for head in heads):
             continue
         cells = re.findall(r"[\w/-]+", line)
         unit = _OTHER_UNIT.search(line)
         if unit and all(len(cell) <= len("km/s") for cell in cells):
             raise FormatError(f"{path}: put {unit[0]} in its column's head, as in energy [keV]")
     return list(heads), list(values.T)
+
+
+def _is_known(head: str) -> bool:
+    try:
+        return bool(units.find_columns("", [head], COLUMNS))
+    except FormatError:
+        return True  # its unit is wrong, which is reported once the header is found
 
 
 def _encoded(text: str) -> str:
