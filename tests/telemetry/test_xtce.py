@@ -263,3 +263,21 @@ def test_kernels_compile_for_the_gpu(ptx, tmp_path):
     with ptx("telemetry"):
         assert decode(stream("0002"), tmp_path / "d.xml")["P"]["X"].tolist() == [5]
         assert not decode(stream("0002"), check="crc16")
+
+
+@pytest.mark.parametrize("raw", [False, True])
+@pytest.mark.parametrize(
+    "count", [None, "<FixedValue>1</FixedValue>", dynamic("N")], ids=["one", "fixed", "dynamic"]
+)
+@pytest.mark.parametrize(("encoding", "good"), [("packedBCD", "0099"), ("BCD", "0909")])
+def test_a_bcd_digit_over_nine_is_reported(tmp_path, device, encoding, good, count, raw):
+    repeat = f"<RepeatEntry><Count>{count}</Count></RepeatEntry>" if count else ""
+    types = {"N": 8, "X": ("Integer", integer(16, encoding))}
+    (tmp_path / "p.xml").write_text(xtce(types, entry("N") + entry("X", repeat)))
+    data = stream("01" + good, "01 0a01", "01 000f")
+    found = decode(data, tmp_path / "p.xml", raw=raw, device=device)
+    assert found["P"]["X"].tolist()[0] in (99, [99])
+    assert [(f.kind, f.offset, f.value) for f in found.report] == [
+        ("digit", 9, 0xA01),
+        ("digit", 18, 0xF),
+    ]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -144,7 +145,10 @@ class Decoder:
                 continue
             if isinstance(place, Nested):
                 groups[id(place)] = place
-            elif place.counts is None:
+                continue
+            if place.parameter.digit_bits:
+                self._note_digits(scope, place)
+            if place.counts is None:
                 stretches[id(place.base), place.parameter.bit_order].append(place)
             else:
                 columns[name] = self._both(scope, place.parameter, read_place(scope, place))
@@ -180,6 +184,15 @@ class Decoder:
                 outside = (result != result) & (numbers == numbers)
                 self._note_values("range", "is beyond its spline", scope, parameter, raw, outside)
         return given, self._deliver(value)
+
+    def _note_digits(self, scope: Scope, place: Place) -> None:
+        parameter = place.parameter
+        plain = replace(parameter, field=replace(parameter.field, kind="unsigned"), convert=None)
+        raw = read_place(scope, place._replace(parameter=plain))
+        words = raw.values if isinstance(raw, Ragged) else raw
+        eights = sum(8 << k for k in range(0, 8 * words.itemsize, parameter.digit_bits))
+        over_nine = words & (words << 1 | words << 2) & words.dtype.type(eights) != 0
+        self._note_values("digit", "has a BCD digit over 9", scope, parameter, raw, over_nine)
 
     def _note_values(
         self, kind: str, fault: str, scope: Scope, parameter: Parameter, raw: Any, mask: Native

@@ -176,6 +176,12 @@ class Parameter:
     unit: str = ""
     description: str = ""
     bit_order: str = "msb"
+    unpacked_bcd: bool = False
+
+    @cached_property
+    def digit_bits(self) -> int:
+        """From one decimal digit to the next, or 0 if it is not BCD."""
+        return 8 if self.unpacked_bcd else 4 * (self.field.kind == "bcd")
 
     @cached_property
     def bits(self) -> int | None:

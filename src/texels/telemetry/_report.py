@@ -21,6 +21,7 @@ KINDS = {
     "checksum": "failed checksum",
     "label": "value with no label",
     "range": "value outside its calibration",
+    "digit": "value that is not BCD",
 }
 
 
@@ -78,7 +79,7 @@ class Report:
     """What was lost or odd, with byte offsets. It is empty, and false, for a clean stream.
 
     Iterate for each `Finding` in file order, or take those of one kind, as `report["gap"]`.
-    The kinds are cut, stray, gap, repeat, short, long, unknown, checksum, label and range.
+    The kinds are cut, stray, gap, repeat, short, long, unknown, checksum, label, range and digit.
 
     >>> import texels as tx
     >>> report = tx.telemetry.index(bytes.fromhex("0051c00000002a ffff")).report

@@ -273,8 +273,10 @@ class Types(Logic):
         if order and bits % 8:
             raise ValueError(f"{bits} bits are not whole bytes, so they cannot be little-endian")
         if integer and form in INTEGERS:
-            convert = from_unpacked_bcd if form == "bcd" else None
-            return replace(blank, field=Field(INTEGERS[form], bits, (), order), convert=convert)
+            parameter = replace(blank, field=Field(INTEGERS[form], bits, (), order))
+            if form == "bcd":
+                return replace(parameter, convert=from_unpacked_bcd, unpacked_bcd=True)
+            return parameter
         if not integer and form.startswith("ieee"):
             return replace(blank, field=Field("float", bits, (), order))
         if not integer and form.endswith("1750a") and bits in (32, 48):
