@@ -160,3 +160,38 @@ def test_another_framing(device):
     assert decode(data, index=rows, device=device)[9]["payload"].tolist() == [[3]]
     with pytest.raises(ValueError, match="row 1"):
         decode(data, plan, index=[(0, 1, 1), (6, 2, 1)])
+
+
+@pytest.mark.parametrize(
+    "values", [[0], [1], [8], [0x55], [0xFF], range(2), range(4), range(8), range(32)], ids=str
+)
+@pytest.mark.parametrize("seed", range(3))
+def test_fill_and_small_numbers_are_not_packets(values, seed):
+    rng = np.random.default_rng(seed)
+    packets, junk = mixed(rng, 60), rng.choice(values, 400_000).astype(np.uint8).tobytes()
+    before = b"".join(packets[:30])
+    found = index(before + junk + b"".join(packets[30:]))
+    assert found.length.tolist() == [len(p) for p in packets]
+    assert places(found.report) == [("stray", len(before), len(junk))]
+    assert places(index(junk).report) == [("stray", 0, len(junk))]
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 300])
+def test_real_packets_of_small_bytes_are_kept(count):
+    found = index(b"".join(packet(bytes(260), 5, k, flags=0) for k in range(count)))
+    assert (len(found), len(found.report)) == (count, 0)
+
+
+@pytest.mark.parametrize("dtype", ["<u2", ">u2", "<u4", ">u4"])
+def test_an_array_of_small_integers_is_not_packets(dtype):
+    assert not len(
+        index(np.random.default_rng(0).integers(0, 1000, 200_000).astype(dtype).tobytes())
+    )
+
+
+@pytest.mark.parametrize(("flags", "apid"), [(0, 5), (0, 700), (3, 0), (3, 700)])
+@pytest.mark.parametrize("count", [3, 50])
+def test_a_stream_is_found_after_leading_garbage(flags, apid, count):
+    rng = np.random.default_rng(0)
+    packets = [packet(rng.bytes(40), apid, k, flags) for k in range(count)]
+    assert len(index(rng.bytes(999) + b"".join(packets))) == count

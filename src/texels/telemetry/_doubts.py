@@ -7,17 +7,16 @@ another starts.
 
 import struct
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice, pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
 from texels.telemetry._scan import COUNTS, HEADER_BYTES, Known
+from texels.telemetry._sieve import HOPS, NEAR, Sifted, in_murk, sift
 
 LONGEST_PACKET = 65542
 REACH = 1 << 18  # bytes searched at once for the stream
-HOPS = 12  # packets followed to see whether a header leads anywhere
-NEAR = 16  # a sequence count this far on still continues the stream
 
 _read_header = struct.Struct(">HHH").unpack_from
 
@@ -104,6 +103,10 @@ class Judge:
         again = [later for later in onward if later.identity == header.identity]
         if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
             return False
+        if not (self.sync or (header.whole and header.identity)):
+            # Small integers, with their zero bytes, spell such headers all the time.
+            if not (any(map(self.usual, onward)) or self.counts_on(header)):
+                return False
         if header.whole and again[0].length == header.length and again[0].follows(header):
             return True
         # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
@@ -112,36 +115,51 @@ class Judge:
             lasts or any(map(self.usual, onward))
         )
 
-    def candidates(self, start: int, stop: int) -> Iterator[Header]:
-        """Possible headers in order, less most of those that are unfamiliar and lead nowhere."""
+    def mirage(self, header: Header) -> bool:
+        """Whether it lies among bytes that all read as headers, with nothing to set it apart."""
+        if header.whole or self.sync or header.end == self.size or self.continues(header):
+            return False
+        if not in_murk(self.data, np.array([header.start + self.lead]))[0]:
+            return False
+        after = self.header(header.end)
+        if after and (after.whole or self.usual(after)):
+            return False
+        return not self.counts_on(header)
+
+    def counts_on(self, header: Header) -> bool:
+        """Whether the next few packets of its identity count up by one."""
+        onward = list(islice(self.chain(header.start), 4 * HOPS))
+        again = [later for later in onward if later.identity == header.identity][:5]
+        enough = len(again) >= (2 if onward[-1].end == self.size else 4)
+        return enough and all(b.follows(a) for a, b in pairwise(again))
+
+    def sifted(self, start: int, stop: int) -> Iterator[Sifted]:
+        """Ever longer stretches, since the stream most often resumes soon."""
         stop, width = min(stop, self.size - self.lead - HEADER_BYTES + 1), 1024
         while start < stop:
-            window = self.data[start + self.lead : min(start + width, stop) + self.lead]
-            at = np.flatnonzero(window < 32) + (start + self.lead)
-            for k, byte in enumerate(self.sync):
-                at = at[self.data[at - self.lead + k] == byte]
-            identity, ends = self._words(at), at + self._words(at + 4) + 7
-            after = self.data[np.minimum(ends + self.lead, self.size - 1)]
-            hopeful = (after < 32) | (ends == self.size) | (self.known.longest[identity] > 0)
-            hopeful = (hopeful | bool(self.sync)) & ((identity > 0) | (self.data[at + 2] >= 64))
-            yield from filter(None, map(self.header, (at[hopeful] - self.lead).tolist()))
+            yield sift(self.data, start, min(start + width, stop), self.lead, self.sync, self.known)
             start, width = start + width, 2 * width
 
-    def _words(self, at: np.ndarray) -> np.ndarray:
-        words: np.ndarray = self.data[at].astype(np.int64) << 8 | self.data[at + 1]
-        return words
+    def promising(self, found: Sifted) -> Iterator[Header]:
+        return filter(None, map(self.header, found.starts[found.promising].tolist()))
+
+    def candidates(self, start: int, stop: int) -> Iterator[Header]:
+        """In order, the headers that may be evident."""
+        for found in self.sifted(start, stop):
+            yield from self.promising(found)
 
     def search(self, start: int, stop: int) -> int | None:
         """Where the stream resumes: at the first evident packet, or at likely ones just before."""
-        doubtful, anchor = [], self.size if stop >= self.size else None
-        for header in self.candidates(start, stop):
-            if self.evident(header):
+        start_of: dict[int | None, int] = {}  # by their ends
+        anchor = self.size if stop >= self.size else None
+        for found in self.sifted(start, stop):
+            ends, starts = found.ends[found.likely].tolist(), found.starts[found.likely].tolist()
+            start_of.update(zip(ends, starts, strict=True))
+            if header := next(filter(self.evident, self.promising(found)), None):
                 anchor = header.start
                 break
-            doubtful.append(header)
-        for header in reversed(doubtful):
-            if header.end == anchor and self.likely(header):
-                anchor = header.start
+        while anchor in start_of:
+            anchor = start_of[anchor]
         return anchor
 
     def swallowed(self, outer: Header) -> int | None:
@@ -179,7 +197,7 @@ class Judge:
     def verdict(self, at: int) -> tuple[Header | None, int | None]:
         """Where a packet is due: the packet, or else where the stream resumes, if that is known."""
         header = self.header(at)
-        if header is None:
+        if header is None or self.mirage(header):
             return None, None
         if header.end <= self.size and self.leads_on(header):
             resumed = self.swallowed(header)
