@@ -113,6 +113,12 @@ SCALARS = [
     ),
     (string(f"<SizeInBits><Fixed>{fixed(32)}</Fixed></SizeInBits>", "UTF-16LE"), "e9006100", "éa"),
     (string('<Variable><LeadingSize sizeInBitsOfSizeTag="8"/></Variable>'), "02c3a9", "é"),
+    (string(f"<Variable>{dynamic('_yamcs_ignore')}<LeadingSize/></Variable>"), "00026869", "hi"),
+    *(
+        (string(f"<SizeInBits><Fixed>{fixed(40)}</Fixed><LeadingSize/></SizeInBits>"), body, "hi")
+        for body in ("0002686978", "0010686978")
+    ),
+    (("Integer", integer(8) + "<ValidRangeSet/>"), "07", 7),
     (string("<Variable><TerminationChar>00</TerminationChar></Variable>"), "686900", "hi"),
     (string(f"<Variable>{dynamic('LENGTH', 8, 8)}</Variable>"), "6869", "hi"),
     (time(32, "<Epoch>GPS</Epoch>"), f"{1167264018:08x}", 1483228800 * 10**9),

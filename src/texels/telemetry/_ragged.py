@@ -26,7 +26,9 @@ def on_host(column: Any) -> Any:
 
 def _string(text: Text, buffer: bytes) -> str:
     if tag := text.tag_bits // 8:
-        buffer = buffer[tag : tag + int.from_bytes(buffer[:tag])]
+        size, room = int.from_bytes(buffer[:tag]), len(buffer) - tag
+        # XTCE gives the tag no unit. Where bytes cannot fit, it counts bits.
+        buffer = buffer[tag:][: size // 8 if room < size <= 8 * room and not size % 8 else size]
     elif text.terminator:
         width, end = len("a".encode(text.encoding)), buffer.find(text.terminator)
         while end > 0 and end % width:

@@ -21,6 +21,7 @@ REMARKS = frozenset(
         "LongDescription",
         "ToString",
         "ValidRange",
+        "ValidRangeSet",
         "DefaultAlarm",
         "ContextAlarmList",
         "BinaryContextAlarmList",

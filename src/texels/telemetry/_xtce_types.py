@@ -303,7 +303,7 @@ class Types(Logic):
             elif part.tag == "LeadingSize":
                 if (tag := xml.integer(part, "sizeInBitsOfSizeTag", 16)) not in (8, 16, 24, 32):
                     raise ValueError(f"a size tag of {tag} bits is not supported")
-            else:
+            elif part.find("ParameterInstanceRef[@parameterRef='_yamcs_ignore']") is None:
                 size = self.amount(part) if part.tag == "Fixed" else self.value(part)
         parameter = replace(blank, text=Text(codec, terminator, tag))
         if size is not None:
