@@ -59,7 +59,9 @@ def assert_is_solovev(eq):
 
 
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("title", ["33 41", "EFIT 3 33 41 7", "shot 12345   0  33  41"])
+@pytest.mark.parametrize(
+    "title", ["33 41", "EFIT 3 33 41 7", "shot 12345   0  33  41", "3 33 41 by CHEASE"]
+)
 @pytest.mark.parametrize(("form", "scale"), [("{:.9E}", 1), ("{:17.9e}", -2 * np.pi)])
 def test_geqdsk_spellings(tmp_path, title, form, scale):
     path = geqdsk(tmp_path / "g", title, form, scale)
@@ -150,3 +152,9 @@ def test_other_columns_hide_no_fault(tmp_path, row, words):
     (tmp_path / "p.csv").write_text(f"note,R,Z,energy,pitch\n{row}\nb,2,0,80,0.5\n")
     with pytest.raises(tx.FormatError, match=words):
         Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+
+
+def test_a_step_that_skips_gyrations_is_warned_of():
+    ion = Particles.at(EQ, 2.0, 0.0, 80e3, 0.5, species="deuteron")
+    with pytest.warns(match="over half a gyration"):
+        tx.orbits.trace(EQ, ion, 1e-6, dt=1e-6)

@@ -85,8 +85,10 @@ def read_geqdsk(path: PathLike) -> Geqdsk | None:
 
 
 def _sizes(title: str) -> list[tuple[int, int]]:
-    """Pairs of integers at the end of the first line that could be the grid's, last first."""
+    """Pairs of the first line's last integers that could be the grid's, last first."""
     words = re.split(r"[\s,]+", title.strip())
+    while words and not words[-1].isdecimal():
+        words.pop()  # a remark after the sizes
     numbers: list[int] = []
     while words and words[-1].isdecimal():
         numbers.insert(0, int(words.pop()))

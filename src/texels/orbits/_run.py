@@ -107,10 +107,17 @@ def begin(
     dt = plasma.flux.cell.min() / speed
     if settings.method == FULL:
         state, sense = np.hstack([x, v]), np.sign(along)
-        dt = np.minimum(dt, 2 * np.pi * abs(rigidity) / strongest / STEPS_PER_GYRATION)
+        period = 2 * np.pi * abs(rigidity) / strongest
+        dt = np.minimum(dt, period / STEPS_PER_GYRATION)
         dt = np.where(valid, settings.dt or dt, 1)
         if settings.interval:
             dt = settings.interval / np.maximum(_whole(settings.interval / dt, np.ceil), 1)
+        if (valid & (dt > period / 2)).any():
+            warnings.warn(
+                f"dt is over half a gyration, which takes as little as {period[valid].min():.2g} "
+                "s, so orbits and losses will be wrong. Leave dt out, or follow guiding centres",
+                stacklevel=3,
+            )
     elif settings.method == LINE:
         sense, ones = np.where(along < 0, -1.0, 1.0), np.ones(n)
         state = np.column_stack([*cylindrical(x), sense, 0 * ones, ones])
