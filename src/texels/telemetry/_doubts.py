@@ -103,10 +103,10 @@ class Judge:
         again = [later for later in onward if later.identity == header.identity]
         if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
             return False
-        if not (self.sync or (header.whole and header.identity)):
-            # Small integers, with their zero bytes, spell such headers all the time.
-            if not (any(map(self.usual, onward)) or self.counts_on(header)):
-                return False
+        # Small integers, with their zero bytes, spell segments and APID 0 all the time.
+        common = not (self.sync or (header.whole and header.identity))
+        if common and not (any(map(self.usual, onward)) or self.counts_on(header)):
+            return False
         if header.whole and again[0].length == header.length and again[0].follows(header):
             return True
         # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
