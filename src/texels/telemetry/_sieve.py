@@ -10,6 +10,7 @@ HOPS = 12  # packets followed to see whether a header leads anywhere
 NEAR = 16  # a sequence count this far on still continues the stream
 SMALL = 32  # any byte below this can start a header
 MURK = 256  # in a run of this many small bytes, one header leading to another shows nothing
+FEW = 32  # so few headers are judged faster one at a time
 WHOLE = 3 * COUNTS  # the flags of a packet that is not a segment
 
 
@@ -38,14 +39,17 @@ def _words(data: np.ndarray, at: np.ndarray) -> np.ndarray:
 
 
 def _recurs(data: np.ndarray, at: np.ndarray, lead: int) -> np.ndarray:
-    """Whether the next header of each one's identity counts on by one, or repeats a whole one."""
+    """Whether the next header of each one's identity may count on by one, or be the same."""
+    if len(at) <= FEW:
+        return np.ones(len(at), bool)
     found, rows = np.zeros(len(at), bool), np.arange(len(at))
     identity, count, hop = _words(data, at), _words(data, at + 2), at
     for _ in range(HOPS):
         hop = hop + _words(data, hop + 4) + (7 + lead)
         alive = (hop <= len(data) - HEADER_BYTES) & (data.take(hop, mode="clip") < SMALL)
         rows, hop = rows[alive], hop[alive]
-        if not len(rows):
+        if len(rows) <= FEW:
+            found[rows] = True
             break
         again = _words(data, hop) == identity[rows]
         step = (_words(data, hop[again] + 2) - count[rows[again]]) % COUNTS
