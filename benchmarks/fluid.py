@@ -26,7 +26,8 @@ def ours(side, scheme="linear", device="cpu", **options):
     return flow, lambda: flow.step(SIZE / side / 2)
 
 
-def with_jax_cfd(side):
+def with_jax_cfd(side, linear):
+    """With its default, van Leer's convection, or with its cheapest."""
     import jax
     import jax_cfd.base as cfd
 
@@ -37,7 +38,11 @@ def with_jax_cfd(side):
     def convect(v):
         return tuple(cfd.advection.advect_linear(u, v, dt) for u in v)
 
-    step = jax.jit(cfd.equations.semi_implicit_navier_stokes(1, VISCOSITY, dt, grid, convect))
+    step = jax.jit(
+        cfd.equations.semi_implicit_navier_stokes(
+            1, VISCOSITY, dt, grid, convect if linear else None
+        )
+    )
 
     def call():
         state[0] = jax.block_until_ready(step(state[0]))
@@ -85,17 +90,18 @@ def with_phiflow(side, tolerance):
 def beside_peers():
     heading("ms a step", "texels", "central scheme", "peer", "ratio", "wanted")
     sphere = {"obstacles": lambda x, y, z: np.sqrt((x - 2) ** 2 + (y - 3) ** 2 + (z - 3) ** 2) - 1}
-    for name, side, options, wanted in (
+    for name, side, options, wanted in [
         ("128³ periodic, JAX-CFD", 128, {}, 3),
+        ("the same, with its linear convection", 128, {}, ""),
         ("64³ with a sphere, PhiFlow", 64, sphere, 10),
-    ):
+    ]:
         (flow, linear), (_, central) = ours(side, **options), ours(side, "central", **options)
         if options:
             linear()
             residual = float(np.linalg.norm(flow._stepper.projection._residual))
             peer, energy = with_phiflow(side, residual)
         else:
-            peer, energy = with_jax_cfd(side)
+            peer, energy = with_jax_cfd(side, linear=not wanted)
         np.testing.assert_allclose(energy(), flow.energy, rtol=0.05)
         took = race({"linear": linear, "central": central, "peer": peer}, patience=8)
         row(name, *(1e3 * t for t in took.values()), took["peer"] / took["linear"], wanted)

@@ -12,13 +12,14 @@ def test_sample_a_real_table(command, data, device, tmp_path):
     run = command("sample", path, "--ndim", 2, "--at", "1.0,0.1", "--device", device, "--timing")
     found = np.loadtxt(run.out.splitlines(), delimiter=",", skiprows=1)
     np.testing.assert_allclose(found, [1, 0.1, *peer([1, 0.1])[0]], atol=1e-12)
+    assert run.out.startswith("R,Z,Br,Bz,Bt,psi\n")
     assert "upload" in run.err
 
 
 def test_sample_points_by_name_into_files(command, device, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "grid.csv").write_text("R,Z,@cost$_$\n0,0,0\n0,1,1\n1,0,10\n1,1,11\n")
-    (tmp_path / "points.csv").write_text("id,z,r\n1,0.5,0\n2,0,7\n")
+    (tmp_path / "points.csv").write_text("id,z,r\na,0.5,0\nb,0,7\n")
     options = "--ndim", 2, "--points", "points.csv", "--device", device
     run = command("sample", "grid.csv", *options, "-o", "out.csv", "--plot", "grid.png")
     assert "1 of 2 points lie outside" in run.err

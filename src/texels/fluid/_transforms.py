@@ -72,6 +72,8 @@ class BoxSolver:
                 b = forward(b)
             spectrum = fft.rfftn(b, axes=axes) if axes else b
             spectrum *= self._inverse
+            if grid.device == CPU and len(axes) > 1:  # SciPy's irfftn would do this in a copy
+                spectrum, axes = fft.ifftn(spectrum, axes=axes[:-1], overwrite_x=True), axes[-1:]
             lengths = [grid.shape[k] for k in axes]
             x = fft.irfftn(spectrum, lengths, axes, overwrite_x=True) if axes else spectrum
             for _, inverse in self._pairs:

@@ -21,7 +21,7 @@ def _sample(texture: Texture, points: dask.array.Array) -> dask.array.Array:
     recipe = texture._recipe
     rows = len(recipe.rows_of(points.shape))
     points = points[..., None] if rows == points.ndim else points.rechunk({rows: -1})
-    name = f"texture-{tokenize(to_host(texture._values)(texture), texture.device)}"
+    name = f"texture-{tokenize(to_host(texture._values), texture._spelling, texture.device)}"
     axes = tuple(range(rows))
     return dask.array.blockwise(
         _sample_block,

@@ -37,7 +37,7 @@ def _on_buffers(
             for at in np.ndindex(batch):
                 texture, given = Texture(values[at], **options_of(options)), [x[at] for x in others]
                 if method is Texture.sample:
-                    texture.sample(*given, out=out[(*at, ...)])
+                    texture.sample(given[0], out=out[(*at, ...)])
                 else:
                     out[at] = method(texture, *given)
             wait(device)
@@ -77,7 +77,7 @@ def _is_traced(array: jax.Array) -> bool:
 
 def _sample(texture: Texture, points: Any) -> jax.Array:
     values = texture._source if isinstance(texture._source, jax.Array) else to_host(texture._values)
-    values, points, options = jnp.asarray(values), jnp.asarray(points)(texture)
+    values, points, options = jnp.asarray(values), jnp.asarray(points), texture._spelling
     recipe = recipe_for(values.shape, values.dtype, **options_of(options))
     if (allowed := jax.dtypes.canonicalize_dtype(recipe.result)) != recipe.result:
         values = values.astype(allowed)  # JAX has 64-bit types only on request

@@ -52,7 +52,7 @@ def map_coordinates(
             )
         if columns.shape[:1] != (values.ndim,):
             raise ValueError(
-                f"coordinates have shape {columns.shape}, but their first axis must be the input's {values.ndim} axes"
+                f"coordinates have shape {columns.shape}, but need a first axis of {values.ndim}"
             )
         given = (
             values.dtype

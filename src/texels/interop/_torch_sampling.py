@@ -78,7 +78,7 @@ def _sample(texture: Texture, points: Any) -> Tensor:
         )
     if not isinstance(points, Tensor):
         points = torch.as_tensor(np.asarray(points), device=values.device)
-    return sample(values, points(texture))
+    return sample(values, points, texture._spelling)
 
 
 frameworks["torch"] = Framework(_tracks, _sample, _is_abstract, Tensor.detach)

@@ -11,6 +11,8 @@ from texels.texture._nodes import grid_from_table
 from texels.texture._texture import Texture
 
 Names = Sequence[str] | None
+# A tokamak's field table goes by this file name, and has no header.
+BFILE_COLUMNS = "R", "Z", "Br", "Bz", "Bt", "psi"
 
 
 def read_grid(path: Path, ndim: int | None) -> tuple[np.ndarray, list[np.ndarray] | None, Names]:
@@ -21,6 +23,8 @@ def read_grid(path: Path, ndim: int | None) -> tuple[np.ndarray, list[np.ndarray
         path.stat()
         raise ValueError(f"say how many of the columns of {path} are coordinates, with --ndim")
     axes, values, names = grid_from_table(path, ndim)
+    if names is None and path.stem.lower() == "bfile" and values.shape[2:] == (4,):
+        names = BFILE_COLUMNS
     return values, axes, names
 
 
@@ -36,16 +40,17 @@ def column_names(texture: Texture, names: Names) -> list[str]:
 
 def read_points(path: Path, ndim: int, grid_names: Names) -> np.ndarray:
     """Columns are matched to the grid's axes by name, where both files name them."""
+    want = [name.lower() for name in grid_names or ()][:ndim]
     if is_npy(path):
         rows = read_npy(path)
         if rows.dtype.kind not in "iuf" or not rows.ndim:
             raise FormatError(f"{path}: points must be an array of real numbers")
         rows = rows.reshape(-1, 1 if ndim == rows.ndim == 1 else rows.shape[-1])
     else:
-        rows, names, _ = read_table(path)
-        have, want = ([name.lower() for name in n or ()] for n in (names, grid_names))
-        if want and set(want[:ndim]) <= set(have):
-            return rows[:, [have.index(name) for name in want[:ndim]]]
+        rows, names, _ = read_table(path, keep=lambda name: name.lower() in want)
+        have = [name.lower() for name in names or ()]
+        if want and set(want) <= set(have):
+            return rows[:, [have.index(name) for name in want]]
     if rows.shape[1] != ndim:
         raise FormatError(
             f"{path}: points have {rows.shape[1]} columns but the grid has {ndim} axes"
