@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs package bench
 
 demo: .venv/.has-base
 	$(BIN)/texels demo
@@ -15,6 +15,14 @@ lint: .venv/.has-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.has-docs
+	$(BIN)/mkdocs build -q
+
+package: .venv/.has-lint
+	rm -rf dist
+	$(BIN)/python -m build > /dev/null
+	PYTHON=$(PYTHON) tests/check_package.sh dist/*.whl
 
 bench: .venv/.has-peers
 	for script in $(filter-out %/harness.py %peers.py,$(wildcard benchmarks/*.py)); do \

@@ -67,3 +67,9 @@ def test_demo(command, device, tmp_path):
     run = command("demo", "-o", tmp_path, "--device", device)
     assert "All answers checked" in run.out, run.err
     assert list(tmp_path.glob("*.png"))
+
+
+def test_bench(command, device):
+    run = command("bench", "--device", device)
+    assert run.out.count("of copy") == 5, run.err
+    assert "steps/s" in run.out

@@ -8,10 +8,11 @@ from typing import Annotated, Any
 import typer
 
 import texels
-from texels.cli import _demo, _devices, _fluid, _orbits, _sample, _telemetry, _time
+from texels.cli import _bench, _demo, _devices, _fluid, _orbits, _sample, _telemetry, _time
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
+app.command()(_bench.bench)
 app.command()(_devices.devices)
 app.command()(_sample.sample)
 app.add_typer(_fluid.app, name="fluid")
