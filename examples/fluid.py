@@ -1,4 +1,4 @@
-"""Measure how often a cylinder in a channel sheds vortices at Re 100. The published Strouhal number is 0.30."""
+"""How often does a cylinder in a channel shed vortices at Re 100? The published answer is 0.30."""
 
 import numpy as np
 
@@ -14,7 +14,6 @@ flow = tx.fluid.Solver(
     sides=[(inflow, "outflow"), "no-slip"],
     obstacles=lambda x, y: np.hypot(x - 0.2, y - 0.2) - DIAMETER / 2,
     cfl=1.5,
-    tolerance=1e-3,
 )
 flow.run(until=4.0)
 history = []

@@ -17,6 +17,9 @@ PAGES = {
 @pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
 def test_page(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for library in re.findall(r"^import (\w+)", PAGES[page], re.M):
+        if library in ("torch", "jax"):
+            pytest.importorskip(library)
     exec(compile(PAGES[page], page, "exec"), {"__name__": "manual"})
 
 

@@ -277,3 +277,7 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         tx.fluid.advect(field, field, 0.5, order=3)
         tx.fluid.move_tracers(field[..., :3], field, 0.5)
     assert not any(".f64" in text for text in code)
+
+
+def test_cylinder_sheds_at_the_published_rate():
+    assert flows.strouhal(flows.cylinder(100, 10, 5, "cpu"), 3.5) == pytest.approx(0.3, rel=0.03)

@@ -123,7 +123,7 @@ class Solver:
         check_fits(needed, self._home.device, f"a flow of {shape_text(setup.domain.shape)} cells")
 
     def _call(self) -> Call:
-        return Call(self._given, self._home)
+        return Call(owner=(self._home, self._given))
 
     def _give(self, make: Callable[[Any], Native]) -> AnyArray:
         with self._call() as call:

@@ -41,6 +41,7 @@ def _host_view(array: Any) -> np.ndarray:
 _gpu_name = cache("cuda:{}".format)
 NUMPY = Library(lambda _: CPU, _host_view, lambda array: array)
 CUPY = Library(lambda a: _gpu_name(a.data.device_id), lambda a: a, lambda array: array)
+_NATIVE = CUPY, NUMPY
 _libraries = {"cupy": CUPY}
 _ADAPTERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax"}
 
@@ -128,18 +129,26 @@ class Call:
     """One public call: picks the device, enters the caller's stream, and moves arrays in and out.
 
     The work runs on `device`, or else on the GPU that any input is on. Results take after the first
-    input that is an array. An input may be given as its `Home`.
+    input that is an array. An input may be given as its `Home`. `owner` is for an object's own
+    memory: where it is now, and what results take after if no input is an array.
     """
 
     __slots__ = ("_contexts", "_homes", "_inputs", "_outs", "device", "home")
 
-    def __init__(self, *inputs: AnyArray | Home, device: object = None) -> None:
+    def __init__(
+        self,
+        *inputs: AnyArray | Home,
+        device: object = None,
+        owner: tuple[Home, Home] | None = None,
+    ) -> None:
         self._homes: list[Home] = []
         for given in inputs:
             home = given if given is None or type(given) is Home else home_of(given)
             if home is not None and home not in self._homes:
                 self._homes.append(home)
-        self.home: Home = self._homes[0] if self._homes else HOST
+        self.home: Home = self._homes[0] if self._homes else owner[1] if owner else HOST
+        if owner is not None and owner[0] not in self._homes:
+            self._homes.append(owner[0])
         self._inputs: list[Native] = []
         self._outs: dict[int, tuple[AnyArray, Native]] = {}
         self._contexts: ExitStack | None = None
@@ -163,7 +172,7 @@ class Call:
         if not _cuda.survey()[0]:
             resolve(gpu)
         cuda, number = _cuda.cupy().cuda, ordinal(gpu)
-        foreign = [h.library for h in self._homes if h.library is not CUPY and h.device == gpu]
+        foreign = [h.library for h in self._homes if h.library not in _NATIVE and h.device == gpu]
         if not foreign and cuda.runtime.getDevice() == number:
             return
         self._contexts = ExitStack()

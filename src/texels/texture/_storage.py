@@ -30,6 +30,7 @@ class Storage:
 
     def __init__(self, recipe: Recipe, values: Native, device: str) -> None:
         self.recipe, self.device = recipe, device
+        self._on_unit: Any = None  # CuPy's texture object, which must outlive its handle
         self.values = move(values, device)
         self.texels = self._coefficients(self.values) if recipe.filter == "cubic" else self.values
         self.shape = self.texels.shape[: recipe.ndim]
@@ -52,7 +53,7 @@ class Storage:
             windowed=windowed,
             unit=self._unit() if recipe.hardware and recipe.filter != "nearest" else None,
         )
-        self.sampler: Packed = pack(sampler)._replace(source=(sampler, vars(self).get("_object")))
+        self.sampler: Packed = pack(sampler)._replace(source=(sampler, self._on_unit))
 
     def _coefficients(self, values: Native) -> Native:
         recipe, xp = self.recipe, array_module(self.device)
@@ -97,7 +98,7 @@ class Storage:
         if self.device != CPU:
             if recipe.numbers == 3:
                 texels = xp.concatenate([texels, texels[..., :1]], axis=-1)
-            self._object = texture_object(texels, recipe.modes, np.resize(recipe.fill_parts, 4))
-            texels, handle = xp.empty(0, np.float32), self._object.ptr
+            self._on_unit = texture_object(texels, recipe.modes, np.resize(recipe.fill_parts, 4))
+            texels, handle = xp.empty(0, np.float32), self._on_unit.ptr
         axes = self._axes(shape, [Ruler(0, 1)] * recipe.ndim)
         return Unit(np.uint64(handle), texels.reshape(-1), axes, tuple(map(Static, margins)))  # type: ignore[arg-type]

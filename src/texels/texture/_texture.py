@@ -247,7 +247,7 @@ class Texture(KernelArgument):
 
     def _call(self, *arrays: AnyArray) -> Call:
         """A result takes after the arrays given, or if those are lists, after the first values."""
-        return Call(*arrays, self._given, self._home)
+        return Call(*arrays, owner=(self._home, self._given))
 
     def _storage(self, device: str) -> Storage:
         stores = self._stores
