@@ -53,6 +53,8 @@ from texels.runtime._maths import (
 from texels.runtime._memory import Array, scratch, shared, texture_fetch
 from texels.runtime._npy import is_npy, read_npy, write_npy
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
+from texels.runtime._random import philox, uniform
+from texels.runtime._series import fast_exp, fast_log, on_circle
 from texels.runtime._span import Group, Span, Team
 from texels.runtime._tables import Table, as_text, read_table, write_table
 from texels.runtime._timing import Times, phase, timed
@@ -111,6 +113,8 @@ __all__ = [
     "either",
     "exp",
     "exposed",
+    "fast_exp",
+    "fast_log",
     "flat",
     "floor",
     "fma",
@@ -130,11 +134,13 @@ __all__ = [
     "minimum",
     "move",
     "norm",
+    "on_circle",
     "on_gpu",
     "on_stream",
     "one_of",
     "pack",
     "phase",
+    "philox",
     "plain",
     "read_npy",
     "read_table",
@@ -158,6 +164,7 @@ __all__ = [
     "to_host",
     "transpose",
     "uninterrupted",
+    "uniform",
     "vector",
     "wait",
     "when",
