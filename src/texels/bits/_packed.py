@@ -59,7 +59,7 @@ def unpack(
     return columns if isinstance(element, Layout) else columns["values"]
 
 
-def _bytes_of(call: Call, data: AnyArray, bit_order: str) -> Native:
+def bytes_of(call: Call, data: AnyArray, bit_order: str) -> Native:
     """The streams as uint8. Wider words are cut from the end that the bit order starts at."""
     if isinstance(data, BYTES):
         return call.read(np.frombuffer(data, np.uint8))
@@ -93,7 +93,7 @@ def _counts(lengths: Native, bits: int, count: int | None, trim: bool) -> Native
 def _read_rows(
     call: Call, data: AnyArray, layout: Layout, count: int | None, trim: bool
 ) -> Mapping[str, Any]:
-    rows, xp = _bytes_of(call, data, layout.bit_order), call.xp
+    rows, xp = bytes_of(call, data, layout.bit_order), call.xp
     each = int(_counts(np.array(rows.shape[-1]), layout.bits, count, trim))
     shape = (*rows.shape[:-1], each)
     starts = xp.arange(math.prod(rows.shape[:-1]), dtype=np.int64) * (8 * rows.shape[-1])
@@ -109,7 +109,7 @@ def _read_rows(
 def _read_ragged(
     call: Call, data: Ragged, layout: Layout, count: int | None, trim: bool
 ) -> Mapping[str, Ragged]:
-    xp, values = call.xp, _bytes_of(call, data.values, layout.bit_order)
+    xp, values = call.xp, bytes_of(call, data.values, layout.bit_order)
     words = call.view(data.values, "values")
     edges = call.read(call.view(data.offsets, "offsets"), np.int64)
     if words.ndim != 1 or edges.ndim != 1 or not edges.size:
