@@ -1,0 +1,206 @@
+"""`texels modem`."""
+
+import math
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from texels.cli._common import DeviceOption, TimingOption, progress, timing
+
+app = typer.Typer(no_args_is_help=True, help="Map bytes to symbols and back; simulate error rates.")
+
+Table = Annotated[
+    str,
+    typer.Option(
+        "--constellation",
+        "-c",
+        help="A standard one, as nr_16qam, wifi_64qam or dvbs2_16apsk_2_3; a Gray one, as qpsk, "
+        "8psk, 4pam or 256qam; or a file with a row of I and Q for each label.",
+    ),
+]
+BitOrder = Annotated[str, typer.Option(help="The end of each byte to start from: msb or lsb.")]
+Plot = Annotated[Path | None, typer.Option(help="Draw a picture in this file.")]
+MOST_STEPS = 1000
+
+
+def _check_outputs(source: Path | None, *outputs: Path | None) -> None:
+    from texels.runtime import check_writable
+
+    def files(path: Path) -> set[Path]:
+        pair = ".sigmf-meta", ".sigmf-data"
+        names = [path.with_suffix(end) for end in pair] if path.suffix in pair else [path]
+        return {name.resolve() for name in names}
+
+    taken = files(source) if source else set()
+    for output in filter(None, outputs):
+        if files(check_writable(output)) & taken:
+            raise ValueError(f"{output} would overwrite another file of this command")
+        taken |= files(output)
+
+
+@app.command("map")
+def map_file(
+    source: Annotated[Path, typer.Argument(help="Any file of bytes.")],
+    constellation: Table,
+    output: Annotated[
+        Path,
+        typer.Option("--output", "-o", help="SigMF (.sigmf-meta), .npy, .cf64, or else raw cf32."),
+    ],
+    bit_order: BitOrder = "msb",
+    pad: Annotated[bool, typer.Option("--pad", help="Fill the last symbol with zeros.")] = False,
+    sample_rate: Annotated[float | None, typer.Option(help="Symbols a second, for SigMF.")] = None,
+    plot: Plot = None,
+    device: DeviceOption = "cpu",
+    show_timing: TimingOption = False,
+) -> None:
+    """Turn a file's bytes into symbols, one complex sample each."""
+    from texels.modem import _plots, _recordings, _streams
+
+    _check_outputs(source, output, plot)
+    table = _recordings.load_constellation(constellation)
+    size, bits = source.stat().st_size, table.bits_per_symbol
+    if not size or not source.is_file():
+        raise ValueError(f"{source} is empty, or not an ordinary file")
+    if 8 * size % bits and not pad:
+        raise ValueError(
+            f"{source}: {size:,} bytes do not fill symbols of {bits} bits; "
+            "pass --pad to fill the last with zeros"
+        )
+    length, dtype = -(-8 * size // bits), "c16" if output.suffix.lower() == ".cf64" else "c8"
+    description = f"{size} bytes as {table.name} symbols, {bit_order} first"
+    with timing(show_timing):
+        pieces = _streams.modulated(source, table, bit_order, dtype, device)
+        _recordings.write_recording(output, pieces, length, description, sample_rate)
+    print(f"{length:,} symbols of {table.name} in {output}")
+    if plot:
+        _plots.plot_symbols(table, table.points[:0], table.name, plot)
+
+
+@app.command()
+def demap(
+    source: Annotated[Path, typer.Argument(help="SigMF, .npy, .npz or raw complex samples.")],
+    constellation: Table,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="For the bytes, or float32 LLRs: raw, or .npy."),
+    ] = None,
+    llr: Annotated[str | None, typer.Option(help="Write soft bits: exact or maxlog.")] = None,
+    noise_variance: Annotated[
+        float | None, typer.Option(help="For --llr: N0 = E|n|², after any --normalise.")
+    ] = None,
+    positive: Annotated[int, typer.Option(help="The bit that a positive LLR stands for.")] = 0,
+    bit_order: BitOrder = "msb",
+    pad: Annotated[bool, typer.Option("--pad", help="Keep a last byte that is not full.")] = False,
+    normalise: Annotated[
+        bool, typer.Option("--normalise", help="Scale the symbols to the table's mean energy.")
+    ] = False,
+    raw: Annotated[
+        str | None,
+        typer.Option(
+            "--format",
+            help="Of raw samples: cf32, cf64, ci16, ci8 or cu8. Else by suffix, or cf32.",
+        ),
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="The array to read from a .npz file.")] = None,
+    plot: Plot = None,
+    device: DeviceOption = "cpu",
+    show_timing: TimingOption = False,
+) -> None:
+    """Turn synchronised symbols, one sample each, into bytes or soft bits, and report their EVM.
+
+    It recovers no timing or carrier and does not equalise, so a raw capture, such as an OFDM
+    recording, must go through a receiver first.
+    """
+    from texels.modem import _plots, _recordings, _streams
+
+    _check_outputs(source, output, plot)
+    if (llr is None) != (noise_variance is None) or (llr and not output):
+        raise ValueError("soft bits need all of --llr, --noise-variance and --output")
+    if llr and bit_order != "msb":
+        raise ValueError("--bit-order is for bytes; LLRs start from each label's highest bit")
+    table = _recordings.load_constellation(constellation)
+    recording = _recordings.open_recording(source, raw, key)
+    receiver, bits = _streams.Receiver(recording, table, device), table.bits_per_symbol
+    with timing(show_timing):
+        symbols = receiver.symbols(receiver.normalising_gain() if normalise else 1)
+        if output and llr:
+            soft = (
+                table.llr(piece, noise_variance, llr, positive=positive, device=device)
+                for piece in symbols
+            )
+            _recordings.write_array(output, soft, "<f4", (recording.length, bits))
+        elif output:
+            size, spare = divmod(recording.length * bits, 8)
+            hard = (table.demodulate(p, bit_order, trim=not pad, device=device) for p in symbols)
+            _recordings.write_array(output, hard, "|u1", (size + bool(spare and pad),))
+            if spare and not pad:
+                warnings.warn(
+                    f"{spare} bits do not fill a last byte; --pad keeps them", stacklevel=1
+                )
+        else:
+            for _ in symbols:
+                pass
+    decibels = 20 * math.log10(receiver.evm) if receiver.evm else -math.inf
+    evm = f"EVM {receiver.evm:.2%} ({decibels:.1f} dB)"
+    print(f"{recording.length:,} symbols of {table.name}; {evm} from the nearest points")
+    if plot:
+        _plots.plot_symbols(table, receiver.shown, f"{table.name}: {evm}", plot)
+
+
+def _decibels(text: str) -> list[float]:
+    try:
+        if ":" not in text:
+            return [float(part) for part in text.split(",")]
+        first, last, step = map(float, text.split(":"))
+        steps = math.floor((last - first) / step + 1e-9)
+        if 0 <= steps <= MOST_STEPS:
+            return [round(first + k * step, 9) for k in range(steps + 1)]
+    except (ValueError, ArithmeticError):
+        pass
+    raise ValueError(
+        f"--ebn0 is a list, as 0,3,6, or first:last:step with at most {MOST_STEPS} steps; "
+        f"not {text!r}"
+    )
+
+
+@app.command()
+def ber(
+    constellation: Table,
+    ebn0: Annotated[str, typer.Option(help="Eb/N0 in dB: 0,3,6 or first:last:step.")] = "0:10:2",
+    channel: Annotated[str, typer.Option(help="awgn or rayleigh.")] = "awgn",
+    errors: Annotated[int, typer.Option(help="Stop at this many wrong bits.")] = 200,
+    max_bits: Annotated[float, typer.Option(help="Or at this many bits sent.")] = 1e9,
+    confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
+    seed: int = 0,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
+    plot: Plot = None,
+    device: DeviceOption = "cpu",
+    show_timing: TimingOption = False,
+) -> None:
+    """Simulate bit and symbol error rates, with confidence intervals, beside theory."""
+    from texels.modem import _recordings, simulate_ber
+    from texels.runtime import replacing, write_table
+
+    _check_outputs(Path(constellation), output, plot)
+    table, decibels = _recordings.load_constellation(constellation), _decibels(ebn0)
+    with timing(show_timing), progress("simulating", len(decibels)) as advance_to:
+        rates = simulate_ber(
+            table,
+            decibels,
+            seed,
+            channel=channel,
+            errors=errors,
+            max_bits=max_bits,
+            confidence=confidence,
+            progress=advance_to,
+            device=device,
+        )
+    print(rates)
+    if output:
+        columns = rates.columns()
+        with replacing(output) as temporary, temporary.open("w", encoding="utf-8") as file:
+            write_table(file, list(columns), list(columns.values()))
+    if plot:
+        rates.plot(plot)

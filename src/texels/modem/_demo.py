@@ -1,0 +1,33 @@
+"""The plain case: a matrix of 2-bit labels through a table of four points."""
+
+from pathlib import Path
+
+import numpy as np
+
+from texels.modem._constellation import Constellation
+from texels.modem._plots import plot_symbols
+from texels.runtime import CPU, timed
+
+TABLE = np.sqrt(2) * np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j])
+WORD = 0xF01919C6
+LABELS = 2, 1, 0, 3, 1, 2, 1, 0, 1, 2, 1, 0, 0, 0, 3, 3
+SIDES = 8, 4096
+
+
+def run(folder: Path, device: str) -> str:
+    qpsk, lines = Constellation(TABLE), []
+    for side in SIDES:
+        words, labels = np.zeros(side * side // 16, np.uint32), np.zeros(side * side, np.uint8)
+        words[0], labels[:16] = WORD, LABELS
+        wanted, took = TABLE.astype(np.complex64)[labels], []
+        for place in dict.fromkeys([CPU, device]):
+            qpsk.modulate(words, "lsb", device=place)
+            with timed() as times:
+                symbols = qpsk.modulate(words, "lsb", device=place)
+            if not np.array_equal(symbols, wanted):
+                raise ArithmeticError(f"the symbols on {place} are not the table's")
+            copies = f" + upload {1e3 * times.upload:.3f} + download {1e3 * times.download:.3f}"
+            took.append(f"{place} {1e3 * times.compute:.3f}{'' if place == CPU else copies} ms")
+        lines.append(f"{side}×{side}: {'; '.join(took)}")
+    plot_symbols(qpsk, symbols[:16], f"{WORD:#x} through QPSK", folder / "qpsk.png")
+    return "\n    ".join([f"{WORD:#x} is labels {' '.join(map(str, LABELS))}, then zeros", *lines])

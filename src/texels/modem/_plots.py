@@ -1,0 +1,49 @@
+"""Pictures of constellations and error rates."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from texels.modem._constellation import Constellation
+from texels.runtime import PathLike, drawing, plain
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MOST_LABELLED = 64
+
+
+def plot_symbols(table: Constellation, symbols: np.ndarray, title: str, path: PathLike) -> None:
+    """The table's points, with their labels if they are few, over the symbols."""
+    with drawing(path, (5.5, 5.5)) as figure:
+        axes = figure.add_subplot(title=plain(title), xlabel="I", ylabel="Q")
+        axes.set_aspect("equal", adjustable="datalim")
+        axes.plot(symbols.real, symbols.imag, ".", markersize=2, alpha=0.4)
+        axes.plot(table.points.real, table.points.imag, "r+")
+        axes.margins(0.1)
+        for label, point in enumerate(table.points if len(table) <= MOST_LABELLED else ()):
+            text, place = f"{label:0{table.bits_per_symbol}b}", (point.real, point.imag)
+            axes.annotate(text, place, (0, 6), textcoords="offset points", ha="center", size=7)
+
+
+def plot_rates(columns: Mapping[str, np.ndarray], title: str, path: PathLike | None) -> "Figure":
+    """Where no error was seen, a triangle marks the top of the interval."""
+    order = np.argsort(columns["ebn0_db"])
+    x, floor = columns["ebn0_db"][order], columns["ber_high"].min() / 100
+    with drawing(path) as figure:
+        axes = figure.add_subplot(title=plain(title), xlabel="Eb/N0 (dB)", ylabel="error rate")
+        for name, colour in ("ber", "C0"), ("ser", "C1"):
+            rate, low, high, theory = (
+                columns[name + part][order] for part in ("", "_low", "_high", "_theory")
+            )
+            seen, bars = rate > 0, np.stack([rate - low, high - rate])
+            style = {"color": colour, "label": name.upper(), "markersize": 4, "capsize": 3}
+            axes.errorbar(x[seen], rate[seen], bars[:, seen], fmt="o", **style)  # type: ignore[arg-type]
+            axes.plot(x[~seen], high[~seen], "v", color=colour, fillstyle="none")
+            if np.isfinite(theory).any():
+                axes.plot(x, theory, color=colour, linewidth=1, label=f"{name.upper()}, theory")
+        axes.set(yscale="log", ylim=(floor, 1))
+        axes.grid(alpha=0.3)
+        axes.legend()
+    return figure

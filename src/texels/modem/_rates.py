@@ -1,0 +1,89 @@
+"""`ErrorRates`: what a simulation counted, and what follows from that."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from texels.runtime import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorRates:
+    """One entry for each of `ebn0_db`. An interval has a last axis of two: low, then high.
+
+    Theory is NaN for a table that has no formula. Printing gives a table.
+    """
+
+    name: str
+    channel: str
+    confidence: float
+    ebn0_db: np.ndarray
+    bits: np.ndarray
+    bit_errors: np.ndarray
+    ber: np.ndarray
+    ber_interval: np.ndarray
+    ber_theory: np.ndarray
+    symbols: np.ndarray
+    symbol_errors: np.ndarray
+    ser: np.ndarray
+    ser_interval: np.ndarray
+    ser_theory: np.ndarray
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """Flat columns by name, for a CSV file or a data frame."""
+        found = {"ebn0_db": self.ebn0_db}
+        for unit, rate in ("bit", "ber"), ("symbol", "ser"):
+            interval = getattr(self, f"{rate}_interval")
+            found |= {name: getattr(self, name) for name in (f"{unit}s", f"{unit}_errors", rate)}
+            found |= {f"{rate}_low": interval[..., 0], f"{rate}_high": interval[..., 1]}
+            found[f"{rate}_theory"] = getattr(self, f"{rate}_theory")
+        return {name: np.ravel(column) for name, column in found.items()}
+
+    def __str__(self) -> str:
+        def rate(value: float, low: float, high: float, theory: float) -> str:
+            known = "-" if np.isnan(theory) else f"{theory:.2e}"
+            return f"{value:.2e} ({low:.1e}, {high:.1e}) {known:>9}"
+
+        heads = [f"{name:<8} {f'{100 * self.confidence:g}% interval':<21} theory" for name in RATES]
+        lines = [f"Eb/N0 dB     bits   errors {' '.join(heads)}"]
+        for db, bits, errors, *rest in zip(*self.columns().values(), strict=True):
+            lines.append(f"{db:8g} {bits:8.1e} {errors:8} {rate(*rest[:4])} {rate(*rest[6:])}")
+        return "\n".join(lines)
+
+    def plot(self, path: PathLike | None = None) -> "Figure":
+        """Both rates with their intervals, and theory. It is saved to `path`, if that is given."""
+        from texels.modem._plots import plot_rates
+
+        return plot_rates(self.columns(), f"{self.name}, {self.channel}", path)
+
+
+RATES = "BER", "SER"
+
+
+def interval(errors: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:
+    """Clopper and Pearson's interval for a proportion. The counts may be fractions."""
+    from scipy.special import betaincinv
+
+    tail, right = (1 - confidence) / 2, trials - errors
+    low = np.where(errors > 0, betaincinv(errors, right + 1, tail), 0)
+    high = np.where(right > 0, betaincinv(errors + 1, right, 1 - tail), 1)
+    return np.stack([low, high], axis=-1)
+
+
+def clustering(
+    errors: np.ndarray, squares: np.ndarray, symbols: np.ndarray, bits: int
+) -> np.ndarray:
+    """How many times more the count of wrong bits varies than if bits erred independently.
+
+    With no error to judge by, it is the most possible: a symbol's bits all err together.
+    """
+    mean = errors / symbols
+    seen, independent = squares / symbols - mean**2, mean * (1 - mean / bits)
+    ratio = np.divide(
+        seen, independent, out=np.full(mean.shape, float(bits)), where=independent > 0
+    )
+    return np.asarray(np.maximum(ratio, 1))

@@ -1,0 +1,112 @@
+"""`simulate_ber`."""
+
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from texels.modem import _checks
+from texels.modem._channel import RUN, TALLIES, count_errors
+from texels.modem._constellation import Constellation
+from texels.modem._rates import ErrorRates, clustering, interval
+from texels.runtime import Call, one_of, to_host
+
+# Runs in the first batch, and in the largest. Batches are the same on every device.
+FIRST_BATCH, LARGEST_BATCH = 1 << 6, 1 << 26
+MOST_DECIBELS = 200
+
+
+def simulate_ber(
+    constellation: Constellation,
+    ebn0_db: ArrayLike,
+    seed: int = 0,
+    *,
+    channel: str = "awgn",
+    errors: int | None = 200,
+    max_bits: float = 1e9,
+    confidence: float = 0.95,
+    progress: Callable[[int], object] | None = None,
+    device: str | None = None,
+) -> ErrorRates:
+    """Send random labels through noise, decide on the nearest point, and count the errors.
+
+    N0 = Es / (bits a symbol × Eb/N0), with Es the table's own mean energy. A seed gives the same
+    draws on every device, and at one Eb/N0 whichever others are asked for.
+
+    Args:
+        channel: "awgn", or "rayleigh": each symbol fades alone, E|h|² = 1, and h is known.
+        errors: Stop after the batch that brings this many wrong bits. `None` runs to `max_bits`.
+        max_bits: Stop here in any case, rounded up to 128 symbols.
+        progress: Called with the number of Eb/N0 values that are done.
+
+    >>> import texels as tx
+    >>> rates = tx.modem.simulate_ber(tx.modem.qam(4), 4.0, errors=100_000)
+    >>> print(f"{rates.ber:.2f} {rates.ber_theory:.4f}")
+    0.01 0.0125
+    """
+    from texels.modem._theory import error_rates
+
+    if not isinstance(constellation, Constellation):
+        raise TypeError(f"a Constellation is needed, not {type(constellation).__name__}")
+    fading = one_of("channel", channel, ("awgn", "rayleigh")) == "rayleigh"
+    _check_limits(seed, errors, max_bits, confidence)
+    decibels, bits = np.array(ebn0_db, float), constellation.bits_per_symbol
+    fault = f"not within ±{MOST_DECIBELS} dB"
+    _checks.refuse("ebn0_db", ~(np.abs(decibels) <= MOST_DECIBELS), decibels, fault)
+    counts, theory = np.zeros((*decibels.shape, 4), np.int64), np.zeros((*decibels.shape, 2))
+    most = int(-(-max_bits // (bits * RUN)))
+    with Call(device=device) as call:
+        _, tables = constellation._on(call.device, _checks.SINGLE)
+        for done, at in enumerate(np.ndindex(decibels.shape), 1):
+            variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
+            stream = np.float32(decibels[at] + 0.0).view(np.uint32)
+            link = tables, np.float32(variance), fading, np.uint64(seed), stream
+            counts[at] = _count(call, link, errors, most)
+            theory[at] = error_rates(constellation.points, variance, fading)
+            if progress:
+                progress(done)
+    symbols, bit_errors, symbol_errors, squares = np.moveaxis(counts, -1, 0)
+    together = clustering(bit_errors, squares, symbols, bits)
+    return ErrorRates(
+        name=constellation.name,
+        channel=channel,
+        confidence=confidence,
+        ebn0_db=decibels[()],
+        bits=symbols * bits,
+        bit_errors=bit_errors,
+        ber=bit_errors / (symbols * bits),
+        ber_interval=interval(bit_errors / together, symbols * bits / together, confidence),
+        ber_theory=theory[..., 0][()],
+        symbols=symbols,
+        symbol_errors=symbol_errors,
+        ser=symbol_errors / symbols,
+        ser_interval=interval(symbol_errors, symbols, confidence),
+        ser_theory=theory[..., 1][()],
+    )
+
+
+def _check_limits(seed: int, errors: int | None, max_bits: float, confidence: float) -> None:
+    if not 0 <= operator.index(seed) < 2**64:
+        raise ValueError(f"seed must be from 0 to 2**64 - 1, not {seed}")
+    if errors is not None and not 1 <= errors <= 1e18:
+        raise ValueError(f"errors must be from 1 to 1e18, not {errors}")
+    if not 1 <= max_bits <= 1e18:
+        raise ValueError(f"max_bits must be from 1 to 1e18, not {max_bits}")
+    if not 0 < confidence < 1:
+        raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does; not {confidence}")
+
+
+def _count(call: Call, link: tuple, wanted: int | None, most: int) -> tuple[int, ...]:
+    """Symbols, then the kernel's three counts. Each batch aims at the errors that are lacking."""
+    tallies = call.xp.zeros((TALLIES, 3), np.int64)
+    done, batch = 0, FIRST_BATCH if wanted else LARGEST_BATCH
+    while True:
+        batch = min(batch, LARGEST_BATCH, most - done)
+        count_errors.run(call.device, batch, *link, done, tallies)
+        done, counts = done + batch, to_host(tallies).sum(axis=0).tolist()
+        if done == most or (wanted and counts[0] >= wanted):
+            return done * RUN, *counts
+        if wanted:
+            lacking = int(done * (wanted - counts[0]) / max(counts[0], 1))
+            batch = max(min(lacking, 3 * done), done // 16, FIRST_BATCH)
