@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import bits, fluid, orbits, telemetry, timestamps
+    from texels import bits, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
     from texels.interop._grid_sample import grid_sample
     from texels.interop._map_coordinates import map_coordinates
@@ -22,6 +22,7 @@ __all__ = [
     "grid_sample",
     "kernel",
     "map_coordinates",
+    "modem",
     "orbits",
     "set_threads",
     "telemetry",
@@ -29,7 +30,7 @@ __all__ = [
     "timestamps",
 ]
 
-_ROOMS = {"bits", "fluid", "orbits", "telemetry", "timestamps"}
+_ROOMS = {"bits", "fluid", "modem", "orbits", "telemetry", "timestamps"}
 _HOMES = {
     "Layout": "bits",
     "Texture": "texture",

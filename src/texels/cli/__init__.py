@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import texels
-from texels.cli import _bench, _demo, _devices, _fluid, _orbits, _sample, _telemetry, _time
+from texels.cli import _bench, _demo, _devices, _fluid, _modem, _orbits, _sample, _telemetry, _time
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
@@ -16,6 +16,7 @@ app.command()(_bench.bench)
 app.command()(_devices.devices)
 app.command()(_sample.sample)
 app.add_typer(_fluid.app, name="fluid")
+app.add_typer(_modem.app, name="modem")
 app.add_typer(_orbits.app, name="orbits")
 app.add_typer(_telemetry.app, name="telemetry")
 app.add_typer(_time.app, name="time")

@@ -11,7 +11,7 @@ import texels
 from texels.cli._common import DeviceOption
 
 # Each of these rooms has `_demo.run(folder, device) -> str`, which raises if an answer is wrong.
-JOBS = ("texture", "timestamps", "telemetry", "orbits", "fluid")
+JOBS = ("texture", "timestamps", "telemetry", "modem", "orbits", "fluid")
 
 
 def demo(
