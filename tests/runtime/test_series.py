@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from texels.runtime import Call, compiled, fast_exp, fast_log, join_channels, on_circle, philox
+from texels.runtime import Call, compiled, fast_exp2, fast_log, join_channels, on_circle, philox
 
 
 @compiled()
@@ -24,13 +24,13 @@ def apply(function, values, device, shape=(), dtype=None):
         return call.result(out)
 
 
-@pytest.mark.parametrize(("dtype", "reach"), [("f4", 86), ("f8", 700)])
+@pytest.mark.parametrize(("dtype", "reach"), [("f4", 125), ("f8", 1020)])
 def test_exp_and_log(device, dtype, reach):
     x, close = np.linspace(-reach, reach, 20001).astype(dtype), 3 * np.finfo(dtype).eps
-    np.testing.assert_allclose(apply(fast_exp, x, device), np.exp(x.astype("g")), rtol=close)
-    y = np.concatenate([np.exp(x), 1 + x / (2 * reach)])
+    np.testing.assert_allclose(apply(fast_exp2, x, device), np.exp2(x.astype("g")), rtol=close)
+    y = np.concatenate([np.exp2(x), 1 + x / (2 * reach)])
     np.testing.assert_allclose(apply(fast_log, y, device), np.log(y.astype("g")), rtol=close)
-    nan, least = apply(fast_exp, np.array([np.nan, -np.inf], dtype), device)
+    nan, least = apply(fast_exp2, np.array([np.nan, -np.inf], dtype), device)
     assert np.isnan(nan)
     assert 0 <= least < 1e-37
 

@@ -1,5 +1,6 @@
 """The kernel for log-likelihood ratios."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,7 @@ from texels.runtime import (
     choose,
     clip,
     compiled,
-    fast_exp,
+    fast_exp2,
     fast_log,
     fma,
     isfinite,
@@ -28,11 +29,12 @@ from texels.runtime import (
 
 # A part of more bits than UNROLLED is searched in a loop, over blocks of BLOCK bits.
 UNROLLED, BLOCK = 4, 3
+LN2 = math.log(2)
 
 
 @dataclass(frozen=True)
 class Sum:
-    """A sum of exponentials as `total` × e**`peak`, which cannot overflow or vanish.
+    """A sum of exponentials as `total` × 2**`peak`, which cannot overflow or vanish.
 
     Max-log keeps no total.
     """
@@ -46,10 +48,10 @@ class Sum:
             return Sum(peak, None)
         lead = self.peak - other.peak
         large, small = choose(lead > 0, (self.total, other.total), (other.total, self.total))
-        return Sum(peak, fma(small, fast_exp(-abs(lead)), large))
+        return Sum(peak, fma(small, fast_exp2(-abs(lead)), large))
 
     def log_ratio(self, other: "Sum") -> Value:
-        lead = self.peak - other.peak
+        lead = (self.peak - other.peak) * LN2
         if self.total is None or other.total is None:
             return lead
         return lead + fast_log(self.total / other.total)
@@ -63,21 +65,19 @@ def _impossible(dtype: np.dtype) -> float:
     return float(np.finfo(dtype).min) / 64
 
 
-def _folded(terms: Sequence[Sum]) -> list[Sum]:
-    half = len(terms) // 2
-    return [a + b for a, b in zip(terms[:half], terms[half:], strict=True)]
-
-
 def _total(terms: Sequence[Sum]) -> Sum:
     """Added by halves, so that few additions wait on one another."""
-    return terms[0] if len(terms) == 1 else _total(_folded(terms))
+    half = len(terms) // 2
+    return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
 
 
 def _sides(terms: Sequence[Sum]) -> tuple[Sides, ...]:
-    """Each bit's sums. Adding the two halves removes the first bit, and halves the work left."""
-    half = len(terms) // 2
-    first = _total(terms[:half]), _total(terms[half:])
-    return (first,) if half == 1 else (first, *_sides(_folded(terms)))
+    """Each bit's sums. Laid out as a square, rows add up to the high bits and columns to the low."""
+    if len(terms) == 2:
+        return ((terms[0], terms[1]),)
+    width = 1 << (len(terms).bit_length() - 1) // 2
+    rows = [_total(terms[k : k + width]) for k in range(0, len(terms), width)]
+    return *_sides(rows), *_sides([_total(terms[k::width]) for k in range(width)])
 
 
 def searched(
@@ -87,6 +87,7 @@ def searched(
     bits, lowest = len(part.places), _impossible(gain.dtype)
     low = bits if bits <= UNROLLED else BLOCK
     high, one = bits - low, cast(1, gain.dtype) if exact else None
+    gain, priors = gain * (1 / LN2), [prior * (1 / LN2) for prior in priors]
     chances = [[maximum(lowest, minimum(0, side)) for side in (p, -p)] for p in priors]
 
     def block(number: Value | int, chance: Value | float) -> tuple[Sides, ...]:

@@ -54,7 +54,7 @@ from texels.runtime._memory import Array, scratch, shared, texture_fetch
 from texels.runtime._npy import is_npy, read_npy, write_npy
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._random import philox, uniform
-from texels.runtime._series import fast_exp, fast_log, on_circle
+from texels.runtime._series import fast_exp2, fast_log, on_circle
 from texels.runtime._span import Group, Span, Team
 from texels.runtime._tables import Table, as_text, read_table, write_table
 from texels.runtime._timing import Times, phase, timed
@@ -113,7 +113,7 @@ __all__ = [
     "either",
     "exp",
     "exposed",
-    "fast_exp",
+    "fast_exp2",
     "fast_log",
     "flat",
     "floor",
@@ -163,8 +163,8 @@ __all__ = [
     "timed",
     "to_host",
     "transpose",
-    "uninterrupted",
     "uniform",
+    "uninterrupted",
     "vector",
     "wait",
     "when",

@@ -1,4 +1,4 @@
-"""`exp`, `log` and the unit circle as polynomials, which fill a vector register at a time.
+"""`exp2`, `log` and the unit circle as polynomials, which fill a vector register at a time.
 
 The C library's functions take one lane after another. These are good to three units in the last
 place, over a narrower domain.
@@ -6,15 +6,22 @@ place, over a narrower domain.
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from texels.runtime._emitter import on_gpu
-from texels.runtime._maths import exp, fma, maximum, minimum
-from texels.runtime._value import Value, cast, where
+from texels.runtime._maths import fma, maximum
+from texels.runtime._value import Value, cast, elementwise, where
 
-# ln 2 in two parts. The first is so short that its product with an exponent is exact.
-LN2_HIGH, LN2_LOW = 0.693359375, -2.1219444005469058e-4
+
+@cache
+def _exp2_series(bits: int) -> list[float]:
+    """Coefficients for -1/2 to 1/2. In float32, Chebyshev's nodes save a term on Taylor's."""
+    if bits == 64:
+        return [math.log(2) ** k / math.factorial(k) for k in range(13)]
+    nodes = np.polynomial.chebyshev.chebpts1(6) / 2
+    return list(map(float, np.linalg.solve(np.vander(nodes, increasing=True), 2**nodes)))
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
@@ -24,25 +31,22 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     return total
 
 
-def fast_exp(x: Value) -> Value:
-    """e**x, for results that are normal numbers. Beyond those it may stay at their ends."""
+def fast_exp2(x: Value) -> Value:
+    """2**x, where that does not overflow. It may stop falling at the least normal numbers."""
     if on_gpu():
-        return exp(x)
-    kind, words = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
-    reach = (kind.maxexp - 3) * math.log(2)
-    x = minimum(reach, maximum(-reach, x))
+        return elementwise("exp2", x)
+    kind, words = np.finfo(x.dtype.name), f"i{x.dtype.itemsize}"
+    x = maximum(kind.minexp + 1, x)
     # Adding this leaves a whole number, whose low bits are the biased exponent.
     rounder = 1.5 * 2.0**kind.nmant + (kind.maxexp - 1)
-    rounded = fma(x, 1 / math.log(2), rounder)
-    twos = rounded - rounder
-    rest = fma(twos, -LN2_LOW, fma(twos, -LN2_HIGH, x))
-    series = [1 / math.factorial(k) for k in range(7 if kind.bits == 32 else 13)]
-    return _polynomial(rest, series) * (rounded.view(words) << kind.nmant).view(x.dtype)
+    rounded = x + rounder
+    power = (rounded.view(words) << kind.nmant).view(x.dtype)
+    return _polynomial(x - (rounded - rounder), _exp2_series(kind.bits)) * power
 
 
 def fast_log(x: Value) -> Value:
     """ln x, for positive normal numbers."""
-    kind, words = np.finfo(x.dtype), f"i{x.dtype.itemsize}"
+    kind, words = np.finfo(x.dtype.name), f"i{x.dtype.itemsize}"
     root_half = int(np.array(math.sqrt(0.5), x.dtype).view(words))
     twos = (x.view(words) - root_half) >> kind.nmant
     near_one = (x.view(words) - (twos << kind.nmant)).view(x.dtype)
