@@ -9,8 +9,12 @@ from numpy.typing import DTypeLike
 from texels.bits import bytes_of
 from texels.runtime import AnyArray, Call, Native, one_of, to_host
 
-SINGLE, DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
-COMPLEX = {SINGLE: np.dtype(np.complex64), DOUBLE: np.dtype(np.complex128)}
+SINGLE: np.dtype = np.dtype(np.float32)
+DOUBLE: np.dtype = np.dtype(np.float64)
+COMPLEX: dict[np.dtype, np.dtype] = {
+    SINGLE: np.dtype(np.complex64),
+    DOUBLE: np.dtype(np.complex128),
+}
 BIT_ORDERS = "msb", "lsb"
 # Below these, 1 / N0 times a squared distance leaves the range of the floats.
 LEAST_VARIANCE = {SINGLE: 1e-30, DOUBLE: 1e-290}

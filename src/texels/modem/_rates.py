@@ -46,9 +46,9 @@ class ErrorRates:
     def __str__(self) -> str:
         def rate(value: float, low: float, high: float, theory: float) -> str:
             known = "-" if np.isnan(theory) else f"{theory:.2e}"
-            return f"{value:.2e} ({low:.1e}, {high:.1e}) {known:>9}"
+            return f"{value:.2e} ({low:.2e}, {high:.2e}) {known:>9}"
 
-        heads = [f"{name:<8} {f'{100 * self.confidence:g}% interval':<21} theory" for name in RATES]
+        heads = [f"{name:<8} {f'{100 * self.confidence:g}% interval':<23} theory" for name in RATES]
         lines = [f"Eb/N0 dB     bits   errors {' '.join(heads)}"]
         for db, bits, errors, *rest in zip(*self.columns().values(), strict=True):
             lines.append(f"{db:8g} {bits:8.1e} {errors:8} {rate(*rest[:4])} {rate(*rest[6:])}")

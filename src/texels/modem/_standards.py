@@ -45,7 +45,7 @@ def _gray_ranks(width: int) -> np.ndarray:
 
 
 def _gray_levels(width: int) -> np.ndarray:
-    return 2 * _gray_ranks(width) - ((1 << width) - 1)
+    return np.asarray(2 * _gray_ranks(width) - ((1 << width) - 1))
 
 
 def psk(order: int, *, phase: float = 0.0) -> Constellation:
@@ -88,14 +88,14 @@ def _square(order: int) -> np.ndarray:
             "Give a cross or a rectangle as a table of points."
         )
     levels = _gray_levels(_width(order) // 2)
-    return np.add.outer(levels, 1j * levels).ravel()
+    return np.asarray(levels[:, None] + 1j * levels).ravel()
 
 
 def _nr(order: int) -> np.ndarray:
     """3GPP TS 38.211, 5.1: I = s0 (4 - s2 (2 - s4)) for 64 points, with s = 1 - 2b; Q likewise."""
     signs = 1 - 2 * bits_of(np.arange(order), _width(order))
     if order == 2:
-        return signs[:, 0] * (1 + 1j)
+        return np.asarray(signs[:, 0] * (1 + 1j))
     pairs, levels = signs.reshape(order, -1, 2), np.zeros((order, 2))
     for k in range(pairs.shape[1]):
         levels = pairs[:, -1 - k] * (2**k - levels)

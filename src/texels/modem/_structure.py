@@ -25,7 +25,7 @@ class Product:
 
 def bits_of(labels: np.ndarray, width: int) -> np.ndarray:
     """Each label's bits along a new last axis, most significant first."""
-    return labels[..., None] >> np.arange(width - 1, -1, -1) & 1
+    return np.asarray(labels[..., None] >> np.arange(width - 1, -1, -1) & 1)
 
 
 def share_of_label(axis: Axis, width: int) -> np.ndarray:

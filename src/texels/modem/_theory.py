@@ -69,4 +69,4 @@ def _psk(labels: np.ndarray, radii: np.ndarray) -> np.ndarray:
     edges = (2 * steps[:-1, None] + 1) * np.pi / len(labels)
     height = radii * np.sin(edges)
     past = np.maximum(ndtr(-height) / 2 + owens_t(height, 1 / np.tan(edges)), 0)
-    return 2 * np.stack([cost @ past, past[0]])
+    return np.array([2 * cost @ past, 2 * past[0]])
