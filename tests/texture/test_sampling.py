@@ -212,3 +212,21 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
     assert not any(".f64" in text for text in code)
     assert "ld.global.v4.f32" in code[0]
     assert any(text.count("tex.3d") == 8 for text in code)
+
+
+@pytest.mark.parametrize(
+    ("filter", "channels"), [("linear", (4,)), ("linear", (3,)), ("bspline", ())]
+)
+def test_splatting_points_that_share_cells(device, filter, channels):
+    """A walk that lingers, steps, jumps and leaves the grid: neighbouring GPU threads pool their sums."""
+    rng = np.random.default_rng(0)
+    steps = rng.choice([0, 0.1, 0.5, 1, -1, 7], (3001, 2), p=[0.3, 0.3, 0.2, 0.1, 0.05, 0.05]) * [
+        0.02,
+        1,
+    ]
+    steps[100:200] = 0
+    points = (np.cumsum(steps, 0) % [7, 42] - 1).astype("f4")
+    weights, values = noise((3001, *channels), "f4"), np.zeros((6, 40, *channels))
+    found = tx.Texture(values.astype("f4"), 2, filter, "wrap", device=device).splat(points, weights)
+    matrix = reference(np.eye(240).reshape(6, 40, 240), points, filter, "wrap")
+    np.testing.assert_allclose(found, (matrix.T @ weights).reshape(values.shape), 1e-5, 1e-2)

@@ -10,7 +10,7 @@ import numpy as np
 
 from texels.fluid._transport import NodePaths, carry, move, refine
 from texels.runtime import AnyArray, Call, Native, Static, flat, one_of, shape_text, wait
-from texels.texture import WIDEST_TEXEL, Texture, per_axis, sampler_of
+from texels.texture import WIDEST_TEXEL, Texture, per_axis
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.
 STEPS_AT_ONCE = 256
@@ -67,9 +67,7 @@ def advect(
         values = speeds if velocity is field else call.read(values)
         between: Any = None
         if order > 1:
-            between = sampler_of(
-                speeds, call.device, ndim=len(grid), address=_without_border(address)
-            )
+            between = Texture(speeds, ndim=len(grid), address=_without_border(address))
         paths = NodePaths(
             speeds,
             Static(speeds.shape[-1]),
@@ -99,7 +97,7 @@ def _carry(
     grid, filter = values.shape[: options["ndim"]], "cubic" if scheme == "cubic" else "linear"
 
     def trip(source: Native, along: NodePaths, target: Native) -> None:
-        texture = sampler_of(source, call.device, filter=filter, precision=precision, **options)
+        texture = Texture(source, filter=filter, precision=precision, **options)
         carry.run(call.device, grid, texture, along, flat(target))
 
     if scheme != "maccormack" and not limit:
@@ -123,7 +121,7 @@ def _carry(
     return refine.run(
         call.device,
         grid,
-        sampler_of(values, call.device, **options),
+        Texture(values, **options),
         paths,
         halfway,
         bool(limit),

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from texels.runtime import Library, Native, array_module, register_library
+from texels.runtime import Library, Native, borrowed, register_library
 
 
 def _device_of(tensor: torch.Tensor) -> str:
@@ -20,7 +20,12 @@ def _view(tensor: torch.Tensor) -> Native:
     if tensor.dtype == torch.bfloat16:
         raise TypeError("bfloat16 is not supported: pass tensor.float()")
     plain = tensor.detach().resolve_conj().resolve_neg()
-    return array_module(_device_of(plain)).from_dlpack(plain) if plain.is_cuda else plain.numpy()
+    if not plain.is_cuda:
+        return plain.numpy()
+    # The work goes on torch's own stream, so DLPack's slow handshake between streams is not needed.
+    dtype = np.dtype(str(plain.dtype).removeprefix("torch."))
+    strides = tuple(stride * dtype.itemsize for stride in plain.stride())
+    return borrowed(plain, plain.data_ptr(), plain.get_device(), tuple(plain.shape), dtype, strides)
 
 
 def _wrap(array: Native) -> torch.Tensor:

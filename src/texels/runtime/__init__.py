@@ -20,7 +20,7 @@ from texels.runtime._arrays import (
     wait,
 )
 from texels.runtime._bridge import exposed
-from texels.runtime._cuda import on_stream, texture_object
+from texels.runtime._cuda import borrowed, on_stream, texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._emitter import on_gpu
 from texels.runtime._errors import FormatError, one_of, shape_text
@@ -62,6 +62,7 @@ from texels.runtime._tree import Static, map_leaves
 from texels.runtime._user import kernel
 from texels.runtime._value import Number, Value, cast, join_channels, join_lanes, transpose, where
 from texels.runtime._vector import Complex, Vector, components_of, cross, dot, norm, vector
+from texels.runtime._warp import run_of
 
 __all__ = [
     "CPU",
@@ -95,6 +96,7 @@ __all__ = [
     "array_module",
     "as_text",
     "bitwise_count",
+    "borrowed",
     "byteswap",
     "cast",
     "check_fits",
@@ -151,6 +153,7 @@ __all__ = [
     "resolve",
     "rsqrt",
     "run_chunks",
+    "run_of",
     "scratch",
     "set_threads",
     "shape_text",

@@ -84,7 +84,7 @@ def upload(array: np.ndarray) -> Any:
         result = cp.empty(array.shape, array.dtype)
         source, stream = array.reshape(-1).view(np.uint8), cp.cuda.get_current_stream()
         size = min(PINNED_BYTES, source.size)
-        stages = [np.frombuffer(cp.cuda.alloc_pinned_memory(size), np.uint8) for _ in range(2)]
+        stages = _pinned(size), _pinned(size)
         sent = [cp.cuda.Event(disable_timing=True) for _ in stages]
         try:
             for turn, start in enumerate(range(0, source.size, size)):
@@ -98,6 +98,10 @@ def upload(array: np.ndarray) -> Any:
         return result
 
 
+def _pinned(size: int) -> np.ndarray:
+    return np.frombuffer(cupy().cuda.alloc_pinned_memory(size), np.uint8, size)
+
+
 def _copy_on_threads(target: np.ndarray, source: np.ndarray) -> None:
     run_chunks(lambda a, b: np.copyto(target[a:b], source[a:b]), source.size, 1 << 20)
 
@@ -105,8 +109,34 @@ def _copy_on_threads(target: np.ndarray, source: np.ndarray) -> None:
 def download(array: Any) -> np.ndarray:
     with array.device, phase("download", wait):
         wait()
-        result: np.ndarray = array.get()
-    return result
+        if array.nbytes < WORTH_PINNING or not array.flags.c_contiguous:
+            return array.get()  # type: ignore[no-any-return]
+        result = np.empty(array.shape, array.dtype)
+        target, size = result.reshape(-1).view(np.uint8), min(PINNED_BYTES, array.nbytes)
+        stage, stream = _pinned(size), cupy().cuda.get_current_stream()
+        for start in range(0, target.size, size):
+            piece = target[start : start + size]
+            (array.data + start).copy_to_host_async(stage.ctypes.data, piece.size, stream)
+            stream.synchronize()
+            _copy_on_threads(piece, stage[: piece.size])
+        return result
+
+
+def borrowed(
+    owner: object,
+    address: int,
+    ordinal: int,
+    shape: tuple[int, ...],
+    dtype: np.dtype,
+    strides: tuple[int, ...],
+) -> Any:
+    """A CuPy array over another library's memory, which keeps `owner` alive."""
+    cp = cupy()
+    size = dtype.itemsize + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
+    if 0 in shape:
+        return cp.empty(shape, dtype)
+    memory = cp.cuda.MemoryPointer(cp.cuda.UnownedMemory(address, size, owner, ordinal), 0)
+    return cp.ndarray(shape, dtype, memory, strides)
 
 
 def load_function(name: str, cubin: bytes) -> Any:

@@ -52,8 +52,12 @@ def call(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
     return builder().call(function, arguments)
 
 
-def assembly(text: str, constraints: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
-    """One line of PTX. It is taken to have side effects if it returns nothing."""
+def assembly(
+    text: str, constraints: str, returns: ir.Type, *arguments: ir.Value, in_order: bool = False
+) -> ir.Value:
+    """One line of PTX. It is kept in its place if that is asked for, or it returns nothing."""
     signature = ir.FunctionType(returns, [a.type for a in arguments])
-    line = ir.InlineAsm(signature, text, constraints, side_effect=returns == ir.VoidType())
+    line = ir.InlineAsm(
+        signature, text, constraints, side_effect=in_order or returns == ir.VoidType()
+    )
     return builder().call(line, arguments)

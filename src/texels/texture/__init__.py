@@ -6,6 +6,5 @@ from texels.texture._kernels import store_samples as store_samples
 from texels.texture._sampler import WIDEST_TEXEL as WIDEST_TEXEL
 from texels.texture._sampler import Sampler as Sampler
 from texels.texture._texture import Texture
-from texels.texture._texture import sampler_of as sampler_of
 
 __all__ = ["Texture"]

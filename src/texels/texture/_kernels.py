@@ -20,8 +20,11 @@ from texels.runtime import (
     count,
     isnan,
     join_channels,
+    maximum,
     minimum,
+    on_gpu,
     repeat,
+    run_of,
     when,
     where,
 )
@@ -68,8 +71,14 @@ def _resident(sampler: Sampler, points: Array, out: Array, slopes: bool) -> int 
 @compiled(grain=16384, threads=128, resident=_resident)
 def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool) -> None:
     def point_of(group: Group) -> Point:
-        group.look_ahead(points, len(sampler.axes))
-        return group.load(points, len(sampler.axes)).split()
+        point, ndim = group.load(points, len(sampler.axes)).split(), len(sampler.axes)
+        if on_gpu() and sampler.axes[0].nodes is None:
+            # Scattered points need the whole cache for their texels, so they do not look ahead.
+            previous = points.load(maximum(group.first - 1, 0) * ndim)
+            here, there = (sampler.axes[0].index_of(x)[0] for x in (point[0], previous))
+            with when(abs(here - there) < 2):
+                group.look_ahead(points, ndim)
+        return point
 
     store_samples(span, sampler, point_of, out, slopes)
 
@@ -128,11 +137,26 @@ def splat(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Arra
 
 def _scatter_rows(sampler: Sampler, cell: Cell, amount: Value, out: Array) -> None:
     *across, along = (weights(sampler.filter, t) for t in cell.fractions)
-    row = join_channels([w * amount for w in along])
+    row, width = join_channels([w * amount for w in along]), sampler.width
+    # Atomic additions are what a GPU waits for, so neighbouring points pool theirs first.
+    pooled = on_gpu() and cell.offset.dtype.itemsize == amount.dtype.itemsize == 4
+    run = run_of(cell.offset, width) if pooled else None
     for corner in itertools.product(range(sampler.taps), repeat=len(across)):
         offset = sum((k * sampler.stride(axis) for axis, k in enumerate(corner)), cell.offset)
         weighted = math.prod((across[axis][k] for axis, k in enumerate(corner)), start=row)
-        out.accumulate(offset, weighted, multiple=sampler.width)
+        if run is None:
+            out.accumulate(offset, weighted, multiple=width)
+            continue
+        weighted = run.total(weighted)
+        first, second, *rest = (weighted.channel(k * width, width) for k in range(sampler.taps))
+        rest = [
+            second + run.of_next(first),
+            *rest,
+        ]  # the next cell starts on this one's second texel
+        with when(run.leads):
+            out.accumulate(offset + width, join_channels(rest), multiple=width)
+            with when(~run.follows):
+                out.accumulate(offset, first, multiple=width)
 
 
 def _taps(sampler: Sampler, point: Point, out: Array) -> Iterator[tuple[Value, Value]]:

@@ -7,14 +7,15 @@ import numbers
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from texels.runtime import one_of, shape_text
+from texels.runtime import Packed, one_of, shape_text
 from texels.texture._axis import MODES, REPEATING
 from texels.texture._filters import KEYS, TAPS
+from texels.texture._frameworks import spelt
 from texels.texture._geometry import Ruler, rulers
 from texels.texture._unit import MARGIN
 
@@ -72,6 +73,15 @@ class Recipe:
         origin, spacing, _ = zip(*self.rulers, strict=True)
         return {**options, "origin": origin, "spacing": spacing}
 
+    @cached_property
+    def spelling(self) -> str:
+        return spelt(**self.options())
+
+    @cached_property
+    def templates(self) -> dict[str, Packed]:
+        """For each device, a packed sampler that only needs pointing at other texels."""
+        return {}
+
     def axes(self) -> tuple[np.ndarray, ...]:
         return tuple(r.coordinates(n).copy() for r, n in zip(self.rulers, self.shape, strict=False))
 
@@ -113,7 +123,28 @@ class Recipe:
             raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")
 
 
-def recipe_for(
+def recipe_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any, **named: Any) -> Recipe:
+    """The recipe for `Texture`'s options.
+
+    Making one takes longer than a GPU takes to sample a large grid, so plain ones are remembered.
+    """
+    try:
+        plain, plain_named = _plain(options), {k: _plain(v) for k, v in named.items()}
+    except LookupError:
+        return _checked(shape, dtype, *options, **named)
+    return _remembered(shape, dtype, *plain, **plain_named)
+
+
+def _plain(option: Any) -> Any:
+    """A short, immutable copy of an option."""
+    if option is None or isinstance(option, str | int | float | complex):
+        return option
+    if isinstance(option, list | tuple) and len(option) <= 8:
+        return tuple(map(_plain, option))
+    raise LookupError
+
+
+def _checked(
     shape: tuple[int, ...],
     dtype: np.dtype,
     ndim: int | None = None,
@@ -142,6 +173,9 @@ def recipe_for(
     if hardware:
         recipe.check_unit()
     return recipe
+
+
+_remembered = lru_cache(maxsize=256, typed=True)(_checked)
 
 
 def _grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:

@@ -86,7 +86,7 @@ def contract(
 
 @dataclass(frozen=True)
 class Sampler:
-    values: Array  # first, for `sampler_of`
+    values: Array  # first, so that `Storage` can point a packed copy at other texels
     axes: tuple[Axis, ...]
     filter: str
     width: int  # the numbers that are read from a texel; a complex channel is two

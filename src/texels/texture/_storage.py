@@ -1,12 +1,23 @@
 """Laying a texture's values out on a device, as a `Sampler`."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from texels.runtime import CPU, Native, Packed, Static, array_module, move, pack, texture_object
+from texels.runtime import (
+    CPU,
+    Native,
+    Packed,
+    Static,
+    address_of,
+    array_module,
+    move,
+    pack,
+    texture_object,
+)
 from texels.texture._axis import REPEATING, Axis, Even
 from texels.texture._filters import TAPS
 from texels.texture._geometry import Ruler
@@ -34,6 +45,17 @@ class Storage:
         self.values = move(values, device)
         self.texels = self._coefficients(self.values) if recipe.filter == "cubic" else self.values
         self.shape = self.texels.shape[: recipe.ndim]
+        template = recipe.templates.get(device)
+        if template is None:
+            self.sampler = self._described()
+            if not recipe.hardware and all(ruler.nodes is None for ruler in recipe.rulers):
+                recipe.templates[device] = self.sampler._replace(source=None)
+        else:
+            address = address_of(self.texels).to_bytes(8, sys.byteorder)
+            self.sampler = Packed(template.form, address + template.words[8:], self.texels)
+
+    def _described(self) -> Packed:
+        recipe = self.recipe
         windowed = recipe.numbers > WIDEST_TEXEL
         needs_float64 = (
             recipe.fill_parts.dtype == np.float64
@@ -53,7 +75,7 @@ class Storage:
             windowed=windowed,
             unit=self._unit() if recipe.hardware and recipe.filter != "nearest" else None,
         )
-        self.sampler: Packed = pack(sampler)._replace(source=(sampler, self._on_unit))
+        return pack(sampler)._replace(source=(sampler, self._on_unit))
 
     def _coefficients(self, values: Native) -> Native:
         recipe, xp = self.recipe, array_module(self.device)

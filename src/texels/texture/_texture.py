@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,7 +17,6 @@ from texels.runtime import (
     Native,
     Packed,
     PathLike,
-    address_of,
     flat,
     pack,
     shape_text,
@@ -88,7 +86,7 @@ class Texture(KernelArgument):
             self._given = call.home
             self._home = Home(call.home.library, call.device)
             self._stores = {call.device: Storage(self._recipe, samples, call.device)}
-        self._spelling = spelt(**self._recipe.options())
+        self._spelling = self._recipe.spelling
 
     if not TYPE_CHECKING:
 
@@ -266,27 +264,3 @@ class Texture(KernelArgument):
         shape = self._recipe.rows_of(given.shape)
         single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
         return flat(call.read(given, _SINGLE if single else _DOUBLE)), shape
-
-
-_templates: dict[Any, Packed] = {}
-MOST_TEMPLATES = 256
-
-
-def sampler_of(values: Native, device: str, **options: Any) -> Packed:
-    """The kernel argument of `Texture(values, **options)`, for values that a `Call` has read.
-
-    Making a texture takes longer than a GPU takes to sample it. So where a texture would only point
-    at its values, an earlier one like it is pointed at these.
-    """
-    key = device, values.shape, values.dtype, repr(options)
-    template = _templates.get(key)
-    if template is not None:
-        address = address_of(values).to_bytes(8, sys.byteorder)
-        return Packed(template.form, address + template.words[8:], values)
-    texture = Texture(values, **options)
-    packed, recipe = texture._packed(device), texture._recipe
-    if recipe.filter != "cubic" and not recipe.hardware and "axes" not in options:
-        if len(_templates) >= MOST_TEMPLATES:
-            _templates.clear()
-        _templates[key] = packed._replace(source=None)
-    return packed
