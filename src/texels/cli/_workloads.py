@@ -1,6 +1,7 @@
 """The work that `texels bench` times. Its inputs are made on the device, before the clock starts."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +61,7 @@ def sampling(device: str) -> Work:
 
 def advecting(device: str) -> Work:
     field = _noise(device, (128 if device == CPU else 256,) * 3 + (4,))
-    call = lambda: tx.fluid.advect(field, field, 1.0)  # noqa: E731
+    call = partial(tx.fluid.advect, field, field, 1.0)
     return Work(f"advect {len(field)}³×4", call, field.size // 4, "cells", 2 * field.nbytes)
 
 
@@ -76,14 +77,14 @@ def unpacking(device: str) -> Work:
 def demapping(device: str) -> Work:
     constellation = tx.modem.constellation("nr_256qam")
     symbols = (_noise(device, (_scale(device) << 22,)) - 0.5).view(np.complex64)
-    call = lambda: constellation.llr(symbols, 0.01, method="maxlog")  # noqa: E731
+    call = partial(constellation.llr, symbols, 0.01, method="maxlog")
     return Work("max-log soft bits, 256-QAM", call, len(symbols), "symbols", 40 * len(symbols))
 
 
 def tracing(device: str) -> Work:
     field, count = tx.orbits.Equilibrium.solovev(), 1000 if device == CPU else 1 << 17
     particles = tx.orbits.Particles.ensemble(field, count, species="deuteron", energy=1e4, rho=0.3)
-    call = lambda: tx.orbits.trace(field, particles, 1e-5 * _scale(device), device=device)  # noqa: E731
+    call = partial(tx.orbits.trace, field, particles, 1e-5 * _scale(device), device=device)
     return Work("full orbits", call, int(call().steps.sum()), "steps", None)
 
 
