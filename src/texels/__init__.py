@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import bits, fluid, modem, orbits, telemetry, timestamps
+    from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
     from texels.interop._grid_sample import grid_sample
     from texels.interop._map_coordinates import map_coordinates
@@ -17,6 +17,7 @@ __all__ = [
     "Layout",
     "Texture",
     "bits",
+    "cluster",
     "devices",
     "fluid",
     "grid_sample",
@@ -30,7 +31,7 @@ __all__ = [
     "timestamps",
 ]
 
-_ROOMS = {"bits", "fluid", "modem", "orbits", "telemetry", "timestamps"}
+_ROOMS = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
 _HOMES = {
     "Layout": "bits",
     "Texture": "texture",

@@ -54,6 +54,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except OSError as error:
             _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             sys.exit(1)
-        except (ArithmeticError, MemoryError, RuntimeError, TypeError, ValueError) as error:
+        except (
+            ArithmeticError,
+            ImportError,
+            MemoryError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
             _say("error", error)
             sys.exit(1)

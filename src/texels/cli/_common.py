@@ -12,6 +12,16 @@ from rich.progress import Progress, TextColumn
 import texels
 
 DeviceOption = Annotated[str, typer.Option(help="Where to run: cpu, cuda or cuda:N.")]
+WorkDeviceOption = Annotated[
+    str | None,
+    typer.Option(help="Where to run: cpu, cuda or cuda:N. By default cpu, or each worker's own."),
+]
+SchedulerOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="ADDRESS", help="Split the work over this Dask cluster; local starts one here."
+    ),
+]
 TimingOption = Annotated[
     bool, typer.Option("--timing", help="Report compile, upload, compute and download times.")
 ]
@@ -44,7 +54,9 @@ def numbers(option: str, text: str, count: int) -> list[float]:
 
 
 @contextmanager
-def timing(wanted: bool) -> Iterator[None]:
+def timing(wanted: bool, scheduler: str | None = None) -> Iterator[None]:
+    if wanted and scheduler is not None:
+        raise ValueError("--timing sees only this process: omit it with --scheduler")
     if not wanted:
         yield
         return

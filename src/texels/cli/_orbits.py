@@ -1,12 +1,21 @@
 """`texels orbits`."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from texels.cli._common import DeviceOption, TimingOption, progress, timing
+import texels
+from texels.cli._common import (
+    DeviceOption,
+    SchedulerOption,
+    TimingOption,
+    WorkDeviceOption,
+    progress,
+    timing,
+)
 
 if TYPE_CHECKING:
     from texels.orbits import Equilibrium, Result
@@ -100,7 +109,8 @@ def trace(
     cocos: CocosOption = None,
     output: OutputOption = None,
     plot: PlotOption = None,
-    device: DeviceOption = "cpu",
+    device: WorkDeviceOption = None,
+    scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
 ) -> None:
     """Follow an ensemble or a table of particles, and report losses. Ctrl-C keeps what is done."""
@@ -133,8 +143,9 @@ def trace(
         )
     else:
         raise ValueError("give --species and --energy, or a table with --particles")
-    with timing(show_timing), progress("Tracing", 1.0) as advance_to:
-        result = orbits.trace(
+    run = orbits.trace if scheduler is None else partial(texels.cluster.trace, scheduler=scheduler)
+    with timing(show_timing, scheduler), progress("Tracing", 1.0) as advance_to:
+        result = run(
             eq,
             start,
             duration,

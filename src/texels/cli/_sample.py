@@ -9,10 +9,11 @@ import typer
 import texels
 from texels.cli._common import (
     AddressOption,
-    DeviceOption,
     FillOption,
     PrecisionOption,
+    SchedulerOption,
     TimingOption,
+    WorkDeviceOption,
     modes,
     numbers,
     timing,
@@ -47,7 +48,8 @@ def sample(
     address: AddressOption = "clamp",
     fill: FillOption = 0.0,
     precision: PrecisionOption = "exact",
-    device: DeviceOption = "cpu",
+    device: WorkDeviceOption = None,
+    scheduler: SchedulerOption = None,
     report: TimingOption = False,
 ) -> None:
     """Interpolate a grid at points, and print or save the values as CSV."""
@@ -65,7 +67,7 @@ def sample(
     values, axes, header = _files.read_grid(grid, ndim)
     if precision == "hardware" and values.dtype == np.float64:
         values = values.astype(np.float32)
-    with timing(report):
+    with timing(report, scheduler):
         count = len(axes) if axes else ndim
         texture = texels.Texture(
             values,
@@ -75,14 +77,19 @@ def sample(
             fill,
             axes=axes,
             precision=precision,
-            device=device,
+            device=device if scheduler is None else None,
         )
         labels = _files.column_names(texture, names.split(",") if names else header)
         rows: list[Any] = [numbers("--at", point, texture.ndim) for point in at or ()]
         places = np.reshape(rows, (-1, texture.ndim))
         if points:
             places = np.concatenate([places, _files.read_points(points, texture.ndim, header)])
-        found = texture.sample(places)
+        if scheduler is None:
+            found = texture.sample(places)
+        else:
+            from texels.interop import _cluster_sampling
+
+            found = _cluster_sampling.sample(texture, places, scheduler, device)
     _files.warn_outside(texture, places, address)
     if plot:
         _plot.plot(texture, labels, places, plot)

@@ -5,12 +5,14 @@ import warnings
 from collections import Counter
 from collections.abc import Generator
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from texels.cli._common import DeviceOption, TimingOption, progress, timing
+import texels
+from texels.cli._common import SchedulerOption, TimingOption, WorkDeviceOption, progress, timing
 
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
@@ -50,8 +52,6 @@ class Reading:
         self, title: str, job: Any = None, strict: bool = False
     ) -> Generator[Any, None, None]:
         """Each batch's `Index` or, given a job, its `Packets`."""
-        from itertools import islice
-
         from texels.telemetry._index import indexes
 
         packets = 0
@@ -60,11 +60,29 @@ class Reading:
                 batch = index if job is None else job.run(index._data, index)
                 if strict:
                     batch.report._announce(strict)
-                self.counts.update(batch.report.counts)
-                self.first += islice(batch.report, SHOWN - len(self.first))
+                self._note(batch.report)
                 yield batch
                 packets += len(index)
                 advance_to(index._base + len(index._data), f"{packets:,} packets")
+        self._require(packets)
+
+    def spread(self, plan: Any, **options: Any) -> dict[str, tuple[Path, int]]:
+        """Decode on a cluster, for each table's folder and rows."""
+        _, prefix, sync = self.options
+        with progress("Decoding", self.total) as advance_to, warnings.catch_warnings():
+            warnings.simplefilter("ignore", texels.telemetry.TelemetryWarning)
+            dataset = texels.cluster.decode(
+                self.files, plan, prefix=prefix, sync=sync, progress=advance_to, **options
+            )
+        self._note(dataset.report)
+        self._require(dataset.packets)
+        return {name: (folder, dataset.rows[name]) for name, folder in dataset.folders.items()}
+
+    def _note(self, report: Any) -> None:
+        self.counts.update(report.counts)
+        self.first += islice(report, SHOWN - len(self.first))
+
+    def _require(self, packets: int) -> None:
         if not packets:
             raise ValueError(
                 f"there are no space packets in {', '.join(map(str, self.files))}; "
@@ -128,7 +146,8 @@ def decode(
     sync: Sync = None,
     check: Check = None,
     strict: Strict = False,
-    device: DeviceOption = "cpu",
+    device: WorkDeviceOption = None,
+    scheduler: SchedulerOption = None,
     timed: TimingOption = False,
 ) -> None:
     """Write a file for each packet type, and report.csv. With no plan: headers and payloads."""
@@ -136,24 +155,38 @@ def decode(
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from texels.runtime import resolve
     from texels.telemetry._decode import Job
+    from texels.telemetry._sources import spared
     from texels.telemetry._writers import batch_size, writing
 
     chosen = None if plan is None else _plan(plan, apid, root)
-    job = Job(chosen, raw, _names(field) or None, check, resolve(device))
+    fields, inputs = _names(field) or None, [*files, *([plan] if plan else [])]
     reading = Reading(files, prefix, sync, batch_size(chosen, form))
-    batches = reading.batches("Decoding", job, strict)
-    with (
-        timing(timed),
-        writing(output, form, [*files, *([plan] if plan else [])]) as folder,
-        closing(batches),
-    ):
-        for packets in batches:
-            folder.note(packets.report)
-            for table in packets.values():
-                folder.add(table)
-    for path, rows in folder.written.values():
+    with timing(timed, scheduler):
+        if scheduler is None:
+            job = Job(chosen, raw, fields, check, resolve(device or "cpu"))
+            batches = reading.batches("Decoding", job, strict)
+            with writing(output, form, inputs) as folder, closing(batches):
+                for packets in batches:
+                    folder.note(packets.report)
+                    for table in packets.values():
+                        folder.add(table)
+            written = folder.written
+        else:
+            spared(output / "report.csv", inputs)
+            written = reading.spread(
+                chosen,
+                output=output,
+                format=form,
+                raw=raw,
+                fields=fields,
+                check=check,
+                strict=strict,
+                device=device,
+                scheduler=scheduler,
+            )
+    for path, rows in written.values():
         print(f"{path}: {rows:,} packets")
-    if not folder.written:
+    if not written:
         raise ValueError(
             f"no packet fits the plan: {reading.summary()}. See {output / 'report.csv'}"
         )

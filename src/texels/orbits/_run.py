@@ -165,15 +165,21 @@ def _within(wall: np.ndarray | None, R: np.ndarray, Z: np.ndarray) -> np.ndarray
     return np.ones(R.shape, bool) if wall is None else encloses(wall, R, Z)
 
 
-def advance(run: Run, duration: float, device: str, progress: Progress | None) -> Run:
-    """A new run that reaches `duration`, or as far as it got before Ctrl-C."""
+def extended(run: Run, duration: float) -> Run:
+    """The run, with room to reach `duration`."""
     real, old = np.dtype(run.settings.dtype), run.ledger
     path = np.full((len(run.time), _slots(run.settings, duration), 6), np.nan, real)
     path[:, : old.path.shape[1]] = old.path
     sums = run.sums.copy()
     if duration > run.duration:
         sums[:, 1] = 0
-    run = replace(run, duration=duration, sums=sums)
+    return replace(run, duration=duration, sums=sums, ledger=replace(old, path=path))
+
+
+def advance(run: Run, duration: float, device: str, progress: Progress | None) -> Run:
+    """A new run that reaches `duration`, or as far as it got before Ctrl-C."""
+    run = extended(run, duration)
+    real, old = np.dtype(run.settings.dtype), run.ledger
     status = np.where(run.unfinished, np.int8(RUNNING), old.status)
 
     with Call(device=device):
@@ -182,17 +188,21 @@ def advance(run: Run, duration: float, device: str, progress: Progress | None) -
             kind = real if array.dtype.kind == "f" else array.dtype
             return move(np.array(array, kind) if device == CPU else array, device, kind)
 
-        fresh = {"status": move(status, device), "path": move(path, device)}
+        fresh = {"status": move(status, device), "path": move(old.path, device)}
         ledger = Ledger(**{k: send(a) for k, a in vars(old).items() if k not in fresh}, **fresh)
         drive = _full_orbits if run.settings.method == FULL else _centres
         run = drive(run, ledger, send, device, progress)
     run.ledger.status[run.ledger.status == RUNNING] = Status.CONFINED
+    warn_if_unfinished(run, stacklevel=4)
+    return run
+
+
+def warn_if_unfinished(run: Run, stacklevel: int = 3) -> None:
     if run.unfinished.any():
         warnings.warn(
             f"interrupted, with {run.unfinished.sum():,} particles unfinished; resume goes on",
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
-    return run
 
 
 def _fetched(ledger: Ledger, **unchanged: np.ndarray) -> Ledger:

@@ -23,7 +23,7 @@ class Job:
     def __init__(
         self, plan: Any, raw: bool, fields: Fields, check: str | None, device: object
     ) -> None:
-        self.plan: Plan | None = plan if isinstance(plan, Plan | None) else _plan_of(plan)
+        self.plan = plan_of(plan)
         self.raw, self.device = raw, device
         self.check = None if check is None else one_of("check", check, CHECKS)
         self.fields = list(fields) if isinstance(fields, Iterator) else fields
@@ -58,7 +58,9 @@ class Job:
         return Packets(decoder.tables, decoder.report)
 
 
-def _plan_of(given: Any) -> Plan:
+def plan_of(given: Any) -> Plan | None:
+    if isinstance(given, Plan | None):
+        return given
     return (
         Plan.load(given) if isinstance(given, str) or hasattr(given, "__fspath__") else Plan(given)
     )

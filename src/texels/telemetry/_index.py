@@ -145,14 +145,23 @@ def indexes(source: Source, size: int, prefix: int, sync: bytes | None) -> Itera
     files, base, first = Files([name_of(part) for part in parts], []), 0, 0
     for part in parts:
         files.starts.append(base)
-        kept, final = np.empty(0, np.uint8), False
-        with opened(part) as stream:
-            while not final:
-                data, final = refill(stream, kept, size + LOOKAHEAD)
-                rows, report = Rows(), Report(files)
-                used = framer.frame(data, base, final, rows, report)
-                yield _index_of(data[:used], framer, rows, report, base, first)
-                kept, base, first = data[used:], base + used, first + rows.count
+        for found in indexes_of_file(part, size, framer, files, first):
+            yield found
+            base, first = base + len(found._data), first + len(found)
+
+
+def indexes_of_file(
+    part: Any, size: int, framer: Framer, files: Files, first: int
+) -> Iterator[Index]:
+    """The batches of the file that starts last in `files`, after `first` earlier packets."""
+    kept, final, base = np.empty(0, np.uint8), False, files.starts[-1]
+    with opened(part) as stream:
+        while not final:
+            data, final = refill(stream, kept, size + LOOKAHEAD)
+            rows, report = Rows(), Report(files)
+            used = framer.frame(data, base, final, rows, report)
+            yield _index_of(data[:used], framer, rows, report, base, first)
+            kept, base, first = data[used:], base + used, first + rows.count
 
 
 def own_index(data: AnyArray, files: Files, table: Any) -> Index:

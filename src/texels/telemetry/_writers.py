@@ -191,12 +191,20 @@ FORMATS: dict[str, tuple[str, type[Parquet | Csv | Netcdf]]] = {
 }
 
 
+def stems() -> Names:
+    return Names({"report": 1}, fold_case=True)
+
+
+def stem_for(table: str, taken: Names) -> str:
+    return taken.claim(re.sub(r"[^\w.+-]|^\.", "_", table)[:100] or "_")
+
+
 class Folder:
     """A file for each table, and report.csv. None takes its name until all are whole."""
 
     def __init__(self, path: Path, form: str, files: ExitStack, inputs: Sequence[Path]) -> None:
         self.inputs = inputs
-        self.path, self.files, self.names = path, files, Names({"report": 1}, fold_case=True)
+        self.path, self.files, self.names = path, files, stems()
         self.suffix, self.writer = FORMATS[form]
         self.writers: dict[str, Parquet | Csv | Netcdf] = {}
         self.written: dict[str, tuple[Path, int]] = {}
@@ -206,7 +214,7 @@ class Folder:
 
     def add(self, table: Table) -> None:
         if table.name not in self.writers:
-            stem = self.names.claim(re.sub(r"[^\w.+-]|^\.", "_", table.name)[:100] or "_")
+            stem = stem_for(table.name, self.names)
             target = spared(self.path / f"{stem}{self.suffix}", self.inputs)
             self.writers[table.name] = self.writer(self.files.enter_context(replacing(target)))
             self.files.callback(self.writers[table.name].close)

@@ -1,0 +1,6 @@
+"""Split work over a Dask cluster, with the results of one process. See docs/clusters.md."""
+
+from texels.interop._cluster_orbits import trace
+from texels.interop._cluster_telemetry import Dataset, decode
+
+__all__ = ["Dataset", "decode", "trace"]
