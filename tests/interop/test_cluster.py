@@ -166,6 +166,27 @@ def test_orbits_outlive_a_worker_and_ctrl_c(client, alphas, tmp_path, monkeypatc
     assert_same_result(begun.resume(), expected)
 
 
+def test_error_rates_outlive_a_worker(client, device, tmp_path, monkeypatch):
+    job = tx.modem.qam(16), [4, 14.5], 7
+    options = {"errors": 1000, "max_bits": 3e8, "device": device}
+    expected = tx.modem.simulate_ber(*job, **options)
+    assert expected.bits[0] < 3e8 <= expected.bits[1] and expected.bit_errors.all()
+    for watch in sent_once(client, monkeypatch, type(job[0])), a_worker_dies(client, tmp_path):
+        with watch:
+            found = tx.cluster.simulate_ber(*job, **options, scheduler=client)
+        np.testing.assert_equal(vars(found), vars(expected))
+
+
+def test_ber_command_on_a_cluster_of_its_own(command):
+    words = "modem", "ber", "-c", "16qam", "--ebn0", "0,4"
+    tx.set_threads(1)
+    try:
+        found = command(*words, "--scheduler", "local")
+    finally:
+        tx.set_threads(None)
+    assert (found.status, found.out) == (0, command(*words).out)
+
+
 def test_lazy_sampling_outlives_a_worker(client, device, tmp_path):
     array, rng = pytest.importorskip("dask.array"), np.random.default_rng(0)
     texture, points = tx.Texture(rng.random((9, 8)), device=device), 8 * rng.random((999, 2))

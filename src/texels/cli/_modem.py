@@ -2,12 +2,21 @@
 
 import math
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from texels.cli._common import DeviceOption, TimingOption, progress, timing
+import texels
+from texels.cli._common import (
+    DeviceOption,
+    SchedulerOption,
+    TimingOption,
+    WorkDeviceOption,
+    progress,
+    timing,
+)
 
 app = typer.Typer(no_args_is_help=True, help="Map bytes to symbols and back; simulate error rates.")
 
@@ -176,7 +185,8 @@ def ber(
     seed: int = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
     plot: Plot = None,
-    device: DeviceOption = "cpu",
+    device: WorkDeviceOption = None,
+    scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
 ) -> None:
     """Simulate bit and symbol error rates, with confidence intervals, beside theory."""
@@ -185,8 +195,13 @@ def ber(
 
     _check_outputs(Path(constellation), output, plot)
     table, decibels = _recordings.load_constellation(constellation), _decibels(ebn0)
-    with timing(show_timing), progress("simulating", len(decibels)) as advance_to:
-        rates = simulate_ber(
+    run = (
+        simulate_ber
+        if scheduler is None
+        else partial(texels.cluster.simulate_ber, scheduler=scheduler)
+    )
+    with timing(show_timing, scheduler), progress("simulating", len(decibels)) as advance_to:
+        rates = run(
             table,
             decibels,
             seed,

@@ -2,6 +2,8 @@
 
 import operator
 from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +17,27 @@ from texels.runtime import Call, one_of, to_host
 # Runs in the first batch, and in the largest. Batches are the same on every device.
 FIRST_BATCH, LARGEST_BATCH = 1 << 6, 1 << 26
 MOST_DECIBELS = 200
+
+
+class Batch(NamedTuple):
+    """Runs of symbols at one Eb/N0. Draws go by a run's number, so it may be cut anywhere."""
+
+    variance: np.float32
+    fading: bool
+    seed: np.uint64
+    stream: np.uint32
+    runs: range = range(0)
+
+
+def tally(constellation: Constellation, device: str | None, batch: Batch) -> np.ndarray:
+    """The kernel's three counts."""
+    with Call(device=device) as call:
+        _, tables = constellation._on(call.device, _checks.SINGLE)
+        tallies = call.xp.zeros((TALLIES, 3), np.int64)
+        count_errors.run(
+            call.device, len(batch.runs), tables, *batch[:-1], batch.runs.start, tallies
+        )
+        return np.asarray(to_host(tallies).sum(axis=0))
 
 
 def simulate_ber(
@@ -45,6 +68,24 @@ def simulate_ber(
     >>> print(f"{rates.ber:.2f} {rates.ber_theory:.4f}")
     0.01 0.0125
     """
+    count = partial(tally, constellation, device)
+    return sweep(
+        count, constellation, ebn0_db, seed, channel, errors, max_bits, confidence, progress
+    )
+
+
+def sweep(
+    count: Callable[[Batch], np.ndarray],
+    constellation: Constellation,
+    ebn0_db: ArrayLike,
+    seed: int,
+    channel: str,
+    errors: int | None,
+    max_bits: float,
+    confidence: float,
+    progress: Callable[[int], object] | None,
+) -> ErrorRates:
+    """`simulate_ber`, wherever `count` does the work."""
     from texels.modem._theory import error_rates
 
     if not isinstance(constellation, Constellation):
@@ -56,16 +97,14 @@ def simulate_ber(
     _checks.refuse("ebn0_db", ~(np.abs(decibels) <= MOST_DECIBELS), decibels, fault)
     counts, theory = np.zeros((*decibels.shape, 4), np.int64), np.zeros((*decibels.shape, 2))
     most = int(-(-max_bits // (bits * RUN)))
-    with Call(device=device) as call:
-        _, tables = constellation._on(call.device, _checks.SINGLE)
-        for done, at in enumerate(np.ndindex(decibels.shape), 1):
-            variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
-            stream = np.float32(decibels[at] + 0.0).view(np.uint32)
-            link = tables, np.float32(variance), fading, np.uint64(seed), stream
-            counts[at] = _count(call, link, errors, most)
-            theory[at] = error_rates(constellation.points, variance, fading)
-            if progress:
-                progress(done)
+    for done, at in enumerate(np.ndindex(decibels.shape), 1):
+        variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
+        stream = np.float32(decibels[at] + 0.0).view(np.uint32)
+        link = Batch(np.float32(variance), fading, np.uint64(seed), stream)
+        counts[at] = _count(count, link, errors, most)
+        theory[at] = error_rates(constellation.points, variance, fading)
+        if progress:
+            progress(done)
     symbols, bit_errors, symbol_errors, squares = np.moveaxis(counts, -1, 0)
     together = clustering(bit_errors, squares, symbols, bits)
     return ErrorRates(
@@ -97,14 +136,16 @@ def _check_limits(seed: int, errors: int | None, max_bits: float, confidence: fl
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does; not {confidence}")
 
 
-def _count(call: Call, link: tuple, wanted: int | None, most: int) -> tuple[int, ...]:
+def _count(
+    count: Callable[[Batch], np.ndarray], link: Batch, wanted: int | None, most: int
+) -> tuple[int, ...]:
     """Symbols, then the kernel's three counts. Each batch aims at the errors that are lacking."""
-    tallies = call.xp.zeros((TALLIES, 3), np.int64)
+    totals = np.zeros(3, np.int64)
     done, batch = 0, FIRST_BATCH if wanted else LARGEST_BATCH
     while True:
         batch = min(batch, LARGEST_BATCH, most - done)
-        count_errors.run(call.device, batch, *link, done, tallies)
-        done, counts = done + batch, to_host(tallies).sum(axis=0).tolist()
+        totals += count(link._replace(runs=range(done, done + batch)))
+        done, counts = done + batch, totals.tolist()
         if done == most or (wanted and counts[0] >= wanted):
             return done * RUN, *counts
         if wanted:
