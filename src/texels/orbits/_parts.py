@@ -32,7 +32,7 @@ class Course(NamedTuple):
         return cls({name: getattr(run, name) for name in names} | {"particles": None}, duration)
 
     def follow(self, device: str, rows: Rows) -> Rows:
-        own = {name: rows.pop(name) for name in _OWN}
+        own: dict[str, Any] = {name: rows.pop(name) for name in _OWN}
         run = Run(**self.common, **own, ledger=Ledger(**rows))
         check_room(len(run.time), run.settings, self.duration, device)
         return _columns(advance(run, self.duration, device, None))
