@@ -136,6 +136,10 @@ class Projection:
                 grid.xp.zeros_like(self._residual) for _ in range(2)
             )
         self.iterations = 0
+        limits = np.finfo(
+            grid.dtype
+        )  # under this speed, the solve's terms lose digits to underflow
+        self._stillness = max(float(limits.tiny / limits.eps**2), 1e-100)
 
     def _run(self, kernel: Any, *arguments: Any) -> None:
         kernel.run(self._grid.device, self._grid.shape, self._grid.mesh, *arguments)
@@ -169,7 +173,8 @@ class Projection:
             first = first or reading
             if reading.divergence <= self._tolerance * reading.speed:
                 return reading
-            if reading.speed < self._tolerance * first.speed:  # it was all divergence, as at rest
+            # It was all divergence, as at rest; or it has died away.
+            if reading.speed < max(self._tolerance * first.speed, self._stillness):
                 u.array.fill(0)
                 self._sides.fill(u)
                 return self.measure(u)
@@ -202,7 +207,7 @@ class Projection:
             np.inf,
         )
         for _ in range(MOST_ITERATIONS):
-            if reading.divergence <= goal:
+            if reading.divergence <= goal or speed < self._stillness:
                 return
             guess = self._box.solve(self._image)
             progress = self._dot(guess, self._residual)
@@ -220,9 +225,12 @@ class Projection:
         raise self._failure(reading.divergence / speed)
 
     def _dot(self, a: Native, b: Native) -> float:
-        if self._grid.device == CPU:  # BLAS would start threads of its own
-            return float(np.einsum("i,i", a.ravel(), b.ravel()))
-        return float(a.ravel() @ b.ravel())
+        a, b = a.ravel(), b.ravel()
+        # On the CPU, BLAS would start threads of its own.
+        total = float(np.einsum("i,i", a, b) if self._grid.device == CPU else a @ b)
+        if a.dtype == np.float32 and abs(total) < self._stillness:  # the products underflowed
+            return self._dot(a.astype(np.float64), b.astype(np.float64))
+        return total
 
     def _failure(self, reached: float) -> ArithmeticError:
         return ArithmeticError(
