@@ -18,3 +18,15 @@ def test_a_flow_may_die_away(device, obstacles):
     flow = Solver((8, 8), None, 1, device, velocity=1e-10 * noise, obstacles=obstacles)
     flow.run(2)
     assert np.abs(flow.velocity).max() < 1e-23
+
+
+def test_a_huge_viscous_step_is_quick_and_right(device):
+    sides = ["periodic", ("no-slip", Wall((1, 0), {"heat": 2}))]
+    scalars = {"heat": Scalar(diffusivity=1), "dye": Scalar(lambda x, y: y, diffusivity=1)}
+    flow = Solver((4, 16), 1, 1e4, device, sides, scheme="linear", scalars=scalars)
+    for _ in range(3):
+        flow.step(1e9)
+    np.testing.assert_allclose(flow.velocity[0, :, 0], flow.axes[1], atol=1e-4)
+    np.testing.assert_allclose(flow.scalars["heat"], 2, atol=1e-4)
+    assert np.ptp(flow.scalars["dye"]) < 1e-4
+    np.testing.assert_allclose(flow.scalars["dye"], 0.5, atol=0.01)

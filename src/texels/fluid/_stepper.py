@@ -57,6 +57,11 @@ class Stepper:
         pushed = setup.confinement or any(np.any(each.buoyancy) for each in setup.scalars.values())
         self._push = Fields(grid, grid.ndim) if pushed else None
         self._decay = sum(4 / h**2 for h in grid.spacing)
+        # The least decay rate along each axis: a quarter wave's.
+        self._slowest = [
+            (2 / h * math.sin(math.pi / (4 * n + 2))) ** 2
+            for n, h in zip(grid.shape, grid.spacing, strict=True)
+        ]
         self._routes = [self._route(c) for c in (*range(grid.ndim), None)]
 
     @staticmethod
@@ -183,14 +188,14 @@ class Stepper:
         """
         grid, count, (latest, older) = self.grid, len(fields.array), spares
         implicit = amount * max(0.5, 1 - 10 / (amount * self._decay))
-        centre = 1 + implicit * self._decay / 2
-        spread, momentum = (1 - 1 / centre) ** 2, 0.0
+        least = self._least_decay(count > 1)
+        centre = 1 + implicit * (self._decay + least) / 2
+        radius = implicit * (self._decay - least) / 2
+        spread, momentum = (radius / centre) ** 2, 0.0
         latest.array.fill(0)
         older.array.fill(0)
         shape = grid.faces if count > 1 else grid.shape
-        for k in range(
-            math.ceil(math.acosh(1 / IMPLICIT_ERROR) / math.acosh(centre / (centre - 1)))
-        ):
+        for k in range(math.ceil(math.acosh(1 / IMPLICIT_ERROR) / math.acosh(centre / radius))):
             if k:
                 momentum = 1 / (1 - spread * (2 if k == 1 else 1 + momentum) / 4) - 1
             sweep = Sweep(*map(grid.real, (implicit, amount, 1 / centre, momentum)))
@@ -199,6 +204,15 @@ class Stepper:
             latest, older = older, latest
             ghosts.fill(latest, change=True)
         self._add(latest.packed, 1.0, fields.packed)
+
+    def _least_decay(self, of_velocity: bool) -> float:
+        """Among the modes that an implicit change holds. It bounds the sweeps of a long step."""
+        if not of_velocity:  # diffusion changes a scalar's mean only through a side that holds it
+            return min(self._slowest)
+        if self.drag is not None:  # the faces beside an obstacle barely feel their neighbours
+            return 0.0
+        walled = [any(not isinstance(side, str) for side in pair) for pair in self.setup.sides]
+        return float(np.dot(self._slowest, walled))
 
     def _add(self, source: Packed, factor: float, target: Packed) -> None:
         grid = self.grid
