@@ -30,3 +30,13 @@ def test_a_huge_viscous_step_is_quick_and_right(device):
     np.testing.assert_allclose(flow.scalars["heat"], 2, atol=1e-4)
     assert np.ptp(flow.scalars["dye"]) < 1e-4
     np.testing.assert_allclose(flow.scalars["dye"], 0.5, atol=0.01)
+
+
+@pytest.mark.parametrize(("initial", "entering"), [(1, 0), (0, 1)])
+def test_a_scalar_stays_within_bounds_beside_an_inflow(device, initial, entering):
+    sides = [(Inflow((1, 0), {"dye": entering}), "outflow"), "no-slip"]
+    flow = Solver((16, 16), None, 0.01, device, sides, scalars={"dye": initial}, obstacles=disc)
+    seen = []
+    flow.run(0.3, lambda _: seen.append(flow.scalars["dye"]))
+    assert np.min(seen) > -1e-6 and np.max(seen) < 1 + 1e-6
+    assert seen[-1][0, 8] == pytest.approx(entering, abs=0.01)

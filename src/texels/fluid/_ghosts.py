@@ -31,7 +31,8 @@ def _fill(span: Span, rules: Rules, scale: Value, fields: Array) -> None:
 
 
 class Edge(NamedTuple):
-    """How a field meets a side: "periodic", "level" (no gradient), or "held" at a value."""
+    """How a field meets a side: "periodic", "level" (no gradient), "held" at a value, or
+    "filled" with it."""
 
     kind: str
     value: Any = 0.0
@@ -44,6 +45,8 @@ def _layers(edge: Edge, cells: int, end: int, layer: int) -> Iterator[tuple[int,
     ghost = GHOSTS + cells + layer if end else GHOSTS - 1 - layer
     if edge.kind == "periodic":
         yield ghost, ghost - outwards * cells, 1, 0
+    elif edge.kind == "filled":
+        yield ghost, GHOSTS, 0, 1
     elif not edge.on_side:
         source = ghost - outwards * (2 * layer + 1)
         yield (ghost, source, -1, 2) if edge.kind == "held" else (ghost, source, 1, 0)
@@ -119,11 +122,11 @@ def for_pressure(grid: Grid, setup: Setup) -> Ghosts:
     )
 
 
-def for_scalar(grid: Grid, setup: Setup, name: str) -> Ghosts:
+def for_scalar(grid: Grid, setup: Setup, name: str, kind: str = "held") -> Ghosts:
     def edge_of(_: int, __: int, side: Side) -> Edge:
         if isinstance(side, str) or not (name in side.scalars or isinstance(side, Inflow)):
             return Edge("level")
-        return Edge("held", side.scalars.get(name, 0.0))
+        return Edge(kind, side.scalars.get(name, 0.0))
 
     return Ghosts(grid, setup, 1, edge_of)
 

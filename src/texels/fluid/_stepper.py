@@ -30,6 +30,7 @@ class Carried:
     values: Fields
     source: Fields | None
     ghosts: _ghosts.Ghosts
+    bounds: _ghosts.Ghosts  # for the limiter: a held side's ghosts lie beyond its value
 
 
 class Stepper:
@@ -72,7 +73,8 @@ class Stepper:
 
     def _carried(self, name: str, scalar: Scalar) -> Carried:
         grid = self.grid
-        carried = Carried(scalar, Fields(grid, 1), None, _ghosts.for_scalar(grid, self.setup, name))
+        rules = (_ghosts.for_scalar(grid, self.setup, name, kind) for kind in ("held", "filled"))
+        carried = Carried(scalar, Fields(grid, 1), None, *rules)
         if scalar.source.any():
             carried.source = Fields(grid, 1)
             carried.source.inner[0] = move(scalar.source, grid.device)
@@ -235,6 +237,7 @@ class Stepper:
         spares: list[Fields],
         routes: list[Any],
         dt: float,
+        bounds: _ghosts.Ghosts | None = None,
     ) -> None:
         """Into `spares[0]`."""
         grid, (out, forward, *_) = self.grid, spares
@@ -253,6 +256,8 @@ class Stepper:
             return trip(fields, dt, out)
         trip(fields, dt, forward)
         trip(forward, -dt, out)
+        if bounds is not None:
+            bounds.fill(fields)
         for c, sampler in enumerate(fields.samplers):
             refine.run(
                 grid.device, shape, sampler, paths(c, dt), forward.each[c], True, out.each[c]
@@ -261,7 +266,7 @@ class Stepper:
 
     def _advance_scalar(self, scalar: Carried, dt: float) -> None:
         grid, spares, amount = self.grid, self._scalar_spares, scalar.setup.diffusivity * dt
-        self._carry(scalar.values, scalar.ghosts, spares, self._routes[-1:], dt)
+        self._carry(scalar.values, scalar.ghosts, spares, self._routes[-1:], dt, scalar.bounds)
         scalar.values, spares[0] = spares[0], scalar.values
         if amount:
             explicit = amount * self._decay <= EXPLICIT_EULER
