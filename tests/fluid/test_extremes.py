@@ -40,3 +40,9 @@ def test_a_scalar_stays_within_bounds_beside_an_inflow(device, initial, entering
     flow.run(0.3, lambda _: seen.append(flow.scalars["dye"]))
     assert np.min(seen) > -1e-6 and np.max(seen) < 1 + 1e-6
     assert seen[-1][0, 8] == pytest.approx(entering, abs=0.01)
+
+
+def test_a_scalar_that_overflows_is_named(device):
+    flow = Solver((8, 8), device=device, scalars={"dye": Scalar(source=1e38)})
+    with pytest.raises(FloatingPointError, match="dye is no longer finite"):
+        flow.step(10)

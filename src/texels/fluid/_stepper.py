@@ -132,8 +132,10 @@ class Stepper:
             self.u, self._spares[0] = self._spares[0], self.u
             self._accelerate(dt, 1.0, 0.0, push, None)
             reading = self.projection.settle(self.u, self.pressure, dt)
-        for scalar in self.scalars.values():
+        for name, scalar in self.scalars.items():
             self._advance_scalar(scalar, dt)
+            if not math.isfinite(scalar.values.array.max() / 2 - scalar.values.array.min() / 2):
+                raise FloatingPointError(f"the scalar {name} is no longer finite")
         assert reading is not None
         return reading
 
