@@ -46,3 +46,11 @@ def test_a_scalar_that_overflows_is_named(device):
     flow = Solver((8, 8), device=device, scalars={"dye": Scalar(source=1e38)})
     with pytest.raises(FloatingPointError, match="dye is no longer finite"):
         flow.step(10)
+
+
+def test_a_hot_wall_stirs_a_still_fluid(device):
+    heat = Scalar(diffusivity=1e-4, buoyancy=(0, 100))
+    sides = [(Wall(scalars={"heat": 1}), "no-slip"), "no-slip"]
+    flow = Solver((16, 16), device=device, sides=sides, scalars={"heat": heat})
+    flow.run(2)
+    assert flow.velocity[0, 8, 1] > 0.3

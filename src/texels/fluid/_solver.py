@@ -114,6 +114,7 @@ class Solver:
         self._time, self._steps, self._courant = 0.0, 0, 0.0
         self._broken: ArithmeticError | None = None
         self._wall_crossing, self._jerk = _wall_crossing(setup), _jerk(setup)
+        self._wall_lift = _wall_lift(setup)
         self.force = force
         self.velocity = velocity
 
@@ -286,6 +287,7 @@ class Solver:
         acceleration = (
             0.0 if push is None else max(float(push.array.max()), -float(push.array.min()))
         )
+        acceleration = max(acceleration, self._wall_lift)
         crossing = max(self._reading.crossing, self._wall_crossing)
         rate = math.hypot(
             crossing / cfl, math.sqrt(acceleration / (h * cfl)), math.cbrt(self._jerk / (h * cfl))
@@ -342,6 +344,13 @@ def _wall_crossing(setup: Setup) -> float:
             ),
         ]
     )
+
+
+def _wall_lift(setup: Setup) -> float:
+    """The buoyant acceleration that the values held on the sides can bring."""
+    held = [side.scalars for pair in setup.sides for side in pair if not isinstance(side, str)]
+    lifts = (v * np.abs(setup.scalars[n].buoyancy).max() for each in held for n, v in each.items())
+    return float(max(map(abs, lifts), default=0))
 
 
 def _jerk(setup: Setup) -> float:
