@@ -54,3 +54,11 @@ def test_a_hot_wall_stirs_a_still_fluid(device):
     flow = Solver((16, 16), device=device, sides=sides, scalars={"heat": heat})
     flow.run(2)
     assert flow.velocity[0, 8, 1] > 0.3
+
+
+def test_time_stays_a_python_float(device):
+    flow = Solver((8, 8), device=device)
+    flow.step(np.float32(0.5))
+    assert type(flow.time) is float
+    with pytest.raises(ValueError, match="long enough"):
+        flow.step(1e-30)

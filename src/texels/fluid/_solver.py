@@ -231,9 +231,11 @@ class Solver:
         """
         if dt is None:
             return self._step(math.inf, self._setup.cfl)
-        if not not_negative("dt", dt):
-            raise ValueError("dt must be positive")
-        end = self._time + dt
+        end = self._time + not_negative("dt", dt)
+        if end == self._time:
+            raise ValueError(
+                f"dt must be positive, and long enough to advance t = {end:g}; not {dt}"
+            )
         self._step(
             end, CENTRAL_CFL_LIMIT if self._setup.scheme == "central" else None, accurate=False
         )
@@ -246,10 +248,10 @@ class Solver:
 
         Ctrl-C takes effect between steps, so the flow can then be saved, or run on.
         """
-        if not_negative("until", until) < self._time:
+        if (until := not_negative("until", until)) < self._time:
             raise ValueError(f"until={until} is before the flow's time, {self._time}")
         while self._time < until:
-            self._step(float(until), self._setup.cfl)
+            self._step(until, self._setup.cfl)
             if each_step is not None:
                 each_step(self)
 
