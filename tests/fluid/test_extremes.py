@@ -62,3 +62,18 @@ def test_time_stays_a_python_float(device):
     assert type(flow.time) is float
     with pytest.raises(ValueError, match="long enough"):
         flow.step(1e-30)
+
+
+def test_a_checkpoint_holds_what_was_given_not_what_became_of_it(device, tmp_path):
+    force, source, inlet = np.ones((8, 8, 2)), np.ones((8, 8)), np.array([1.0, 0.0])
+    sides, scalars = [(Inflow(inlet), "outflow"), "no-slip"], {"dye": Scalar(source=source)}
+    flow = Solver((8, 8), device=device, sides=sides, force=force, scalars=scalars)
+    force[:], source[:], inlet[:] = 0, 0, 0
+    flow.save(tmp_path / "flow.nc")
+    again = Solver.load(tmp_path / "flow.nc", device)
+    flow.run(0.2)
+    again.run(0.2)
+    np.testing.assert_array_equal(again.velocity, flow.velocity)
+    np.testing.assert_array_equal(again.scalars["dye"], flow.scalars["dye"])
+    with pytest.raises(ValueError, match="cannot name a scalar"):
+        Solver((8, 8), scalars={"restart": 0})

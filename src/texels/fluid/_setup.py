@@ -20,7 +20,17 @@ Spatial: TypeAlias = Any
 AXES = "xyz"
 NAMED_SIDES = "periodic", "no-slip", "free-slip", "outflow"
 SCHEMES = "central", "linear", "maccormack"
-RESERVED = {*AXES, "velocity", "pressure", "time", "speed", "vorticity", "component", "solid"}
+RESERVED = {
+    *AXES,
+    "velocity",
+    "pressure",
+    "time",
+    "speed",
+    "vorticity",
+    "component",
+    "solid",
+    "restart",
+}
 # Third-order Runge-Kutta carries central differences up to a CFL number of √3.
 CENTRAL_CFL_LIMIT = 1.7
 
@@ -68,7 +78,7 @@ def not_negative(name: str, number: float) -> float:
 
 
 def evaluated(
-    name: str, given: Spatial, lines: Sequence[np.ndarray], vector: bool = False
+    name: str, given: Spatial, lines: Sequence[np.ndarray], vector: bool = False, copy: bool = False
 ) -> np.ndarray:
     """A quantity on the grid that these lines span. A constant takes no memory."""
     shape = tuple(map(len, lines)) + (len(lines),) * vector
@@ -84,7 +94,7 @@ def evaluated(
     whole = values.shape[-1:] == shape[-1:] or not vector or not values.any()
     if whole and values.ndim in (0, vector, len(shape)):
         try:
-            return np.broadcast_to(values, shape)
+            return np.broadcast_to(values.copy() if copy else values, shape)
         except ValueError:
             pass
     constant = f"{len(lines)} components" if vector else "a number"
@@ -160,7 +170,7 @@ def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str,
     if not callable(given) and np.ndim(given) == domain.ndim:  # an array over the side
         given = np.expand_dims(to_host(given), axis)
     lines = domain.across(axis, np.array([end * domain.size[axis]]))
-    velocity = evaluated(f"the velocity of {name}", given, lines, vector=True)
+    velocity = evaluated(f"the velocity of {name}", given, lines, vector=True, copy=True)
     if isinstance(side, Wall) and velocity[..., axis].any():
         raise ValueError(
             f"the wall on {name} moves along {AXES[axis]}, through itself: use an Inflow"
@@ -189,7 +199,7 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
             )
         checked[name] = Scalar(
             evaluated(f"the initial {name}", scalar.initial, domain.centres()),
-            evaluated(f"the source of {name}", scalar.source, domain.centres()),
+            evaluated(f"the source of {name}", scalar.source, domain.centres(), copy=True),
             per_axis(f"the buoyancy of {name}", scalar.buoyancy, domain.ndim),
             not_negative(f"the diffusivity of {name}", scalar.diffusivity),
         )

@@ -197,7 +197,9 @@ class Solver:
 
     @force.setter
     def force(self, given: Spatial) -> None:
-        self._force = evaluated("force", given, self._setup.domain.centres(), vector=True)
+        self._force = evaluated(
+            "force", given, self._setup.domain.centres(), vector=True, copy=True
+        )
         with self._call():
             self._stepper.set_force(self._force)
 
