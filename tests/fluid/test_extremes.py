@@ -77,3 +77,12 @@ def test_a_checkpoint_holds_what_was_given_not_what_became_of_it(device, tmp_pat
     np.testing.assert_array_equal(again.scalars["dye"], flow.scalars["dye"])
     with pytest.raises(ValueError, match="cannot name a scalar"):
         Solver((8, 8), scalars={"restart": 0})
+
+
+def test_nothing_enters_an_obstacle_that_covers_an_inflow(device):
+    step = np.zeros((16, 8), bool)
+    step[:4, :4] = True
+    flow = Solver((16, 8), None, 0.01, device, CHANNEL, obstacles=step)
+    flow.run(0.1)
+    assert not flow.velocity[step].any()
+    np.testing.assert_allclose(flow.velocity[..., 0].mean(1), 0.5, atol=1e-4)

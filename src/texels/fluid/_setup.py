@@ -140,7 +140,7 @@ class Domain:
 
 
 def checked_sides(
-    sides: Any, domain: Domain, scalars: Mapping[str, Scalar]
+    sides: Any, domain: Domain, scalars: Mapping[str, Scalar], obstacles: list[np.ndarray]
 ) -> list[tuple[Side, Side]]:
     """A pair for each axis. No-slip becomes a `Wall`, and velocities become arrays over the side."""
     axes = sides if isinstance(sides, list | tuple) else [sides] * domain.ndim
@@ -156,8 +156,17 @@ def checked_sides(
         low, high = (_side(side, domain, axis, end, scalars) for end, side in enumerate(pair))
         if (low == "periodic") != (high == "periodic"):
             raise ValueError(f"only one side of {AXES[axis]} is periodic; both must be, or neither")
-        checked.append((low, high))
+        checked.append((_uncovered(low, obstacles, axis, 0), _uncovered(high, obstacles, axis, -1)))
     return checked
+
+
+def _uncovered(side: Side, obstacles: list[np.ndarray], axis: int, layer: int) -> Side:
+    """A side stands still where an obstacle covers it."""
+    for distance in obstacles:
+        covered = distance.take([layer], axis) <= 0
+        if not isinstance(side, str) and side.velocity[covered].any():
+            side = replace(side, velocity=np.where(covered[..., None], 0, side.velocity))
+    return side
 
 
 def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str, Scalar]) -> Side:

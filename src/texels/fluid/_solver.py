@@ -105,7 +105,7 @@ class Solver:
             solids = checked_obstacles(obstacles, domain)
             setup = replace(
                 setup,
-                sides=checked_sides(sides, domain, carried),
+                sides=checked_sides(sides, domain, carried, solids),
                 scalars=carried,
                 obstacles=solids,
             )
