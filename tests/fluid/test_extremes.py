@@ -86,3 +86,14 @@ def test_nothing_enters_an_obstacle_that_covers_an_inflow(device):
     flow.run(0.1)
     assert not flow.velocity[step].any()
     np.testing.assert_allclose(flow.velocity[..., 0].mean(1), 0.5, atol=1e-4)
+
+
+def test_set_ups_that_are_nearly_right():
+    mask = np.pad(np.ones((2, 2)), 3)
+    flows = [Solver((8, 8), sides=CHANNEL, obstacles=each) for each in (mask, mask > 0)]
+    np.testing.assert_array_equal(flows[0].velocity, flows[1].velocity)
+    assert Solver((8, 8), obstacles=None).obstacle_forces.shape == (0, 2)
+    with pytest.raises(TypeError, match="must map names"):
+        Solver((8, 8), scalars=["dye"])
+    with pytest.raises(AttributeError, match="viscosity is fixed"):
+        flows[0].viscosity = 1

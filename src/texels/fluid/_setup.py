@@ -194,6 +194,8 @@ def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str,
 
 
 def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> dict[str, Scalar]:
+    if not isinstance(scalars, Mapping) or not all(isinstance(name, str) for name in scalars):
+        raise TypeError("scalars must map names to values, such as {'dye': 0.0}")
     checked = {}
     for name, given in scalars.items():
         if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII) or name in RESERVED:
@@ -218,9 +220,10 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
 def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) -> list[np.ndarray]:
     """Each as a signed distance at the cell centres. A mask's surface lies on its cells' faces."""
     distances = []
+    obstacles = () if obstacles is None else obstacles
     for k, given in enumerate(obstacles if isinstance(obstacles, list | tuple) else [obstacles]):
         values = evaluated(f"obstacle {k}", given, domain.centres())
-        if values.dtype.kind in "biu" and values.min() >= 0:
+        if values.min() >= 0 and (values.dtype.kind in "biu" or np.isin(values, (0, 1)).all()):
             values = np.where(values, -0.5, 0.5)
         if values.min() >= 0 or values.max() < 0:
             raise ValueError(

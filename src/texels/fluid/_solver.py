@@ -118,6 +118,13 @@ class Solver:
         self.force = force
         self.velocity = velocity
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in Setup.__annotations__ or name in ("shape", "size", "device"):
+            raise AttributeError(
+                f"{name} is fixed when a Solver is made: only velocity, force and scalars[name] change"
+            )
+        super().__setattr__(name, value)
+
     def _check_fits(self, setup: Setup) -> None:
         cells = math.prod(n + 2 * GHOSTS for n in setup.domain.shape)
         needed = cells * setup.dtype.itemsize * Stepper.fields_needed(setup)
