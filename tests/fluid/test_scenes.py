@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -81,3 +83,17 @@ def test_a_fault_in_a_scene_is_named(command, tmp_path, monkeypatch, old, new, c
     assert run.status == 1
     assert cause in run.err
     assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_ctrl_c_while_writing_loses_nothing(command, tmp_path, monkeypatch):
+    save = tx.fluid.Solver.save
+
+    def interrupted(flow, path):
+        signal.raise_signal(signal.SIGINT)
+        save(flow, path)
+
+    monkeypatch.setattr(tx.fluid.Solver, "save", interrupted)
+    outputs = "-o", tmp_path / "a.gif", "-o", tmp_path / "a.nc"
+    command("fluid", "run", "cavity", "--shape", "8,8", "--until", 0.1, "--frames", 2, *outputs)
+    assert tx.fluid.Solver.load(tmp_path / "a.nc").time == 0.1
+    assert (tmp_path / "a.gif").exists()

@@ -122,6 +122,7 @@ def run(
     from texels.fluid._pictures import shown
     from texels.fluid._recording import check_outputs, record
     from texels.fluid._scenes import read_scene
+    from texels.runtime import uninterrupted
 
     outputs = outputs or [Path(Path(scene).stem + suffix) for suffix in (".nc", ".png")]
     check_outputs(outputs)
@@ -153,8 +154,9 @@ def run(
             saved = [path for path in outputs if path.suffix.lower() == ".nc" and path.exists()]
             if not saved:
                 saved = [outputs[0].with_name(f"{Path(scene).stem}-interrupted.nc")]
-                flow.save(saved[0])
-            print(f"Stopped at {state()}. Resume from {saved[0]}, with --until {end:g}.")
+                with uninterrupted():
+                    flow.save(saved[0])
+            print(f"Stopped at {state()}. Resume from {saved[0]}, with --until {end!r}.")
             raise
     print(f"{flow.steps} steps to {state()}. Wrote {', '.join(map(str, outputs))}.")
     for k, force in enumerate(flow.obstacle_forces):

@@ -7,7 +7,7 @@ import numpy as np
 
 from texels.fluid import _pictures
 from texels.fluid._solver import Solver
-from texels.runtime import check_writable, one_of
+from texels.runtime import check_writable, one_of, uninterrupted
 
 FRAME = "{frame}"
 
@@ -15,6 +15,8 @@ FRAME = "{frame}"
 def check_outputs(outputs: Sequence[Path]) -> None:
     for path in outputs:
         one_of(f"the suffix of {path}", path.suffix.lower(), (".nc", ".vtk", ".png", ".gif"))
+        if FRAME in path.name and path.suffix.lower() == ".gif":
+            raise ValueError(f"{path}: a GIF holds every frame, so its name takes no {FRAME}")
         check_writable(path)
 
 
@@ -31,7 +33,7 @@ def record(
     A GIF, and any name that holds "{frame}", takes the flow at `frames` even intervals.
     """
     movies = [path for path in outputs if path.suffix.lower() == ".gif"]
-    series = [path for path in outputs if FRAME in path.name and path not in movies]
+    series = [path for path in outputs if FRAME in path.name]
     sections: list[np.ndarray] = []
 
     def write(path: Path) -> None:
@@ -40,8 +42,9 @@ def record(
         else:
             flow.save(path)
 
+    @uninterrupted()
     def finish() -> None:
-        for path in outputs:
+        for path in sorted(outputs, key=lambda path: path.suffix.lower() != ".nc"):
             if path in movies:
                 _pictures.animate(flow, show, sections or [_pictures.section(flow, show)], path)
             elif path not in series:
