@@ -43,3 +43,16 @@ def test_types_as_scipy_rounds_them(dtype, output):
 def test_what_it_lacks_is_refused_by_name(shape, options, named):
     with pytest.raises(ValueError, match=named):
         tx.map_coordinates(np.zeros(shape), np.zeros((len(shape), 1)), **options)
+
+
+@pytest.mark.parametrize(("dtype", "cval"), [("u1", -1), ("u1", 300), (bool, 0)])
+def test_narrow_results_are_stored_as_scipy_does(dtype, cval):
+    arguments = np.array([0, 1, 0], dtype), [[-2, 0.5, 1, 1.25]], None, 1, "constant", cval
+    np.testing.assert_array_equal(
+        tx.map_coordinates(*arguments), ndimage.map_coordinates(*arguments)
+    )
+
+
+def test_an_imaginary_part_is_never_dropped():
+    with pytest.raises(TypeError, match="complex output"):
+        tx.map_coordinates([1j, 2j], [[0.5]], float)

@@ -62,6 +62,8 @@ def map_coordinates(
             else call.view(out, "output").dtype
         )
         dtype = np.dtype(given).newbyteorder("=")
+        if dtype.kind != "c" and (values.dtype.kind == "c" or np.iscomplexobj(cval)):
+            raise TypeError(f"a complex input or cval needs a complex output, not {dtype}")
         precise = dtype.kind in "biu" or dtype.itemsize > (8 if dtype.kind == "c" else 4)
         kept = order == 0 and address != "border"
         values = call.read(
@@ -78,7 +80,7 @@ def map_coordinates(
         if mode == "constant":
             outside = ~((points >= 0) & (points <= last)).all(axis=-1)
             call.xp.copyto(
-                result, _rounded(call.xp, call.xp.asarray(cval), dtype), "unsafe", outside
+                result, _rounded(call.xp, call.xp.asarray(1.0 * cval), dtype), "unsafe", outside
             )
         return call.result(result)
 
@@ -96,7 +98,9 @@ def _folded(points: Native, last: Native, address: str) -> Native:
 
 
 def _rounded(xp: Any, values: Native, dtype: np.dtype) -> Native:
-    """As SciPy stores a float in an integer: halves away from zero, and clipped."""
+    """As SciPy stores a float in an integer: halves away from zero, and clipped. A bool truncates."""
+    if dtype.kind == "b" and values.dtype.kind == "f":
+        return xp.trunc(values)
     if dtype.kind not in "iu" or values.dtype.kind != "f":
         return values
     limits = np.iinfo(dtype)
