@@ -121,3 +121,16 @@ def test_grid_sample_wraps_and_is_cubic_in_3d(device):
     )
     with pytest.raises(ValueError, match="padding_mode must be one of"):
         tx.grid_sample(plane, grid, padding_mode="circular")
+
+
+def test_grid_sample_under_autocast_and_when_empty():
+    input, grid = torch.rand(1, 2, 4, 5, requires_grad=True), torch.rand(1, 3, 3, 2)
+    with torch.autocast("cpu"):
+        torch.testing.assert_close(
+            tx.grid_sample(input.bfloat16(), grid),
+            torch.nn.functional.grid_sample(input.bfloat16(), grid, align_corners=False),
+        )
+    tx.grid_sample(input, grid[:, :0]).sum().backward()
+    assert not input.grad.any()
+    with pytest.raises(ValueError, match="nothing to sample"):
+        tx.grid_sample(input[:, :, :0], grid)

@@ -26,10 +26,14 @@ def grid_sample(
     filter = _FILTERS[one_of("mode", mode, _FILTERS)]
     address = _MODES[one_of("padding_mode", padding_mode, _MODES)]
     address = "reflect" if address == "mirror" and align_corners else address
+    if not (isinstance(input, Tensor) and isinstance(grid, Tensor)):
+        raise TypeError("input and grid must be torch tensors; for other arrays use Texture")
+    input, grid = _autocast(input), _autocast(grid)
     _check(input, grid)
     ndim, dtype = input.ndim - 2, input.dtype
     if not input.numel() or not grid.numel():
-        return input.new_zeros((*input.shape[:2], *grid.shape[1:-1]))
+        linked = input.sum() + grid.sum()  # so that the empty result has a gradient
+        return input.new_zeros((*input.shape[:2], *grid.shape[1:-1])) + linked
     if dtype in (torch.float16, torch.bfloat16):
         input, grid = input.float(), grid.float()
     sides = grid.new_tensor(input.shape[2:])
@@ -49,9 +53,13 @@ def grid_sample(
     return result.movedim(-1, 1).to(dtype)
 
 
+def _autocast(tensor: Tensor) -> Tensor:
+    """Under autocast, torch samples in float32."""
+    half = tensor.dtype in (torch.float16, torch.bfloat16)
+    return tensor.float() if half and torch.is_autocast_enabled(tensor.device.type) else tensor
+
+
 def _check(input: Tensor, grid: Tensor) -> None:
-    if not (isinstance(input, Tensor) and isinstance(grid, Tensor)):
-        raise TypeError("input and grid must be torch tensors; for other arrays use Texture")
     if not input.is_floating_point() or (input.dtype, input.device) != (grid.dtype, grid.device):
         raise TypeError(
             f"input ({input.dtype} on {input.device}) and grid ({grid.dtype} on {grid.device}) "
@@ -66,3 +74,5 @@ def _check(input: Tensor, grid: Tensor) -> None:
             f"input has shape {tuple(input.shape)} and grid {tuple(grid.shape)}; they must be "
             "(N, C, H, W) and (N, h, w, 2), or (N, C, D, H, W) and (N, d, h, w, 3)"
         )
+    if 0 in input.shape[2:]:
+        raise ValueError(f"input has shape {tuple(input.shape)}, with nothing to sample")
