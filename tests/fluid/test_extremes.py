@@ -51,9 +51,12 @@ def test_a_scalar_that_overflows_is_named(device):
 def test_a_hot_wall_stirs_a_still_fluid(device):
     heat = Scalar(diffusivity=1e-4, buoyancy=(0, 100))
     sides = [(Wall(scalars={"heat": 1}), "no-slip"), "no-slip"]
-    flow = Solver((16, 16), device=device, sides=sides, scalars={"heat": heat})
-    flow.run(2)
-    assert flow.velocity[0, 8, 1] > 0.3
+    flow, fine = (Solver((16, 16), None, 0, device, sides, scalars={"heat": heat}) for _ in "ab")
+    flow.run(0.5)
+    for _ in range(100):
+        fine.step(0.005)
+    assert flow.velocity[0, 8, 1] == pytest.approx(fine.velocity[0, 8, 1], rel=0.15)
+    assert fine.velocity[0, 8, 1] > 0.05
 
 
 def test_time_stays_a_python_float(device):

@@ -134,7 +134,8 @@ class Stepper:
             reading = self.projection.settle(self.u, self.pressure, dt)
         for name, scalar in self.scalars.items():
             self._advance_scalar(scalar, dt)
-            if not math.isfinite(scalar.values.array.max() / 2 - scalar.values.array.min() / 2):
+            values = scalar.values.array
+            if not (math.isfinite(values.max()) and math.isfinite(values.min())):
                 raise FloatingPointError(f"the scalar {name} is no longer finite")
         assert reading is not None
         return reading
