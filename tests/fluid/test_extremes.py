@@ -100,3 +100,13 @@ def test_set_ups_that_are_nearly_right():
         Solver((8, 8), scalars=["dye"])
     with pytest.raises(AttributeError, match="viscosity is fixed"):
         flows[0].viscosity = 1
+
+
+def test_a_plate_that_would_leak_is_refused():
+    def plate(x, y):
+        return np.maximum(abs(x - 0.55) - 0.03, y - 0.5)
+
+    with pytest.raises(ValueError, match="thinner than a cell along x"):
+        Solver((8, 8), sides=CHANNEL, obstacles=plate)
+    mask = Solver((8, 8), sides=CHANNEL, obstacles=lambda x, y: plate(x, y) < 0)
+    assert not mask.velocity[4, :4].any()

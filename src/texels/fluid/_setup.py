@@ -230,6 +230,13 @@ def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) ->
                 f"obstacle {k} covers {'no' if values.min() >= 0 else 'every'} cell centre. It must be "
                 "a bool mask that is true inside, or a signed distance that is negative inside."
             )
+        for axis in range(domain.ndim):
+            rows = np.moveaxis(values, axis, 0)
+            if (rows[1:] + rows[:-1] > 0).all() and (rows[[0, -1]] > 0).all():
+                raise ValueError(
+                    f"obstacle {k} is thinner than a cell along {AXES[axis]}, so fluid would pass "
+                    "through it: use a finer grid, or a bool mask"
+                )
         distances.append(values.astype(np.float32))
     return distances
 
