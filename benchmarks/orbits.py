@@ -88,6 +88,7 @@ def main():
     alphas = Particles.ensemble(sparc, 10**6 if gpu else 32, species="alpha", energy=3.5e6)
     cases = {
         "DIII-D, full": (diiid, ions, duration, {"dt": DT}),
+        "DIII-D, full, four times as long": (diiid, ions, 4 * duration, {"dt": DT}),
         "DIII-D, full, half lost": (diiid, half_lost(diiid, n), duration, {"dt": DT}),
         "DIII-D, full, float32": (diiid, ions, duration, {"dt": DT, "dtype": "float32"}),
         "DIII-D, guiding centre": (diiid, ions, duration, {"method": "guiding-centre"}),

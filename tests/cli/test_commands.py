@@ -73,3 +73,11 @@ def test_bench(command, device):
     run = command("bench", "--device", device)
     assert run.out.count("of copy") == 5, run.err
     assert "steps/s" in run.out
+
+
+def test_a_constellation_with_an_empty_column_is_refused(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "points.csv").write_text("I,Q\n-1.5,\n1.5,\n-1.5,\n1.5,\n")
+    (tmp_path / "data.bin").write_bytes(b"ab")
+    run = command("modem", "map", "data.bin", "-c", "points.csv", "-o", "out.npy")
+    assert "line 4: the point is that of line 2" in run.err

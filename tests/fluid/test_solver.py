@@ -281,3 +281,11 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
 
 def test_cylinder_sheds_at_the_published_rate():
     assert flows.strouhal(flows.cylinder(100, 10, 5, "cpu"), 3.5) == pytest.approx(0.3, rel=0.03)
+
+
+def test_implicit_viscosity_keeps_the_order_of_convergence():
+    """The finer grid is the first on which the viscous term is too stiff to be explicit."""
+    coarse, fine = (
+        flows.taylor_green_2d(n, "cpu", 0.5, drift=1, dtype="f8")[1] for n in (128, 256)
+    )
+    assert np.log2(coarse / fine) == pytest.approx(2, abs=0.1)

@@ -18,8 +18,8 @@ from texels.runtime import Packed, Static, move, pack, to_host
 WRAY = (8 / 15, 0.0), (5 / 12, -17 / 60), (3 / 4, -5 / 12)
 # Diffusion is explicit while its stiffness, the largest decay rate times the step, is under these.
 EXPLICIT_EULER, EXPLICIT_WRAY = 1.0, 1.5
-# The share of an implicit change that its solve may miss.
-IMPLICIT_ERROR = 2e-3
+# The share of an implicit change that its solve may miss, in the stiffest mode.
+IMPLICIT_ERROR = 1e-2
 
 
 @dataclass
@@ -199,8 +199,12 @@ class Stepper:
         spread, momentum = (radius / centre) ** 2, 0.0
         latest.array.fill(0)
         older.array.fill(0)
+        # The first guess is exact for the smoothest mode, whose error would otherwise add up in time.
+        self._add(change.packed, 1 / (centre - radius), latest.packed)
+        ghosts.fill(latest, change=True)
+        error = IMPLICIT_ERROR * (centre - radius) / (centre + radius)
         shape = grid.faces if count > 1 else grid.shape
-        for k in range(math.ceil(math.acosh(1 / IMPLICIT_ERROR) / math.acosh(centre / radius))):
+        for k in range(math.ceil(math.acosh(1 / error) / math.acosh(centre / radius))):
             if k:
                 momentum = 1 / (1 - spread * (2 if k == 1 else 1 + momentum) / 4) - 1
             sweep = Sweep(*map(grid.real, (implicit, amount, 1 / centre, momentum)))

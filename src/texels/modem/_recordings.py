@@ -40,6 +40,12 @@ def load_constellation(spelling: str) -> Constellation:
     values, heads = rows.values, [name.lower() for name in rows.names or ()]
     if values.shape[1] > 2:
         raise FormatError(f"{path}: {values.shape[1]} columns; give I and Q, in order of label")
+    firsts: dict[bytes, int] = {}
+    for line, point in zip(rows.lines, values, strict=True):
+        if (first := firsts.setdefault(point.tobytes(), line)) != line:
+            raise FormatError(
+                f"{path}, line {line}: the point is that of line {first}; is a column empty?"
+            )
     if heads in (["q", "i"], ["imag", "real"], ["im", "re"]):
         values = values[:, ::-1]
     return Constellation(values[:, 0] if values.shape[1] == 1 else values, name=path.name)
@@ -83,8 +89,11 @@ def _member(path: Path, key: str | None) -> np.ndarray:
     if not zipfile.is_zipfile(path):
         raise FormatError(f"{path}: not a whole .npz file")
     with np.load(path) as arrays:
-        only = arrays.files[0] if len(arrays.files) == 1 else None
-        return np.asarray(arrays[one_of("--key", key or only, arrays.files)])
+        if key is None and len(arrays.files) != 1:
+            raise ValueError(
+                f"choose one of the arrays of {path} with --key: {', '.join(arrays.files)}"
+            )
+        return np.asarray(arrays[one_of("--key", key or arrays.files[0], arrays.files)])
 
 
 def _raw_format(path: Path) -> str:
