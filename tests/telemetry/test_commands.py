@@ -85,7 +85,11 @@ def test_strict_writes_nothing(command, inputs, tmp_path):
 
 @pytest.mark.parametrize(
     "time",
-    [[], ["--time", "COUNT,LENGTH", "--time-code", "cds"], ["--time", "COUNT", "--epoch", "gps"]],
+    [
+        [],
+        ["--time-field", "COUNT,LENGTH", "--time-code", "cds"],
+        ["--time-field", "COUNT", "--epoch", "gps"],
+    ],
 )
 def test_plot(command, inputs, tmp_path, time):
     assert command("telemetry", "plot", *inputs, "--field", "V,E", "-o", "p.png", *time).status == 0

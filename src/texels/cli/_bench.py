@@ -17,7 +17,10 @@ def bench(
         int | None, typer.Option(min=1, help="CPU threads; by default, all.")
     ] = None,
 ) -> None:
-    """Print this machine's rates beside its copy bandwidth: the best of five runs of each."""
+    """Print this machine's rates beside its copy bandwidth: the best of five runs of each.
+
+    GB/s counts the bytes read and the bytes written.
+    """
     from texels.cli._workloads import WORKLOADS
     from texels.runtime import Call, wait
 

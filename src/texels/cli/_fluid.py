@@ -28,7 +28,8 @@ def advect(
     output: Annotated[Path, typer.Option("--output", "-o", help="The .npy file to write.")],
     steps: Annotated[int, typer.Option(min=1, help="How many steps to take.")] = 1,
     field: Annotated[
-        Path | None, typer.Option(help="Carry this .npy array, and keep the velocity steady.")
+        Path | None,
+        typer.Option("--carry", help="Carry this .npy array, and keep the velocity steady."),
     ] = None,
     scheme: Annotated[str, typer.Option(help="linear, cubic or maccormack.")] = "linear",
     order: Annotated[int, typer.Option(min=1, max=3, help="The order of the trace back.")] = 1,

@@ -52,6 +52,8 @@ def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None)
         if check_writable(target).resolve() in taken:
             raise ValueError(f"{target} would overwrite another of this command's files")
         taken.append(target.resolve())
+    if output:
+        one_of("the result's suffix", output.suffix.lower(), (".nc", ".nc4", ".cdf", ".h5"))
     if plot:
         one_of(
             "the picture's type",
@@ -171,14 +173,15 @@ def resume(
     output: OutputOption = None,
     plot: PlotOption = None,
     device: DeviceOption = "cpu",
+    show_timing: TimingOption = False,
 ) -> None:
-    """Go on from a saved result."""
+    """Go on from a saved result, in this process."""
     from texels.orbits import Result
     from texels.orbits._units import LENGTH, TIME, quantity
 
     _check_targets(output, plot)
     saved = Result.load(file)
     duration = quantity("--time", time, TIME if saved._unit == "s" else LENGTH)
-    with progress("Tracing", 1.0) as advance_to:
+    with timing(show_timing), progress("Tracing", 1.0) as advance_to:
         result = saved.resume(duration, device=device, progress=advance_to)
     _report(result, output, plot)

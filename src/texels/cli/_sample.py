@@ -43,7 +43,7 @@ def sample(
         str | None, typer.Option(help="Names for all the columns, such as R,Z,psi.")
     ] = None,
     filter: Annotated[
-        str, typer.Option(help="nearest, linear, cubic, bspline or catmull-rom.")
+        str, typer.Option(help="nearest, linear, cubic, bspline, catmull-rom or keys.")
     ] = "linear",
     address: AddressOption = "clamp",
     fill: FillOption = 0.0,

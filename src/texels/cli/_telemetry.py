@@ -22,7 +22,8 @@ Files = Annotated[
 Folder = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
 PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those.")
 Apids = Annotated[
-    list[int] | None, typer.Option(help="The APID that a CSV file defines. Repeatable.")
+    list[int] | None,
+    typer.Option("--plan-apid", help="The APID that a CSV file defines. Repeatable."),
 ]
 Root = Annotated[str | None, typer.Option(help="XTCE's root container, if that is in doubt.")]
 Prefix = Annotated[int, typer.Option(help="Bytes to pass over before each packet.")]
@@ -150,7 +151,10 @@ def decode(
     scheduler: SchedulerOption = None,
     timed: TimingOption = False,
 ) -> None:
-    """Write a file for each packet type, and report.csv. With no plan: headers and payloads."""
+    """Write a file for each packet type, and report.csv. With no plan: headers and payloads.
+
+    With --scheduler, each packet type is a folder, with a part for each input file.
+    """
     # Arrow's own allocator holds on to what it has freed, which doubles the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from texels.runtime import resolve
@@ -158,6 +162,8 @@ def decode(
     from texels.telemetry._sources import spared
     from texels.telemetry._writers import batch_size, writing
 
+    if plan is None and (apid or root):
+        raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
     chosen = None if plan is None else _plan(plan, apid, root)
     fields, inputs = _names(field) or None, [*files, *([plan] if plan else [])]
     reading = Reading(files, prefix, sync, batch_size(chosen, form))
@@ -224,7 +230,8 @@ def plot(
     time: Annotated[
         str | None,
         typer.Option(
-            help="The time's fields, with commas. By default an XTCE time, or else packet order."
+            "--time-field",
+            help="The time's fields, with commas. By default an XTCE time, or else packet order.",
         ),
     ] = None,
     time_code: Annotated[

@@ -43,7 +43,7 @@ class Job:
         if self.plan is not None and len(self.types) > 1:
             raise ValueError(
                 f"the stream has APIDs {', '.join(map(str, sorted(self.types)))}: "
-                f"say which one {model.name} defines, as apid"
+                f"say which one {model.name} defines, as apid (--plan-apid)"
             )
         root = for_each_type(types, model)
         self.wanted = choose(root.children or [replace(model, name="")], self.fields)
