@@ -1,6 +1,8 @@
 # Each target sets up what it needs, in .venv.
 PYTHON ?= python3
 BIN = .venv/bin
+# Packages are installed without bytecode, which is quicker, so let Python keep what it compiles.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint docs package bench
 
@@ -30,9 +32,9 @@ bench: .venv/.has-peers
 
 .venv/.has-base: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -q --no-compile -e .
 	touch $@
 
 .venv/.has-%: .venv/.has-base
-	$(BIN)/python -m pip install -q -e ".[$*]"
+	$(BIN)/python -m pip install -q --no-compile -e ".[$*]"
 	touch $@

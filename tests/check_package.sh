@@ -5,6 +5,7 @@ set -euo pipefail
 place=$(mktemp -d)
 trap 'rm -rf "$place"' EXIT
 "${PYTHON:-python3}" -m venv "$place/venv"
-"$place/venv/bin/python" -m pip install -q "$1"
+"$place/venv/bin/python" -m pip install -q --no-compile "$1"
+unset PYTHONDONTWRITEBYTECODE
 cd "$place"
 TEXELS_CACHE_DIR=cache venv/bin/texels demo

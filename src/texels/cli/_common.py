@@ -69,7 +69,10 @@ def timing(wanted: bool, scheduler: str | None = None) -> Iterator[None]:
 def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
     """A bar on standard error, if that is a terminal. Call `advance_to(done, note="")`."""
     errors = Console(stderr=True)
+    if not errors.is_terminal:
+        yield lambda done, note="": None
+        return
     columns = *Progress.get_default_columns(), TextColumn("{task.fields[note]}", markup=False)
-    with Progress(*columns, console=errors, disable=not errors.is_terminal) as bar:
+    with Progress(*columns, console=errors) as bar:
         task = bar.add_task(title, total=total, note="")
         yield lambda done, note="": bar.update(task, completed=done, note=note)
