@@ -21,6 +21,7 @@ T = TypeVar("T")
 
 # Items that finish one pass before the next starts. Their notes stay in the first-level cache.
 BLOCK = 256
+CACHE_LINE = 64
 # Items ahead that the GPU sends for. It takes 7% off coherent sampling on an H100; 2**18 takes 2%.
 GPU_AHEAD = 3 << 14
 
@@ -75,6 +76,16 @@ class Group:
         if on_gpu():
             with when(self.first & 3 == 0):  # one request brings the neighbours' rows too
                 array.prefetch(minimum((self.first + GPU_AHEAD) * channels, array.size - 1))
+
+    def next_block(self, array: Array, channels: int) -> None:
+        """On the CPU, send for this group's rows in the next block.
+
+        Two passes use memory in bursts, which the CPU does not foresee across the other pass.
+        """
+        if not on_gpu():
+            start = (self.first + BLOCK) * channels
+            for k in range(0, self.lanes * channels, CACHE_LINE // array.dtype.itemsize):
+                array.prefetch(start + k)
 
     def store(self, array: Array, value: Value) -> None:
         """Write each live item's channels as its row."""

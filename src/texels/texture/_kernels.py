@@ -49,12 +49,24 @@ def _interleaved(sampler: Sampler, jet: Jet) -> Value:
 
 
 def store_samples(
-    span: Span, sampler: Sampler, point_of: Any, out: Array, slopes: bool = False
+    span: Span,
+    sampler: Sampler,
+    point_of: Any,
+    out: Array,
+    slopes: bool = False,
+    points: Array | None = None,
 ) -> None:
-    """Write the texture, or its gradient, at each item's point as that item's row."""
+    """Write the texture, or its gradient, at each item's point as that item's row.
+
+    `points` is the array that `point_of` reads, if there is one.
+    """
     if not sampler.windowed:
         for group, jet in sampler.stream(span, point_of, slopes):
-            group.store(out, _interleaved(sampler, jet))
+            row = _interleaved(sampler, jet)
+            group.store(out, row)
+            if points is not None and group.lanes > 1:
+                group.next_block(points, len(sampler.axes))
+                group.next_block(out, row.channels)
         return
     each = len(sampler.axes) if slopes else 1
     for group in span.groups():
@@ -80,7 +92,7 @@ def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool
                 group.look_ahead(points, ndim)
         return point
 
-    store_samples(span, sampler, point_of, out, slopes)
+    store_samples(span, sampler, point_of, out, slopes, points)
 
 
 @compiled(grain=16384)
