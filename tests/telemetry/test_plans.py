@@ -123,3 +123,10 @@ def test_gpu_arrays_stay_there(cupy):
     )[81]
     assert isinstance(table["a"], cupy.ndarray)
     assert table.to_arrow()["a"].to_pylist() == [258, 772]
+
+
+def test_an_array_in_fortran_order_is_refused_not_misread(tmp_path):
+    path = tmp_path / "fields.csv"
+    path.write_text('name,data_type,bit_length,array_order\nimage,"uint(2,3)",8,F\n')
+    with pytest.raises(tx.FormatError, match="line 2: array_order"):
+        tx.telemetry.Plan.load(path, apid=1)

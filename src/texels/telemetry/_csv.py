@@ -113,6 +113,8 @@ def _parameter(cells: dict[str, str], earlier: dict[str, Parameter]) -> Paramete
     order = one_of("byte_order", cells.get("byte_order", "").lower() or "big", ("big", "little"))
     count = _count(found[2].strip(), earlier) if found and found[2] is not None else ()
     shape, run = (count, None) if isinstance(count, tuple) else ((), count)
+    if len(shape) > 1 and cells.get("array_order", "").upper() not in ("", "C"):
+        raise ValueError("array_order can only be C: reverse the shape, and transpose the result")
     if kind == "text":
         if bits % 8 or not 0 < bits <= 8 * MOST_ELEMENTS:
             raise ValueError(f"a str must be a whole number of bytes, not {bits} bits")
