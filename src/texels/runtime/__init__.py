@@ -56,7 +56,7 @@ from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterr
 from texels.runtime._random import philox, uniform
 from texels.runtime._series import fast_exp2, fast_log, on_circle
 from texels.runtime._span import Group, Span, Team
-from texels.runtime._tables import Table, as_text, read_table, write_table
+from texels.runtime._tables import Table, as_text, read_table, read_text, write_table
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._tree import Static, map_leaves
 from texels.runtime._user import kernel
@@ -146,6 +146,7 @@ __all__ = [
     "plain",
     "read_npy",
     "read_table",
+    "read_text",
     "register_library",
     "repeat",
     "replacing",

@@ -72,7 +72,7 @@ class Group:
         return either(self.live == self.lanes, whole, padded_copy, likely=True)
 
     def look_ahead(self, array: Array, channels: int) -> None:
-        """On the GPU, send for the row that a later thread will `load`. The CPU foresees it."""
+        """On the GPU, send for the row that a later thread will `load`."""
         if on_gpu():
             with when(self.first & 3 == 0):  # one request brings the neighbours' rows too
                 array.prefetch(minimum((self.first + GPU_AHEAD) * channels, array.size - 1))

@@ -29,6 +29,13 @@ class Table(NamedTuple):
     lines: np.ndarray
 
 
+def read_text(path: PathLike) -> str:
+    try:
+        return Path(path).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+
+
 def read_table(
     path: PathLike, *, edit: Callable[[str], str] = str, keep: Callable[[str], bool] | None = None
 ) -> Table:
@@ -38,10 +45,7 @@ def read_table(
     `edit` is given the text first, to turn words into numbers. Under a header with names that
     `keep` accepts, the other columns may hold anything, and are left out.
     """
-    try:
-        text = edit(Path(path).read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+    text = edit(read_text(path))
     lines = [
         (n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a\xa0')
     ]

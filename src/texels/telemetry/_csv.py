@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from texels.bits import Field
-from texels.runtime import FormatError, one_of
+from texels.runtime import FormatError, one_of, read_text
 from texels.telemetry._model import (
     BYTE,
     MOST_ELEMENTS,
@@ -43,11 +43,7 @@ def _heading(cell: str) -> str:
 
 def _rows(path: Path) -> list[Row]:
     """The rows under the first line that names the required columns, whatever parts them."""
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
-    lines = text.rstrip("\x1a").split("\n")
+    lines = read_text(path).rstrip("\x1a").split("\n")
     try:
         for start, line in enumerate(lines[:100]):
             for separator in ",;\t|":
