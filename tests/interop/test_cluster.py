@@ -3,6 +3,7 @@
 import os
 import socket
 import sys
+import time
 from contextlib import contextmanager
 
 import numpy as np
@@ -12,7 +13,7 @@ from telemetry_inputs import packet
 
 import texels as tx
 from texels.interop._cluster import local_cluster, working
-from texels.interop._cluster_sampling import _Grid
+from texels.interop._travelling import Travelling
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
@@ -195,6 +196,24 @@ def test_lazy_sampling_outlives_a_worker(client, device, tmp_path):
         np.testing.assert_array_equal(lazy.compute(scheduler=client), texture.sample(points))
 
 
+def test_a_lazy_texture_reaches_each_worker_once(client):
+    """Dask's memory manager, which drops spare copies, runs while the workers wait for points."""
+    array, texture = pytest.importorskip("dask.array"), tx.Texture(np.arange(5.0), filter="cubic")
+    points = array.ones((60, 1), chunks=1).map_blocks(lambda block: time.sleep(0.05) or block)
+    lazy = texture.sample(points)
+    with distributed.get_task_stream(client) as tasks:
+        future = client.compute(lazy)
+        while not future.done():
+            client.amm.run_once()
+    np.testing.assert_allclose(future.result(), 1)
+    (name,) = (key for key in lazy.dask if str(key).startswith("texture-"))
+    received = client.run(
+        lambda dask_worker: sum(name in log["keys"] for log in dask_worker.transfer_incoming_log)
+    )
+    made = [task["worker"] for task in tasks.data if task["key"] == name]
+    assert [count + made.count(worker) for worker, count in received.items()] == [1, 1]
+
+
 def test_sample_command(client, command, tmp_path, device, monkeypatch):
     rng = np.random.default_rng(0)
     np.save(tmp_path / "grid.npy", rng.random((9, 8)))
@@ -202,7 +221,7 @@ def test_sample_command(client, command, tmp_path, device, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = f"sample grid.npy --points points.npy --device {device}".split()
     assert not command(*words, "-o", "one.npy").status
-    with sent_once(client, monkeypatch, _Grid):
+    with sent_once(client, monkeypatch, Travelling):
         assert not command(*words, "-o", "many.npy", "--scheduler", client.scheduler.address).status
     np.testing.assert_array_equal(np.load("many.npy"), np.load("one.npy"))
 

@@ -18,3 +18,10 @@ def test_sampling_is_lazy_and_the_same(shape, ndim, points):
     assert sum(str(key).startswith("texture-") for key in lazy.dask) == 1
     assert lazy.shape == texture.sample(places).shape
     np.testing.assert_array_equal(lazy.compute(), texture.sample(places))
+
+
+def test_a_lazy_sample_is_of_the_values_that_the_texture_had():
+    texture = tx.Texture([1.0, 3.0])
+    lazy = texture.sample(array.full((4, 1), 0.5))
+    texture.update([5.0, 7.0])
+    assert (lazy.compute() == 2).all()

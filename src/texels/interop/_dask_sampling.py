@@ -1,35 +1,28 @@
 """`Texture.sample` of a Dask array of points."""
 
-from typing import Any
-
 import dask
 import dask.array
 import numpy as np
 from dask.base import tokenize
 
-from texels.runtime import to_host
+from texels.interop._travelling import Travelling
 from texels.texture import Texture
 from texels.texture._frameworks import Framework, frameworks
 
 
-def _sample_block(points: Any, texture: Texture) -> Any:
-    return texture.sample(points)
-
-
 def _sample(texture: Texture, points: dask.array.Array) -> dask.array.Array:
-    """The texture is one task of the graph, so each worker is sent it once."""
-    recipe = texture._recipe
+    """The texture is one task of the graph, which a worker keeps while blocks are waiting for it."""
+    recipe, sent = texture._recipe, Travelling(texture)
     rows = len(recipe.rows_of(points.shape))
     points = points[..., None] if rows == points.ndim else points.rechunk({rows: -1})
-    name = f"texture-{tokenize(to_host(texture._values), texture._spelling, texture.device)}"
+    name = f"texture-{tokenize(sent.values, texture._spelling)}"
     axes = tuple(range(rows))
     return dask.array.blockwise(
-        _sample_block,
+        Travelling.sample,
         axes + (-1,) * len(recipe.channels),
-        points,
-        (*axes, rows),
-        dask.delayed(texture, name=name),
-        None,
+        *(dask.delayed(sent, name=name), None),
+        *(texture.device, None),
+        *(points, (*axes, rows)),
         new_axes=dict(zip([-1], recipe.channels, strict=False)),
         concatenate=True,
         meta=np.empty((0,) * (rows + len(recipe.channels)), recipe.result),
