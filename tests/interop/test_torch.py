@@ -36,10 +36,90 @@ def test_gradcheck(device, shape, dtype, options):
 
 
 def test_opcheck(device):
-    from texels.interop._torch_sampling import sample
+    from texels.interop._torch_sampling import operators
 
-    results = torch.library.opcheck(sample, (*leaves(device, (4, 5, 2), 5, 2), '{"ndim": 2}'))
+    values, points = leaves(device, (4, 5, 2), 5, 2)
+    results = torch.library.opcheck(torch.ops.texels.sample, (values, points, '{"ndim": 2}'))
     assert set(results.values()) == {"SUCCESS"}
+    arguments = values.detach(), points.detach(), torch.ones_like(points), '{"ndim": 2}'
+    results = torch.library.opcheck(operators.gradients, (*arguments, False, True))
+    assert set(results.values()) == {"SUCCESS"}
+
+
+def line(values, points):
+    return tx.Texture(values).sample(points)
+
+
+def by_hand(values, points):
+    cell = points.detach().floor()
+    left, right = (values.gather(0, cell.long().flatten() + k).view(cell.shape) for k in (0, 1))
+    return torch.lerp(left, right, points - cell)
+
+
+def slopes(f, which):
+    return torch.func.grad(lambda v, p: f(v, p).square().sum(), which)
+
+
+@pytest.mark.parametrize(
+    "transform",
+    [
+        lambda f: lambda v, p: slopes(f, (0, 1))(v[0], p[0]),
+        lambda f: torch.vmap(f),
+        lambda f: lambda v, p: torch.vmap(f, (None, 1))(v[0], p),
+        lambda f: lambda v, p: torch.vmap(torch.vmap(slopes(f, 1), (None, 0)), (None, 0))(v[0], p),
+        lambda f: lambda v, p: torch.vmap(slopes(f, (0, 1)), (None, 0))(v[0], p),
+        lambda f: lambda v, p: torch.vmap(slopes(f, 0), (0, None))(v, p[0]),
+        lambda f: lambda v, p: torch.func.jacrev(f, (0, 1))(v[0], p[0]),
+    ],
+)
+def test_under_each_transform_of_torch_func(device, transform):
+    torch.manual_seed(0)
+    inputs = torch.rand(3, 6, device=device), 5 * torch.rand(3, 4, device=device)
+    torch.testing.assert_close(transform(line)(*inputs), transform(by_hand)(*inputs))
+
+
+def test_other_derivatives_are_refused_and_never_zero():
+    values, points = torch.rand(6, requires_grad=True), torch.rand(4, requires_grad=True)
+    (slope,) = torch.autograd.grad(line(values, points).sum(), points, create_graph=True)
+    with pytest.raises(NotImplementedError, match="once, in reverse mode"):
+        slope.sum().backward()
+    forward = torch.autograd.forward_ad
+    with forward.dual_level(), pytest.raises(NotImplementedError, match="in reverse mode"):
+        line(values.detach(), forward.make_dual(points.detach(), torch.ones(4)))
+
+
+@pytest.mark.parametrize("filter", ["linear", "cubic"])
+def test_gradients_of_narrow_types_and_from_another_device(device, filter):
+    def gradients(dtype, home):
+        values = torch.arange(3, dtype=dtype, device=home).square().requires_grad_()
+        points = torch.tensor([0.25, 1.5], dtype=dtype, device=device, requires_grad=True)
+        found = tx.Texture(values, filter=filter, address="extrapolate").sample(points)
+        return torch.autograd.grad(found.sum(), [values, points])
+
+    expected = gradients(torch.float64, device)
+    for dtype, home in (torch.float16, device), (torch.float64, "cpu"):
+        found = gradients(dtype, home)
+        torch.testing.assert_close(found, expected, check_dtype=False, check_device=False)
+
+
+def test_a_cuda_graph_replays_both_passes(cupy):
+    values, points = leaves("cuda", (4, 5, 2), 50, 2)
+
+    def gradients():
+        found = tx.Texture(values, 2).sample(points).square().sum()
+        return torch.autograd.grad(found, [values, points])
+
+    graph, side = torch.cuda.CUDAGraph(), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        gradients()
+    with torch.cuda.graph(graph, stream=side):
+        replayed = gradients()
+    with torch.no_grad():
+        values *= 3
+        points += 0.5
+    graph.replay()
+    torch.testing.assert_close(replayed, gradients())
 
 
 COMPILED = """
@@ -58,6 +138,7 @@ check(loss)
 kept = tx.Texture(values, 2)
 check(lambda v, p: kept.sample(p).sum())
 check(lambda v, p: tx.grid_sample(v[None], p[None, None], "bicubic").sum())
+check(lambda v, p: tx.Texture(v, 2).sample(p.detach()).sum() + p.sum())
 print("same")
 """
 

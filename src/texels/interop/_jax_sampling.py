@@ -12,14 +12,14 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from texels.runtime import CPU, Native, array_module, on_stream, to_host, wait
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks, options_of
-from texels.texture._recipe import recipe_for
+from texels.texture._frameworks import Framework, frameworks
+from texels.texture._recipe import recipe_of
 
 
 def _on_buffers(
     method: Callable[..., Native], options: str, result: jax.ShapeDtypeStruct, *arrays: jax.Array
 ) -> jax.Array:
-    """`method(texture, *others)`, for the values and then the others."""
+    """`method(texture, *others, out)`, for the values and then the others."""
     rank = len(result.shape)
 
     def run(context: Any, *buffers: Any) -> None:
@@ -31,15 +31,11 @@ def _on_buffers(
             # Each `vmap` has put an axis before every array, of length 1 where it does not vary.
             batch = out.shape[: out.ndim - rank]
             others = [xp.broadcast_to(each, batch + each.shape[len(batch) :]) for each in others]
-            if method is not Texture.splat and set(values.shape[: len(batch)]) <= {1}:
+            if method is not Texture._splat and set(values.shape[: len(batch)]) <= {1}:
                 values, batch = values.reshape(values.shape[len(batch) :]), ()
             values = xp.broadcast_to(values, batch + values.shape[len(batch) :])
             for at in np.ndindex(batch):
-                texture, given = Texture(values[at], **options_of(options)), [x[at] for x in others]
-                if method is Texture.sample:
-                    texture.sample(given[0], out=out[(*at, ...)])
-                else:
-                    out[at] = method(texture, *given)
+                method(Texture._spelt(values[at], options), *(x[*at, ...] for x in (*others, out)))
             wait(device)
 
     return buffer_callback(run, result, vmap_method="expand_dims")(*arrays)
@@ -47,7 +43,7 @@ def _on_buffers(
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
 def _sampled(options: str, values: jax.Array, points: jax.Array) -> jax.Array:
-    recipe = recipe_for(values.shape, values.dtype, **options_of(options))
+    recipe = recipe_of(values.shape, values.dtype, options)
     result = jax.ShapeDtypeStruct(points.shape[:-1] + recipe.channels, recipe.result)
     return _on_buffers(Texture.sample, options, result, values, points)
 
@@ -65,7 +61,7 @@ def _backward(options: str, saved: Any, weights: jax.Array) -> tuple[jax.Array |
         result = jax.ShapeDtypeStruct(like.shape, like.dtype)
         return _on_buffers(method, options, result, values, points, weights)
 
-    return back(Texture.splat, values, weights), back(Texture._pull, points, weights.conj())
+    return back(Texture._splat, values, weights), back(Texture._pull, points, weights.conj())
 
 
 _sampled.defvjp(_forward, _backward)
@@ -78,7 +74,7 @@ def _is_traced(array: jax.Array) -> bool:
 def _sample(texture: Texture, points: Any) -> jax.Array:
     values = texture._source if isinstance(texture._source, jax.Array) else to_host(texture._values)
     values, points, options = jnp.asarray(values), jnp.asarray(points), texture._spelling
-    recipe = recipe_for(values.shape, values.dtype, **options_of(options))
+    recipe = recipe_of(values.shape, values.dtype, options)
     if (allowed := jax.dtypes.canonicalize_dtype(recipe.result)) != recipe.result:
         values = values.astype(allowed)  # JAX has 64-bit types only on request
     return _sampled(options, values, points.reshape(*recipe.rows_of(points.shape), recipe.ndim))

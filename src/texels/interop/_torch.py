@@ -1,15 +1,34 @@
 """torch tensors in and out, sharing memory and torch's current stream."""
 
+from functools import cache
+
 import numpy as np
 import torch
 
 from texels.runtime import Library, Native, borrowed, register_library
 
 
+@cache
+def numpy_type(dtype: torch.dtype) -> np.dtype:
+    if dtype == torch.bfloat16:
+        raise TypeError("bfloat16 is not supported: pass tensor.float()")
+    return np.dtype(str(dtype).removeprefix("torch."))
+
+
+@cache
+def torch_type(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+@cache
+def _name_of(device: torch.device) -> str:
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"texels runs on 'cpu' and 'cuda', but a tensor is on '{device}'")
+    return str(device)
+
+
 def _device_of(tensor: torch.Tensor) -> str:
-    if tensor.device.type not in ("cpu", "cuda"):
-        raise ValueError(f"texels runs on 'cpu' and 'cuda', but a tensor is on '{tensor.device}'")
-    return str(tensor.device)
+    return _name_of(tensor.device)
 
 
 def _view(tensor: torch.Tensor) -> Native:
@@ -17,13 +36,10 @@ def _view(tensor: torch.Tensor) -> Native:
         raise ValueError(
             "the tensor requires a gradient, which only sampling gives: pass tensor.detach()"
         )
-    if tensor.dtype == torch.bfloat16:
-        raise TypeError("bfloat16 is not supported: pass tensor.float()")
-    plain = tensor.detach().resolve_conj().resolve_neg()
+    dtype, plain = numpy_type(tensor.dtype), tensor.detach().resolve_conj().resolve_neg()
     if not plain.is_cuda:
         return plain.numpy()
     # The work goes on torch's own stream, so DLPack's slow handshake between streams is not needed.
-    dtype = np.dtype(str(plain.dtype).removeprefix("torch."))
     strides = tuple(stride * dtype.itemsize for stride in plain.stride())
     return borrowed(plain, plain.data_ptr(), plain.get_device(), tuple(plain.shape), dtype, strides)
 

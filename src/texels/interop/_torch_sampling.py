@@ -1,45 +1,15 @@
-"""`Texture.sample` as a torch operator: differentiable, and whole under `torch.compile`."""
+"""`Texture.sample` under torch's autograd, `torch.func` and `torch.compile`."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from texels.interop import _torch_operators as operators
 from texels.runtime import library_of
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks, options_of
-from texels.texture._recipe import Recipe, recipe_for
-
-
-def _texture(values: Tensor, options: str) -> Texture:
-    return Texture(values.detach(), **options_of(options))
-
-
-def _recipe(values: Tensor, options: str) -> Recipe:
-    dtype = np.dtype(str(values.dtype).removeprefix("torch."))
-    return recipe_for(tuple(map(int, values.shape)), dtype, **options_of(options))
-
-
-@torch.library.custom_op("texels::sample", mutates_args=())
-def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    return _texture(values, options).sample(points.detach())
-
-
-@torch.library.custom_op("texels::splat", mutates_args=())
-def _splat(values: Tensor, points: Tensor, weights: Tensor, options: str) -> Tensor:
-    return _texture(values, options).splat(points.detach(), weights.detach()).to(values)
-
-
-@torch.library.custom_op("texels::pull", mutates_args=())
-def _pull(values: Tensor, points: Tensor, weights: Tensor, options: str) -> Tensor:
-    return _texture(values, options)._pull(points.detach(), weights.detach()).to(points)
-
-
-def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
-    recipe = _recipe(values, options)
-    shape = recipe.rows_of(tuple(points.shape)) + recipe.channels
-    return points.new_empty(shape, dtype=getattr(torch, recipe.result.name))
+from texels.texture._frameworks import Framework, frameworks
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
@@ -48,24 +18,61 @@ def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> N
 
 
 def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-    arguments = *ctx.saved_tensors, weights, ctx.options
     to_values, to_points, _ = ctx.needs_input_grad
-    return _splat(*arguments) if to_values else None, _pull(*arguments) if to_points else None, None
+    gradients = _Gradients.apply if torch.is_grad_enabled() else operators.gradients
+    found = gradients(*ctx.saved_tensors, weights, ctx.options, to_values, to_points)
+    return found[0] if to_values else None, found[1] if to_points else None, None
 
 
-sample.register_fake(_blank_result)
-sample.register_autograd(_backward, setup_context=_remember)
-_splat.register_fake(lambda values, points, weights, options: values.new_empty(values.shape))
-_pull.register_fake(lambda values, points, weights, options: points.new_empty(points.shape))
+def _refuse(*_: Any) -> NoReturn:
+    raise NotImplementedError("sampling is differentiable once, in reverse mode")
+
+
+operators.sample.register_autograd(_backward, setup_context=_remember)
+
+
+# torch.func does not take an operator's own derivative, so these give it the same one.
+class _Sample(torch.autograd.Function):  # type: ignore[misc]
+    generate_vmap_rule = True
+    forward = staticmethod(lambda *arguments: operators.sample(*arguments))
+    setup_context = staticmethod(_remember)
+    backward, jvp = staticmethod(_backward), staticmethod(_refuse)
+
+
+class _Gradients(torch.autograd.Function):  # type: ignore[misc]
+    generate_vmap_rule = True
+    forward = staticmethod(lambda *arguments: operators.gradients(*arguments))
+    setup_context = staticmethod(lambda *_: None)
+    backward = jvp = staticmethod(_refuse)
+
+
+_transforming = torch._C._are_functorch_transforms_active
 
 
 def _is_abstract(tensor: Tensor) -> bool:
-    return bool(torch.compiler.is_compiling())
+    """Under the compiler or a transform of `torch.func`, its memory cannot be read."""
+    if torch.compiler.is_compiling():
+        return True
+    return bool(
+        _transforming() and torch._C._functorch.is_functorch_wrapped_tensor(tensor.detach())
+    )
+
+
+def _is_dual(tensor: Tensor) -> bool:
+    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _tracks(tensor: Tensor) -> bool:
     """Also under `no_grad`, since an optimiser may have changed a parameter in place."""
-    return bool(tensor.requires_grad) or _is_abstract(tensor)
+    return bool(tensor.requires_grad) or _is_abstract(tensor) or _is_dual(tensor)
+
+
+def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
+    if not torch.compiler.is_compiling() and (
+        _transforming() or _is_dual(values) or _is_dual(points)
+    ):
+        return _Sample.apply(values, points, options)
+    return operators.sample(values, points, options)
 
 
 def _sample(texture: Texture, points: Any) -> Tensor:

@@ -5,8 +5,7 @@
 
 import importlib
 import json
-from collections.abc import Callable, Mapping
-from functools import lru_cache
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from texels.runtime import AnyArray, to_host
@@ -67,6 +66,5 @@ def spelt(*values: Any, **named: Any) -> str:
     return json.dumps(dict(zip(_OPTIONS, values, strict=False), **named), default=_plain)
 
 
-@lru_cache(maxsize=64)
-def options_of(spelling: str) -> Mapping[str, Any]:
+def options_of(spelling: str) -> dict[str, Any]:
     return dict(json.loads(spelling, object_hook=lambda d: complex(**d) if "imag" in d else d))

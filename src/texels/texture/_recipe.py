@@ -15,7 +15,7 @@ import numpy as np
 from texels.runtime import Packed, one_of, shape_text
 from texels.texture._axis import MODES, REPEATING
 from texels.texture._filters import KEYS, TAPS
-from texels.texture._frameworks import spelt
+from texels.texture._frameworks import options_of, spelt
 from texels.texture._geometry import Ruler, rulers
 from texels.texture._unit import MARGIN
 
@@ -123,16 +123,22 @@ class Recipe:
             raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")
 
 
-def recipe_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any, **named: Any) -> Recipe:
+def recipe_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> Recipe:
     """The recipe for `Texture`'s options.
 
     Making one takes longer than a GPU takes to sample a large grid, so plain ones are remembered.
     """
     try:
-        plain, plain_named = _plain(options), {k: _plain(v) for k, v in named.items()}
+        plain = _plain(options)
     except LookupError:
-        return _checked(shape, dtype, *options, **named)
-    return _remembered(shape, dtype, *plain, **plain_named)
+        return _checked(shape, dtype, *options)
+    return _remembered(shape, dtype, *plain)
+
+
+@lru_cache(maxsize=64)
+def recipe_of(shape: tuple[int, ...], dtype: np.dtype, spelling: str) -> Recipe:
+    """The recipe for options that were `spelt`."""
+    return _checked(shape, dtype, **options_of(spelling))
 
 
 def _plain(option: Any) -> Any:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texels.runtime import (
+    HOST,
     AnyArray,
     Call,
     Home,
@@ -17,7 +18,9 @@ from texels.runtime import (
     Native,
     Packed,
     PathLike,
+    copy_into,
     flat,
+    home_of,
     pack,
     shape_text,
     to_host,
@@ -26,7 +29,7 @@ from texels.texture import _kernels
 from texels.texture._frameworks import framework_of, spelt, tracker_of
 from texels.texture._nodes import grid_from_table, grid_from_xarray, is_xarray
 from texels.texture._prefilter import transposed
-from texels.texture._recipe import recipe_for
+from texels.texture._recipe import recipe_for, recipe_of
 from texels.texture._storage import Storage, as_real
 
 _VALUE, _GRADIENT = pack(False), pack(True)
@@ -179,28 +182,7 @@ class Texture(KernelArgument):
         With no fill, `sum(weights * t.sample(points)) == sum(values * t.splat(points, weights))`.
         `weights` broadcast to the shape that `sample` gives. A NaN point adds nothing.
         """
-        recipe = self._recipe
-        with self._call(points, weights) as call:
-            rows, shape = self._points(call, points)
-            amounts = call.view(weights, "weights")
-            if amounts.dtype.kind == "c" and recipe.dtype.kind != "c":
-                raise TypeError("weights are complex but this texture is real")
-            amounts, wanted = call.read(amounts, recipe.filtered), shape + recipe.channels
-            try:
-                amounts = call.read(call.xp.broadcast_to(amounts, wanted))
-            except ValueError:
-                raise ValueError(
-                    f"weights have shape {amounts.shape} but samples at these points have {wanted}"
-                ) from None
-            storage = self._storage(call.device)
-            grid = call.xp.zeros(storage.shape + recipe.channels, recipe.filtered)
-            _kernels.splat.run(
-                call.device, math.prod(shape), storage.sampler, rows, flat(amounts), flat(grid)
-            )
-            if recipe.filter == "cubic":
-                parts = transposed(call.device, as_real(grid), recipe.modes, recipe.shape)
-                grid = parts.view(recipe.filtered).reshape(recipe.shape)
-            return call.result(grid)
+        return self._splat(points, weights)
 
     def update(self, values: AnyArray) -> None:
         """Take new values of the same shape. They are converted to the first ones' type."""
@@ -222,22 +204,41 @@ class Texture(KernelArgument):
             storage = Storage(self._recipe, call.read(samples, dtype), self.device)
             self._stores, self._source = {self.device: storage}, source
 
-    def _pull(self, points: AnyArray, weights: AnyArray) -> AnyArray:
-        """The gradient to the points of the real part of `sum(conj(weights) * sample(points))`."""
+    def _splat(self, points: AnyArray, weights: AnyArray, out: Native = None) -> AnyArray:
+        """The gradient to the values. `out` is a framework's, and may be of a narrower type."""
         recipe = self._recipe
         with self._call(points, weights) as call:
             rows, shape = self._points(call, points)
-            amounts = flat(call.read(call.view(weights, "weights"), recipe.filtered))
-            result = call.output(points.shape, rows.source.dtype)
-            _kernels.pull.run(
-                call.device,
-                math.prod(shape),
-                self._packed(call.device),
-                rows,
-                amounts,
-                flat(result),
+            amounts = self._weights(call, weights, shape)
+            storage = self._storage(call.device)
+            grid = _room(call, storage.shape + recipe.channels, recipe.filtered, out)
+            grid.fill(0)
+            _kernels.splat.run(
+                call.device, math.prod(shape), storage.sampler, rows, amounts, flat(grid)
             )
-            return call.result(result)
+            if recipe.filter == "cubic":
+                parts = transposed(call.device, as_real(grid), recipe.modes, recipe.shape)
+                grid = parts.view(recipe.filtered).reshape(recipe.shape)
+            return call.result(grid) if out is None else _deliver(grid, out)
+
+    def _pull(self, points: Native, weights: Native, out: Native) -> None:
+        """The gradient to the points of the real part of `sum(conj(weights) * sample(points))`."""
+        with self._call(points, weights) as call:
+            rows, shape = self._points(call, points)
+            amounts, sampler = self._weights(call, weights, shape), self._packed(call.device)
+            slopes = _room(call, points.shape, rows.source.dtype, out)
+            _kernels.pull.run(call.device, math.prod(shape), sampler, rows, amounts, flat(slopes))
+            _deliver(slopes, out)
+
+    @classmethod
+    def _spelt(cls, values: Native, spelling: str) -> Texture:
+        """A texture inside a framework's operator, where checking its options again would be slow."""
+        texture, home = object.__new__(cls), home_of(values) or HOST
+        texture._recipe = recipe = recipe_of(values.shape, values.dtype, spelling)
+        texture._source, texture._spelling = None, spelling
+        texture._given = texture._home = home
+        texture._stores = {home.device: Storage(recipe, values, home.device)}
+        return texture
 
     @property
     def _values(self) -> Native:
@@ -264,3 +265,29 @@ class Texture(KernelArgument):
         shape = self._recipe.rows_of(given.shape)
         single = given.dtype.kind == "f" and given.dtype.itemsize <= 4
         return flat(call.read(given, _SINGLE if single else _DOUBLE)), shape
+
+    def _weights(self, call: Call, weights: AnyArray, rows: tuple[int, ...]) -> Packed:
+        """One for each number that `sample` gives, on the device."""
+        recipe, amounts = self._recipe, call.view(weights, "weights")
+        if amounts.dtype.kind == "c" and recipe.dtype.kind != "c":
+            raise TypeError("weights are complex but this texture is real")
+        amounts, wanted = call.read(amounts, recipe.filtered), rows + recipe.channels
+        if amounts.shape == wanted:
+            return flat(amounts)
+        try:
+            return flat(call.read(call.xp.broadcast_to(amounts, wanted)))
+        except ValueError:
+            raise ValueError(
+                f"weights have shape {amounts.shape} but samples at these points have {wanted}"
+            ) from None
+
+
+def _room(call: Call, shape: tuple[int, ...], dtype: np.dtype, out: Native) -> Native:
+    """Memory for a kernel to write a gradient in: `out` itself, if that will do."""
+    fits = out is not None and (out.shape, out.dtype) == (shape, dtype)
+    return call.output(shape, dtype, out if fits else None)
+
+
+def _deliver(gradient: Native, out: Native) -> None:
+    if gradient is not out:
+        copy_into(out, gradient)
