@@ -134,7 +134,9 @@ def read(path: PathLike) -> Run:
     with Path(path).open("rb") as stream:
         try:
             with h5netcdf.File(stream, "r") as file:
-                if file.attrs["format"] != FORMAT:
+                if (version := str(file.attrs["format"])) != FORMAT:
+                    if version.startswith(FORMAT.rstrip("0123456789")):
+                        raise FormatError(f"{path}: format '{version}' needs a newer texels")
                     raise KeyError("format")
                 return _run(file)
         except (KeyError, OSError, TypeError) as error:
