@@ -47,6 +47,11 @@ def test_advect(command, device, tmp_path):
         ("sample grid.txt --ndim 1 --at 1,2", "--at takes 1 numbers"),
         ("sample grid.txt --ndim 1 --at 1 -o no/out.csv", "no folder"),
         ("sample grid.txt --ndim 1 --at 1 --device cuda:99", "not available"),
+        ("sample grid.txt --ndim 1 --at 1 --plot grid.txt", "would overwrite"),
+        ("sample grid.txt --ndim 1 --at 1 -o out.csv --plot picture", "picture type"),
+        ("modem ber -c qpsk -o out.csv --plot rates.doc", "picture type"),
+        ("modem map grid.txt -c qpsk -o out.npy --plot out.xyz", "picture type"),
+        ("telemetry plot grid.txt --plan grid.txt --field a -o grid.txt", "would overwrite"),
         ("fluid advect grid.txt --dt 1 -o out.npy", "not a whole .npy"),
     ],
 )

@@ -10,6 +10,7 @@ import numpy as np
 
 from texels.bits import _kernels as kernels
 from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
+from texels.bits._ragged import element_starts, offsets_of
 from texels.bits._stream import Stream
 from texels.runtime import CPU, Native, array_module, move
 
@@ -143,14 +144,12 @@ def read_runs(
     """
     xp = array_module(device)
     starts, counts = move(starts, device, np.int64), move(counts, device, np.int64)
-    offsets = xp.zeros(len(starts) + 1, np.int64)
-    xp.cumsum(counts, out=offsets[1:])
+    offsets = offsets_of(xp, counts)
     total = int(offsets[-1])
     if field.kind in STRINGS and field.bits <= 8:
         field = Field("unsigned", field.bits)
     if field.shape or field.kind in STRINGS:
-        run = xp.searchsorted(offsets, xp.arange(total), side="right") - 1
-        each = starts[run] + (xp.arange(total) - offsets[run]) * field.total_bits
+        each = element_starts(xp, starts, counts, field.total_bits)
         return offsets, read_array(device, data, each, replace(field, offset=0), bit_order)
     raw = xp.empty(total, word_type(field.bits))
     arguments = starts, offsets, _coding(field, bit_order), raw.view(np.uint8)

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from texels.runtime import AnyArray
+import numpy as np
+
+from texels.runtime import AnyArray, Native
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,3 +42,24 @@ class Ragged:
     @property
     def lengths(self) -> AnyArray:
         return self.offsets[1:] - self.offsets[:-1]
+
+
+def offsets_of(xp: Any, counts: Native) -> Native:
+    """Where rows of these lengths start, and where the last ends."""
+    offsets = xp.zeros(len(counts) + 1, np.int64)
+    xp.cumsum(counts, out=offsets[1:])
+    return offsets
+
+
+def owners(xp: Any, counts: Native) -> Native:
+    """Each row's number, as many times as its count."""
+    if xp is np:
+        return np.repeat(np.arange(len(counts)), counts)
+    ends = xp.cumsum(counts)
+    return xp.searchsorted(ends, xp.arange(int(ends[-1]) if len(ends) else 0), "right")
+
+
+def element_starts(xp: Any, starts: Native, counts: Native, step: int) -> Native:
+    """The start of every element, for runs of `counts` that are `step` apart within each."""
+    owner = owners(xp, counts)
+    return starts[owner] + (xp.arange(len(owner)) - offsets_of(xp, counts)[owner]) * step

@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from texels.bits._fields import STRINGS, Field, bits_of, limits, meaning
-from texels.runtime import AnyArray, Call, Native, to_host
+from texels.runtime import AnyArray, Call, Native, first_true, to_host
 
 BYTES = bytes, bytearray, memoryview
 
 
 def refuse(name: str, wrong: Native, values: Native, fault: str) -> None:
     """Raise for the first value that is wrong, if any is."""
-    if wrong.any():
-        at = tuple(int(i) for i in np.unravel_index(int(wrong.argmax()), wrong.shape))
+    if (at := first_true(wrong)) is not None:
         place = f", row {at[0] if len(at) == 1 else at}" if at else ""
         raise ValueError(f"{name}{place}: {values[at]} {fault}")
 
@@ -113,14 +112,18 @@ def as_read(field: Field) -> Field:
     return replace(field, kind="unsigned") if field.kind == "bcd" else field
 
 
+def over_nine(words: Native, digit_bits: int = 4) -> Native:
+    """Whether each word has a BCD digit that is no decimal one."""
+    eights = sum(8 << k for k in range(0, 8 * words.itemsize, digit_bits))
+    return words & (words << 1 | words << 2) & words.dtype.type(eights) != 0
+
+
 def decoded(call: Call, name: str, field: Field, column: Native) -> AnyArray:
     """A column that was read `as_read`, as the caller's kind of array. Text is always NumPy's."""
     if field.kind == "text":
         raw = np.ascontiguousarray(to_host(column)).view(f"S{field.bits // 8}")[..., 0]
         return np.strings.decode(raw, "utf-8", "replace")
     if field.kind == "bcd":
-        eights = column.dtype.type(0x8888888888888888 >> (64 - 8 * column.dtype.itemsize))
-        over_nine = column & (column << 1 | column << 2) & eights != 0
-        refuse(name, over_nine, column, "has a BCD digit over 9")
+        refuse(name, over_nine(column), column, "has a BCD digit over 9")
         column = meaning(field, column.reshape(-1)).reshape(column.shape)
     return call.result(column)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -35,8 +36,27 @@ AddressOption = Annotated[
 PrecisionOption = Annotated[str, typer.Option(help="exact, or hardware for the texture unit.")]
 FillOption = Annotated[float, typer.Option(help="The value outside the grid under border.")]
 
-# Names from users' files are text, never Rich markup.
-console = Console(markup=False, highlight=False, emoji=False)
+
+def check_outputs(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
+    """Refuse, before a long run, what would fail after it or would destroy an input."""
+    from texels.runtime import check_picture, check_writable
+
+    def files(path: Path) -> set[Path]:
+        pair = ".sigmf-meta", ".sigmf-data"
+        names = [path.with_suffix(end) for end in pair] if path.suffix in pair else [path]
+        return {name.resolve() for name in names}
+
+    taken = {name for path in filter(None, inputs) for name in files(path)}
+    for target in filter(None, (output, plot)):
+        if files(check_writable(target)) & taken:
+            raise ValueError(f"{target} would overwrite another file of this command")
+        taken |= files(target)
+    if plot:
+        check_picture(plot)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def modes(address: str) -> str | list[str]:

@@ -42,14 +42,18 @@ def advect(
         str, typer.Option(help="axes, or xyz if x runs along the last axis.")
     ] = "axes",
     device: DeviceOption = "cpu",
-    report: TimingOption = False,
+    show_timing: TimingOption = False,
 ) -> None:
     """Advect a velocity field by itself, or carry another field along it."""
     from texels.runtime import Call, check_writable, is_npy, read_npy, to_host, wait, write_npy
 
     if not is_npy(check_writable(output)):
         raise ValueError(f"cannot write {output}: the output must be .npy")
-    with timing(report), Call(device=device) as call, progress("advecting", steps) as advance_to:
+    with (
+        timing(show_timing),
+        Call(device=device) as call,
+        progress("Advecting", steps) as advance_to,
+    ):
         flow = call.read(call.view(read_npy(velocity), "velocity"))
         carried = call.read(call.view(read_npy(field), "field")) if field else flow
         spare = None
@@ -117,7 +121,7 @@ def run(
         str | None, typer.Option(help="What to draw: a scalar, vorticity, speed or pressure.")
     ] = None,
     device: DeviceOption = "cpu",
-    report: TimingOption = False,
+    show_timing: TimingOption = False,
 ) -> None:
     """Solve a flow. With no output named, it writes SCENE.nc and SCENE.png. Ctrl-C saves what is done."""
     from texels.fluid._pictures import shown
@@ -129,7 +133,7 @@ def run(
     check_outputs(outputs)
     if shape and not all(n.strip().isdecimal() for n in shape.split(",")):
         raise ValueError(f"--shape takes whole numbers parted by commas, not {shape!r}")
-    with timing(report):
+    with timing(show_timing):
         flow, end, quantity = read_scene(
             scene, device, [int(n) for n in shape.split(",")] if shape else None
         )
@@ -142,7 +146,7 @@ def run(
             return f"t = {flow.time:.4g}, CFL {flow.courant:.2f}, divergence {flow.divergence:.1e}"
 
         try:
-            with progress("solving", end - start) as advance_to:
+            with progress("Solving", end - start) as advance_to:
                 record(
                     flow,
                     end,

@@ -14,6 +14,7 @@ from texels.cli._common import (
     SchedulerOption,
     TimingOption,
     WorkDeviceOption,
+    check_outputs,
     progress,
     timing,
 )
@@ -34,19 +35,8 @@ Plot = Annotated[Path | None, typer.Option(help="Draw a picture in this file.")]
 MOST_STEPS = 1000
 
 
-def _check_outputs(source: Path | None, *outputs: Path | None) -> None:
-    from texels.runtime import check_writable
-
-    def files(path: Path) -> set[Path]:
-        pair = ".sigmf-meta", ".sigmf-data"
-        names = [path.with_suffix(end) for end in pair] if path.suffix in pair else [path]
-        return {name.resolve() for name in names}
-
-    taken = files(source) if source else set()
-    for output in filter(None, outputs):
-        if files(check_writable(output)) & taken:
-            raise ValueError(f"{output} would overwrite another file of this command")
-        taken |= files(output)
+def _table_file(constellation: str) -> Path | None:
+    return Path(constellation) if Path(constellation).is_file() else None
 
 
 @app.command("map")
@@ -67,7 +57,7 @@ def map_file(
     """Turn a file's bytes into symbols, one complex sample each."""
     from texels.modem import _plots, _recordings, _streams
 
-    _check_outputs(source, output, plot)
+    check_outputs(output, plot, source, _table_file(constellation))
     table = _recordings.load_constellation(constellation)
     size, bits = source.stat().st_size, table.bits_per_symbol
     if not size or not source.is_file():
@@ -124,7 +114,7 @@ def demap(
     """
     from texels.modem import _plots, _recordings, _streams
 
-    _check_outputs(source, output, plot)
+    check_outputs(output, plot, source, _table_file(constellation))
     if (llr is None) != (noise_variance is None) or (llr and not output):
         raise ValueError("soft bits need all of --llr, --noise-variance and --output")
     if llr and bit_order != "msb":
@@ -182,7 +172,7 @@ def ber(
     errors: Annotated[int, typer.Option(help="Stop at this many wrong bits.")] = 200,
     max_bits: Annotated[float, typer.Option(help="Or at this many bits sent.")] = 1e9,
     confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
-    seed: int = 0,
+    seed: Annotated[int, typer.Option(help="Of the labels and the noise.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
     plot: Plot = None,
     device: WorkDeviceOption = None,
@@ -191,16 +181,16 @@ def ber(
 ) -> None:
     """Simulate bit and symbol error rates, with confidence intervals, beside theory."""
     from texels.modem import _recordings, simulate_ber
-    from texels.runtime import replacing, write_table
+    from texels.runtime import save_table
 
-    _check_outputs(Path(constellation), output, plot)
+    check_outputs(output, plot, _table_file(constellation))
     table, decibels = _recordings.load_constellation(constellation), _decibels(ebn0)
     run = (
         simulate_ber
         if scheduler is None
         else partial(texels.cluster.simulate_ber, scheduler=scheduler)
     )
-    with timing(show_timing, scheduler), progress("simulating", len(decibels)) as advance_to:
+    with timing(show_timing, scheduler), progress("Simulating", len(decibels)) as advance_to:
         rates = run(
             table,
             decibels,
@@ -215,7 +205,6 @@ def ber(
     print(rates)
     if output:
         columns = rates.columns()
-        with replacing(output) as temporary, temporary.open("w", encoding="utf-8") as file:
-            write_table(file, list(columns), list(columns.values()))
+        save_table(output, list(columns), list(columns.values()))
     if plot:
         rates.plot(plot)

@@ -13,6 +13,7 @@ from texels.cli._common import (
     SchedulerOption,
     TimingOption,
     WorkDeviceOption,
+    check_outputs,
     progress,
     timing,
 )
@@ -42,24 +43,11 @@ def _equilibrium(file: Path, cocos: int | None, interpolation: str = "cubic") ->
 
 
 def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
-    """Refuse, before a long run, what would fail after it."""
-    from matplotlib.backend_bases import FigureCanvasBase
+    from texels.runtime import one_of
 
-    from texels.runtime import check_writable, one_of
-
-    taken = [path.resolve() for path in inputs if path]
-    for target in filter(None, (output, plot)):
-        if check_writable(target).resolve() in taken:
-            raise ValueError(f"{target} would overwrite another of this command's files")
-        taken.append(target.resolve())
+    check_outputs(output, plot, *inputs)
     if output:
         one_of("the result's suffix", output.suffix.lower(), (".nc", ".nc4", ".cdf", ".h5"))
-    if plot:
-        one_of(
-            "the picture's type",
-            plot.suffix[1:].lower(),
-            FigureCanvasBase.get_supported_filetypes(),
-        )
 
 
 def _report(result: "Result", output: Path | None, plot: Path | None) -> None:

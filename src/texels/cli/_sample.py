@@ -14,6 +14,7 @@ from texels.cli._common import (
     SchedulerOption,
     TimingOption,
     WorkDeviceOption,
+    check_outputs,
     modes,
     numbers,
     timing,
@@ -50,24 +51,23 @@ def sample(
     precision: PrecisionOption = "exact",
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
-    report: TimingOption = False,
+    show_timing: TimingOption = False,
 ) -> None:
     """Interpolate a grid at points, and print or save the values as CSV."""
     import numpy as np
 
-    from texels.runtime import check_writable, is_npy, replacing, write_npy, write_table
+    from texels.runtime import is_npy, save_table, write_npy, write_table
     from texels.texture import _files, _plot
 
     if not (at or points or plot):
         raise ValueError("say where to sample with --at or --points, or draw the grid with --plot")
     if output and output.suffix.lower() not in (".csv", ".npy"):
         raise ValueError(f"cannot write {output}: the output must be .csv or .npy")
-    for path in {output, plot} - {None}:
-        check_writable(str(path))
+    check_outputs(output, plot, grid)
     values, axes, header = _files.read_grid(grid, ndim)
     if precision == "hardware" and values.dtype == np.float64:
         values = values.astype(np.float32)
-    with timing(report, scheduler):
+    with timing(show_timing, scheduler):
         count = len(axes) if axes else ndim
         texture = texels.Texture(
             values,
@@ -97,10 +97,6 @@ def sample(
     if output and is_npy(output):
         write_npy(output, found)
     elif output:
-        with (
-            replacing(output) as temporary,
-            temporary.open("w", encoding="utf-8", newline="") as file,
-        ):
-            write_table(file, labels, columns)
+        save_table(output, labels, columns)
     elif len(places):
         write_table(sys.stdout, labels, columns)

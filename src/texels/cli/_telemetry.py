@@ -12,7 +12,15 @@ from typing import Annotated, Any
 import typer
 
 import texels
-from texels.cli._common import SchedulerOption, TimingOption, WorkDeviceOption, progress, timing
+from texels.cli._common import (
+    SchedulerOption,
+    TimingOption,
+    WorkDeviceOption,
+    check_outputs,
+    counted,
+    progress,
+    timing,
+)
 
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
@@ -64,7 +72,7 @@ class Reading:
                 self._note(batch.report)
                 yield batch
                 packets += len(index)
-                advance_to(index._base + len(index._data), f"{packets:,} packets")
+                advance_to(index._base + len(index._data), counted(packets, "packet"))
         self._require(packets)
 
     def spread(self, plan: Any, **options: Any) -> dict[str, tuple[Path, int]]:
@@ -126,7 +134,9 @@ def info(files: Files, prefix: Prefix = 0, sync: Sync = None) -> None:
     for row in rows:
         print(*map(str.rjust, row, widths), sep="  ")
     packets = sum(tally.packets for tally in tallies.values())
-    print(f"{packets:,} packets in {reading.total:,} bytes; {reading.summary() or 'no findings'}")
+    print(
+        f"{counted(packets, 'packet')} in {reading.total:,} bytes; {reading.summary() or 'no findings'}"
+    )
     for finding in reading.first:
         print(f"  {finding}")
     if (more := reading.counts.total() - len(reading.first)) > 0:
@@ -149,7 +159,7 @@ def decode(
     strict: Strict = False,
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
-    timed: TimingOption = False,
+    show_timing: TimingOption = False,
 ) -> None:
     """Write a file for each packet type, and report.csv. With no plan: headers and payloads.
 
@@ -167,7 +177,7 @@ def decode(
     chosen = None if plan is None else _plan(plan, apid, root)
     fields, inputs = _names(field) or None, [*files, *([plan] if plan else [])]
     reading = Reading(files, prefix, sync, batch_size(chosen, form))
-    with timing(timed, scheduler):
+    with timing(show_timing, scheduler):
         if scheduler is None:
             job = Job(chosen, raw, fields, check, resolve(device or "cpu"))
             batches = reading.batches("Decoding", job, strict)
@@ -191,7 +201,7 @@ def decode(
                 scheduler=scheduler,
             )
     for path, rows in written.values():
-        print(f"{path}: {rows:,} packets")
+        print(f"{path}: {counted(rows, 'packet')}")
     if not written:
         raise ValueError(
             f"no packet fits the plan: {reading.summary()}. See {output / 'report.csv'}"
@@ -213,7 +223,7 @@ def split(
     reading = Reading(files, prefix, sync)
     written = _survey.split(reading.batches("Splitting"), output, apid or (), files)
     for path, count in written.items():
-        print(f"{path}: {count:,} packets")
+        print(f"{path}: {counted(count, 'packet')}")
     if not written:
         raise ValueError(f"there are no packets of APID {', '.join(map(str, apid or ()))}")
     reading.warn()
@@ -247,11 +257,10 @@ def plot(
     check: Check = None,
 ) -> None:
     """Draw fields against time."""
-    from texels.runtime import check_writable
     from texels.telemetry import _plot
     from texels.telemetry._decode import Job
 
-    check_writable(output)
+    check_outputs(None, output, plan, *files)
     chosen, fields = _plan(plan, apid, root), _names(field)
     code = time_code or ("seconds" if epoch else None)
     axis = _plot.TimeAxis(_names([time] if time else None), code, epoch, scale)

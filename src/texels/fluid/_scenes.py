@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall, not_negative
+from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.runtime import FormatError, one_of, read_npy
+from texels.runtime import FormatError, not_negative, one_of, read_npy, read_text
 from texels.texture import per_axis
 
 BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"
@@ -45,7 +45,7 @@ def scene_text(name: str) -> str:
         return (resources.files("texels.fluid") / "scenes" / f"{name}.toml").read_text("utf-8")
     if not Path(name).suffix and not Path(name).exists():
         one_of("a scene, unless it is a file,", name, BUILT_IN)
-    return Path(name).read_text("utf-8-sig")
+    return read_text(name)
 
 
 def read_scene(name: str, device: str, shape: list[int] | None = None) -> Scene:
@@ -54,8 +54,9 @@ def read_scene(name: str, device: str, shape: list[int] | None = None) -> Scene:
         if shape:
             raise ValueError("a saved flow keeps its shape")
         return Scene(Solver.load(name, device), None, None)
+    text = scene_text(name)
     try:
-        keys = _table("the scene", tomllib.loads(scene_text(name)), _KEYS)
+        keys = _table("the scene", tomllib.loads(text), _KEYS)
         if "shape" not in keys:
             raise ValueError("the scene needs a shape, such as shape = [128, 128]")
         size = Domain.checked(keys["shape"], keys.get("size")).size

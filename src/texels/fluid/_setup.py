@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from texels.runtime import one_of, to_host
+from texels.runtime import not_negative, one_of, to_host
 from texels.texture import per_axis
 
 Spatial: TypeAlias = Any
@@ -65,16 +65,6 @@ class Scalar:
 
 
 Side: TypeAlias = str | Wall | Inflow
-
-
-def not_negative(name: str, number: float) -> float:
-    try:
-        fine = math.isfinite(number) and number >= 0
-    except TypeError:
-        raise TypeError(f"{name} must be a number, not {number!r}") from None
-    if not fine:
-        raise ValueError(f"{name} must be finite and not negative, not {number}")
-    return float(number)
 
 
 def evaluated(

@@ -23,7 +23,6 @@ from texels.fluid._setup import (
     checked_scalars,
     checked_sides,
     evaluated,
-    not_negative,
 )
 from texels.fluid._stepper import Stepper
 from texels.runtime import (
@@ -35,6 +34,7 @@ from texels.runtime import (
     check_fits,
     home_of,
     move,
+    not_negative,
     one_of,
     shape_text,
     uninterrupted,

@@ -5,9 +5,8 @@ from typing import Any
 from texels import orbits
 from texels.interop._cluster import Scheduler, working
 from texels.orbits._parts import Course, awaiting, fill, rows_of
-from texels.orbits._result import positive
 from texels.orbits._run import Progress, check_room, warn_if_unfinished
-from texels.runtime import CPU, uninterrupted
+from texels.runtime import CPU, not_negative, uninterrupted
 
 
 def trace(
@@ -38,7 +37,7 @@ def trace(
     >>> tx.cluster.trace(eq, p, 1e-4, scheduler="local").orbit_class.tolist()
     ['co-passing', 'trapped']
     """
-    duration = positive("duration", duration, or_zero=True)
+    duration = not_negative("duration", duration)
     start = orbits.trace(equilibrium, particles, 0.0, method, dt, CPU, **options)._run
     check_room(len(particles), start.settings, duration, CPU)
     run = awaiting(start, duration)

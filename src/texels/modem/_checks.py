@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texels.bits import bytes_of
-from texels.runtime import AnyArray, Call, Native, one_of, to_host
+from texels.runtime import AnyArray, Call, Native, first_true, one_of, to_host
 
 SINGLE: np.dtype = np.dtype(np.float32)
 DOUBLE: np.dtype = np.dtype(np.float64)
@@ -22,8 +22,7 @@ LEAST_VARIANCE = {SINGLE: 1e-30, DOUBLE: 1e-290}
 
 def refuse(name: str, wrong: Native, values: Native, fault: str) -> None:
     """Raise for the first value that is wrong, if any is."""
-    if wrong.any():
-        at = tuple(int(i) for i in np.unravel_index(int(wrong.argmax()), wrong.shape))
+    if (at := first_true(wrong)) is not None:
         place = f"[{', '.join(map(str, at))}]" if at else ""
         raise ValueError(f"{name}{place} is {values[at]}: {fault}")
 

@@ -8,8 +8,7 @@ import numpy as np
 from texels.orbits._surfaces import Plasma
 from texels.orbits._zones import Zones, build_zones
 from texels.runtime import Array, Span, Value, Vector, compiled, join_channels, vector, where
-from texels.texture import Texture
-from texels.texture._derivatives import derivatives
+from texels.texture import Texture, derivatives
 
 
 class Local(NamedTuple):

@@ -8,8 +8,7 @@ from texels.orbits._polygons import encloses
 from texels.orbits._surfaces import FEWEST_NODES, FluxMap, Plasma, Rays
 from texels.orbits._units import FIELD, LENGTH, find_columns
 from texels.runtime import FormatError, PathLike
-from texels.texture._geometry import NEARLY_EVEN
-from texels.texture._nodes import grid_from_table
+from texels.texture import NEARLY_EVEN, grid_from_table
 
 COLUMNS = {
     "R": (["r"], LENGTH),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.orbits import _units as units
-from texels.runtime import FormatError, PathLike, read_table
+from texels.runtime import FormatError, PathLike, read_table, read_text
 
 COLUMNS: dict[str, tuple[list[str], units.Units | None]] = {
     **{name: ([name.lower()], units.LENGTH) for name in ("x", "y", "Z", "R")},
@@ -61,7 +61,7 @@ def _text(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
     values, heads, lines = read_table(path, edit=_encoded, keep=_is_known)
     if heads is None:
         raise FormatError(f"{path}: the columns need a header, such as R,Z,energy,pitch")
-    above = Path(path).read_text(encoding="utf-8-sig").split("\n")[: lines[0] - 1]
+    above = read_text(path).split("\n")[: lines[0] - 1]
     for line in above:  # a row of units would otherwise be passed over
         if all("".join(head.split()) in "".join(line.split()) for head in heads):
             continue

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-import numbers
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -15,7 +13,7 @@ from texels.orbits._ledger import TURN, Status
 from texels.orbits._losses import Losses, WallLoad, losses, wall_load
 from texels.orbits._particles import kinetic_energy
 from texels.orbits._run import FULL, LINE, Progress, Run, advance, check_room
-from texels.runtime import CPU, AnyArray, Call, PathLike, resolve
+from texels.runtime import CPU, AnyArray, Call, PathLike, not_negative, resolve
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -37,15 +35,6 @@ class Section(NamedTuple):
     R: np.ndarray
     Z: np.ndarray
     time: np.ndarray
-
-
-def positive(name: str, given: Any, or_zero: bool = False) -> float:
-    if not isinstance(given, numbers.Real):
-        raise TypeError(f"{name} must be one number, not {given!r}")
-    number = float(given)
-    if not (math.isfinite(number) and (number > 0 or (or_zero and number == 0))):
-        raise ValueError(f"{name} must be positive and finite, not {given}")
-    return number
 
 
 class Result:
@@ -79,7 +68,7 @@ class Result:
     ) -> Result:
         """A new result that finishes an interrupted run, and goes on for `duration` more."""
         run = self._run
-        end = run.duration + positive("duration", duration, or_zero=True)
+        end = run.duration + not_negative("duration", duration)
         device = resolve(run.particles._home.device if device is None else device)
         check_room(len(self), run.settings, end, device)
         return Result(advance(run, end, device, progress))

@@ -9,11 +9,11 @@ from numpy.typing import DTypeLike
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._frames import lengths
 from texels.orbits._particles import Particles
-from texels.orbits._result import Result, positive
+from texels.orbits._result import Result
 from texels.orbits._run import CENTRE, METHODS, Progress, Settings, advance, begin, check_room
 from texels.orbits._units import LIGHT_SPEED
 from texels.orbits._zones import as_wall
-from texels.runtime import one_of, resolve
+from texels.runtime import not_negative, one_of, positive, resolve
 
 # The default tolerance, and the least that rounding lets the error control meet.
 TOLERANCES = {"float64": (1e-9, 1e-14), "float32": (1e-6, 1e-7)}
@@ -84,7 +84,7 @@ def trace(
     speed = lengths(particles.velocity)
     if settings.relativistic and (np.isfinite(speed) & (speed >= LIGHT_SPEED)).any():
         raise ValueError("a relativistic particle's velocity is dx/dt, and must be below light's")
-    duration = positive("duration", duration, or_zero=True)
+    duration = not_negative("duration", duration)
     device = resolve(particles._home.device if device is None else device)
     check_room(len(particles), settings, duration, device)
     outline = (

@@ -24,8 +24,16 @@ from texels.runtime._bridge import exposed
 from texels.runtime._cuda import borrowed, on_stream, texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._emitter import on_gpu
-from texels.runtime._errors import FormatError, one_of, shape_text
-from texels.runtime._figures import drawing, plain
+from texels.runtime._errors import (
+    FormatError,
+    first_true,
+    not_negative,
+    one_of,
+    positive,
+    shape_text,
+    suggestion,
+)
+from texels.runtime._figures import check_picture, drawing, plain
 from texels.runtime._files import PathLike, check_writable, replacing
 from texels.runtime._flow import choose, count, either, loop, repeat, require, when
 from texels.runtime._kernel import Kernel, compiled
@@ -55,9 +63,10 @@ from texels.runtime._memory import Array, scratch, shared, texture_fetch
 from texels.runtime._npy import is_npy, read_npy, write_npy
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._random import philox, uniform
+from texels.runtime._search import last_not_above
 from texels.runtime._series import fast_exp2, fast_log, on_circle
 from texels.runtime._span import Group, Span, Team
-from texels.runtime._tables import Table, as_text, read_table, read_text, write_table
+from texels.runtime._tables import Table, as_text, read_table, read_text, save_table, write_table
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._tree import Static, map_leaves
 from texels.runtime._user import kernel
@@ -101,6 +110,7 @@ __all__ = [
     "byteswap",
     "cast",
     "check_fits",
+    "check_picture",
     "check_writable",
     "choose",
     "clip",
@@ -119,6 +129,7 @@ __all__ = [
     "exposed",
     "fast_exp2",
     "fast_log",
+    "first_true",
     "flat",
     "floor",
     "fma",
@@ -130,6 +141,7 @@ __all__ = [
     "join_channels",
     "join_lanes",
     "kernel",
+    "last_not_above",
     "library_of",
     "log",
     "loop",
@@ -138,6 +150,7 @@ __all__ = [
     "minimum",
     "move",
     "norm",
+    "not_negative",
     "on_circle",
     "on_gpu",
     "on_stream",
@@ -146,6 +159,7 @@ __all__ = [
     "phase",
     "philox",
     "plain",
+    "positive",
     "read_npy",
     "read_table",
     "read_text",
@@ -157,12 +171,14 @@ __all__ = [
     "rsqrt",
     "run_chunks",
     "run_of",
+    "save_table",
     "scratch",
     "set_threads",
     "shape_text",
     "shared",
     "sin",
     "sqrt",
+    "suggestion",
     "texture_fetch",
     "texture_object",
     "thread_count",

@@ -1,7 +1,11 @@
 """Errors that every room raises alike."""
 
 import difflib
+import math
 from collections.abc import Collection
+from typing import Any
+
+import numpy as np
 
 
 class FormatError(ValueError):
@@ -14,9 +18,37 @@ def one_of(name: str, given: object, choices: Collection[str]) -> str:
     """`given`, if it is among the choices."""
     if isinstance(given, str) and given in choices:
         return given
-    close = difflib.get_close_matches(str(given).lower(), list(choices), n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = suggestion(str(given).lower(), choices)
     raise ValueError(f"{name} must be one of {', '.join(choices)}; not {given!r}.{hint}")
+
+
+def suggestion(given: str, choices: Collection[str]) -> str:
+    """A sentence to follow an error, if one of the choices is close."""
+    close = difflib.get_close_matches(given, list(choices), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def positive(name: str, given: Any, or_zero: bool = False) -> float:
+    """`given`, if it is one finite number above zero."""
+    try:
+        fine = math.isfinite(given) and (given > 0 or (or_zero and given == 0))
+    except TypeError:
+        raise TypeError(f"{name} must be a number, not {given!r}") from None
+    if not fine:
+        sign = "not negative" if or_zero else "positive"
+        raise ValueError(f"{name} must be finite and {sign}, not {given}")
+    return float(given)
+
+
+def not_negative(name: str, given: Any) -> float:
+    return positive(name, given, or_zero=True)
+
+
+def first_true(mask: Any) -> tuple[int, ...] | None:
+    """The index to name in an error: the first at which a NumPy or CuPy mask holds."""
+    if not mask.any():
+        return None
+    return tuple(map(int, np.unravel_index(int(mask.argmax()), mask.shape)))
 
 
 def shape_text(shape: Collection[int]) -> str:

@@ -4,10 +4,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from texels.runtime._files import PathLike, replacing
+from texels.runtime._errors import one_of
+from texels.runtime._files import PathLike, check_writable, replacing
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+
+def check_picture(path: PathLike) -> None:
+    """Refuse, before any work is done, a path that cannot take a picture."""
+    from matplotlib.backend_bases import FigureCanvasBase
+
+    suffix = check_writable(path).suffix[1:].lower()
+    one_of(f"the picture type of {path}", suffix, FigureCanvasBase.get_supported_filetypes())
 
 
 @contextmanager
@@ -18,6 +27,8 @@ def drawing(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) -> It
     """
     from matplotlib.figure import Figure
 
+    if path is not None:
+        check_picture(path)
     figure = Figure(figsize=size, layout="constrained")
     yield figure
     if path is not None:

@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from texels.runtime._errors import FormatError
-from texels.runtime._files import PathLike
+from texels.runtime._files import PathLike, replacing
 
 _COMMENT_MARKS = "#%!"
 _SHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)"
@@ -193,7 +193,12 @@ def _header(above: list[str], separator: str | None, width: int) -> tuple[str, .
 
 def as_text(cell: str) -> str:
     """A CSV cell that a spreadsheet will not take for a formula."""
-    return f"'{cell}" if cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
+
+
+def save_table(path: PathLike, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:
+    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+        write_table(file, names, columns)
 
 
 def write_table(file: TextIO, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:

@@ -8,10 +8,9 @@ from texels.runtime import (
     Span,
     Value,
     array_module,
-    cast,
     compiled,
     home_of,
-    loop,
+    last_not_above,
     move,
     repeat,
     where,
@@ -28,25 +27,12 @@ def _polynomial(span: Span, coefficients: Array, values: Array) -> None:
         group.store(values, y)
 
 
-def _last_not_above(points: Array, x: Value) -> Value:
-    """The index of the last of the sorted points that is at most `x`, or 0."""
-
-    def halve(state: tuple[Value, Value]) -> tuple[Value, Value]:
-        first, width = state
-        middle = first + (width >> 1)
-        return where(points.load(middle) <= x, middle, first), width - (width >> 1)
-
-    return loop(
-        lambda state: state[1] > 1, halve, (cast(0, np.int64).spread(x.lanes), points.size)
-    )[0]
-
-
 @compiled()
 def _spline(span: Span, knots: Array, lines: Array, low: Value, high: Value, values: Array) -> None:
     """Each knot's value and slope are a row of `lines`. Outside the bounds the answer is NaN."""
     for group in span.groups(lanes=4):
         x = group.load(values)
-        knot = _last_not_above(knots, x)
+        knot = last_not_above(knots, knots.size, x)
         value, slope = lines.load(2 * knot, channels=2, multiple=2).split()
         y = value + slope * (x - knots.load(knot))
         group.store(values, where((low <= x) & (x <= high), y, np.nan))

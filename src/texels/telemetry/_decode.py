@@ -77,7 +77,7 @@ def decode(
     index: Any = None,
     check: str | None = None,
     strict: bool = False,
-    device: object = None,
+    device: str | None = None,
 ) -> Packets:
     """Decode every good packet into a table for its type, and account for the rest in `report`.
 
@@ -118,7 +118,7 @@ def batches(
     sync: bytes | None = None,
     check: str | None = None,
     strict: bool = False,
-    device: object = None,
+    device: str | None = None,
 ) -> Iterator[Packets]:
     """`decode`, for about `size` bytes at a time, so that the source need not fit in memory.
 

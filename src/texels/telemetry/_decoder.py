@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.bits import Ragged, read_fields
+from texels.bits import Ragged, offsets_of, over_nine, read_fields
 from texels.runtime import HOST, Call, Native, to_host
 from texels.telemetry._index import Index
 from texels.telemetry._model import Calibration, Container, Enumeration, Instant, Parameter, Spline
@@ -190,9 +190,8 @@ class Decoder:
         plain = replace(parameter, field=replace(parameter.field, kind="unsigned"), convert=None)
         raw = read_place(scope, place._replace(parameter=plain))
         words = raw.values if isinstance(raw, Ragged) else raw
-        eights = sum(8 << k for k in range(0, 8 * words.itemsize, parameter.digit_bits))
-        over_nine = words & (words << 1 | words << 2) & words.dtype.type(eights) != 0
-        self._note_values("digit", "has a BCD digit over 9", scope, parameter, raw, over_nine)
+        wrong = over_nine(words, parameter.digit_bits)
+        self._note_values("digit", "has a BCD digit over 9", scope, parameter, raw, wrong)
 
     def _note_values(
         self, kind: str, fault: str, scope: Scope, parameter: Parameter, raw: Any, mask: Native
@@ -218,7 +217,7 @@ class Decoder:
         group, counts, xp = nested.group, nested.counts, self.xp
         if group.count is None and group.condition is None:
             return column
-        ends = xp.concatenate([xp.zeros(1, np.int64), xp.cumsum(counts)])
+        ends = offsets_of(xp, counts)
         if group.count is None:
             column, present = on_host(column), to_host(counts) > 0
             if isinstance(column, Ragged):

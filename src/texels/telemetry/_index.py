@@ -81,7 +81,7 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} packets; {self.report}>"
 
-    def packets(self, apid: int, *, device: object = None) -> AnyArray:
+    def packets(self, apid: int, *, device: str | None = None) -> AnyArray:
         """The bytes of an APID's packets, headers included, as uint8 of shape (n, length)."""
         rows = np.flatnonzero(self.apid == operator.index(apid))
         if not len(rows):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 from texels.bits import Field
 from texels.runtime import Native
-from texels.timestamps._counts import Clock
+from texels.timestamps import Clock
 
 MOST_DEFINITION_BYTES = 256 << 20
 MOST_FIELDS = 100_000  # in one kind of packet, with the containers that it includes written out

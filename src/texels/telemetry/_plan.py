@@ -1,6 +1,5 @@
 """`Plan`: which packets there are, and what is in each."""
 
-import difflib
 import operator
 import os
 import re
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from texels.bits import Layout
-from texels.runtime import FormatError, PathLike
+from texels.runtime import FormatError, PathLike, suggestion
 from texels.telemetry._csv import read_csv
 from texels.telemetry._model import (
     BYTE,
@@ -244,7 +243,5 @@ def choose(containers: Sequence[Container], fields: Fields) -> dict[str, Collect
             chosen[container.name] = columns
     if unused:
         known = {name for container in containers for name in _columns(container)}
-        close = difflib.get_close_matches(min(unused), known, n=1)
-        hint = f" Did you mean {close[0]!r}?" if close else ""
-        raise ValueError(f"the plan has no field {min(unused)!r}.{hint}")
+        raise ValueError(f"the plan has no field {min(unused)!r}.{suggestion(min(unused), known)}")
     return chosen

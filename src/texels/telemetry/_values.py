@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from texels.bits import Field, Ragged, read_fields, read_runs
+from texels.bits import Field, Ragged, owners, read_fields, read_runs
 from texels.runtime import Native, to_host
 from texels.telemetry._calibrate import calibrate, label_codes
 from texels.telemetry._model import (
@@ -22,7 +22,7 @@ from texels.telemetry._model import (
     Unsupported,
 )
 from texels.telemetry._ragged import map_values, strings
-from texels.timestamps._counts import advance, start_at
+from texels.timestamps import advance, start_at
 
 if TYPE_CHECKING:
     from texels.telemetry._walk import Scope
@@ -47,14 +47,6 @@ class Place(NamedTuple):
         if self.counts is None:
             return self.at + self.parameter.field.total_bits
         return self.counts * (self.parameter.field.total_bits if self.parameter.size is None else 1)
-
-
-def owners(xp: Any, counts: Native) -> Native:
-    """Each row's number, as many times as its count."""
-    if xp is np:
-        return np.repeat(np.arange(len(counts)), counts)
-    ends = xp.cumsum(counts)
-    return xp.searchsorted(ends, xp.arange(int(ends[-1]) if len(ends) else 0), "right")
 
 
 def unsigned_at(scope: Scope, starts: Native, bits: int) -> Native:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.bits import read_runs
+from texels.bits import owners, read_runs
 from texels.runtime import Native, move
 from texels.telemetry._model import (
     BYTE,
@@ -30,7 +30,7 @@ from texels.telemetry._model import (
 )
 from texels.telemetry._ragged import on_host
 from texels.telemetry._selection import Selection
-from texels.telemetry._values import Place, engineering, owners, read_place, unsigned_at
+from texels.telemetry._values import Place, engineering, read_place, unsigned_at
 
 COMPARE = {
     "==": operator.eq,

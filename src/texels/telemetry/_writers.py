@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from texels.bits import Ragged
-from texels.runtime import one_of, replacing
+from texels.runtime import as_text, one_of, replacing
 from texels.telemetry._exports import Column, columns_of, to_arrow, variables_of
 from texels.telemetry._model import Names
 from texels.telemetry._plan import Plan
@@ -51,11 +51,6 @@ class Parquet:
     def close(self) -> None:
         if self.writer:
             self.writer.close()
-
-
-def as_text(cell: str) -> str:
-    """The text, with an apostrophe in front if a spreadsheet would run it as a formula."""
-    return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def _joined(column: Column, row: Any) -> str:

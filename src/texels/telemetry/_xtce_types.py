@@ -33,7 +33,7 @@ from texels.telemetry._model import (
 )
 from texels.telemetry._xml import Document, Element, description_of
 from texels.telemetry._xtce_logic import AMOUNTS, Logic
-from texels.timestamps._counts import clock_of
+from texels.timestamps import clock_of
 
 ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
 SCALARS = [

@@ -15,7 +15,7 @@ from texels.runtime import (
     either,
     floor,
     fma,
-    loop,
+    last_not_above,
     maximum,
     minimum,
     where,
@@ -143,14 +143,7 @@ class Axis:
 
 
 def _search(nodes: Array, x: Value) -> tuple[Value, Value]:
-    """Bisection among ascending nodes, in the same number of steps for every lane."""
-
-    def halve(state: tuple[Value, Value]) -> tuple[Value, Value]:
-        cell, cells = state
-        half = cells >> 1
-        return where(nodes[cell + half] <= x, cell + half, cell), cells - half
-
-    start = cast(0, np.int64).spread(x.lanes), nodes.shape[0] - 1
-    cell, _ = loop(lambda state: state[1] > 1, halve, start)
+    """The fractional index among ascending nodes, and its derivative."""
+    cell = last_not_above(nodes, nodes.shape[0] - 1, x)
     left, right = nodes.load(cell, 2).split()
     return cell + (x - left) / (right - left), 1 / (right - left)

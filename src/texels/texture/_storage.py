@@ -14,6 +14,7 @@ from texels.runtime import (
     Static,
     address_of,
     array_module,
+    first_true,
     move,
     pack,
     texture_object,
@@ -80,10 +81,9 @@ class Storage:
     def _coefficients(self, values: Native) -> Native:
         recipe, xp = self.recipe, array_module(self.device)
         samples = values.astype(recipe.filtered, copy=False)
-        if not xp.isfinite(samples).all():
-            at = np.unravel_index(int(xp.argmin(xp.isfinite(samples))), samples.shape)
+        if (at := first_true(~xp.isfinite(samples))) is not None:
             raise ValueError(
-                f"values{[int(i) for i in at]} is {samples[at]}, which filter='cubic' would "
+                f"values{list(at)} is {samples[at]}, which filter='cubic' would "
                 "spread over the whole grid. 'catmull-rom', 'bspline' and 'linear' keep it local."
             )
         return prefilter(self.device, as_real(samples), recipe.modes, recipe.fill_parts)

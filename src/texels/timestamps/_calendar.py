@@ -86,7 +86,7 @@ def from_fields(
     /,
     *,
     errors: str = "raise",
-    device: object = None,
+    device: str | None = None,
     **named: AnyArray,
 ) -> AnyArray:
     """Checked times from columns of calendar fields, named as for `Calendar`.
@@ -140,7 +140,9 @@ class Calendar:
         size = 8 * words.dtype.itemsize
         return words.dtype.kind in "iu" and size // 2 < self.layout.bits <= size and size > 8
 
-    def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
+    def decode(
+        self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
+    ) -> AnyArray:
         """Times from words or bytes: datetime64 for NumPy, or else int64 of `unit` since 1970.
 
         A date that does not exist raises `ValueError` with its row, or with `errors="nat"` is NaT.
@@ -169,7 +171,7 @@ class Calendar:
             refuse_nat(ticks, self.unit, describe)
         return ticks
 
-    def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:
+    def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
         """Words or bytes from datetime64, ISO text or int64 of `unit`, rounded down."""
         with Call(times, device=device) as call:
             fields = fields_from(call, times_in(call, times, self.unit), self._names, self.unit)

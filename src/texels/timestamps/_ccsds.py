@@ -47,7 +47,12 @@ class CUC:
         return self._spelling
 
     def from_fields(
-        self, coarse: AnyArray, fine: AnyArray = 0, *, errors: str = "raise", device: object = None
+        self,
+        coarse: AnyArray,
+        fine: AnyArray = 0,
+        *,
+        errors: str = "raise",
+        device: str | None = None,
     ) -> AnyArray:
         """Times from the code's two numbers, such as columns of a decoded table."""
         with Call(coarse, fine, device=device) as call:
@@ -60,11 +65,13 @@ class CUC:
                 parts = parts[0], (top, Fraction(1, 2**40))
             return times_of(call, self._clock, errors, *parts)
 
-    def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
+    def decode(
+        self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
+    ) -> AnyArray:
         """Times from words or bytes: datetime64[ns] for NumPy, and otherwise int64 nanoseconds."""
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
-    def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:
+    def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
         """Words, or bytes for a code of over 64 bits."""
         with Call(times, device=device) as call:
             since, bits = elapsed(call, self._clock, times), min(self._fine_bits, 32)
@@ -114,7 +121,7 @@ class CDS:
         fine: AnyArray = 0,
         *,
         errors: str = "raise",
-        device: object = None,
+        device: str | None = None,
     ) -> AnyArray:
         """Times from the code's numbers, such as columns of a decoded table."""
         with Call(days, millisecond, fine, device=device) as call:
@@ -127,11 +134,13 @@ class CDS:
                 call, call.xp.asarray(self._clock.to_utc(call.device, ticks)), self.unit
             )
 
-    def decode(self, codes: AnyArray, *, errors: str = "raise", device: object = None) -> AnyArray:
+    def decode(
+        self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
+    ) -> AnyArray:
         """Times from words or bytes: datetime64 for NumPy, or else int64 of `unit` since 1970."""
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
-    def encode(self, times: AnyArray, *, device: object = None) -> AnyArray:
+    def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
         """Words, or bytes for a code of over 64 bits. Times are rounded down."""
         with Call(times, device=device) as call:
             ticks = call.xp.asarray(

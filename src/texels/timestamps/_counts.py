@@ -95,7 +95,7 @@ def from_counts(
     scale: str | None = None,
     step: float | Fraction = 1,
     errors: str = "raise",
-    device: object = None,
+    device: str | None = None,
 ) -> AnyArray:
     """UTC, as datetime64[ns], at `counts * step` seconds after an epoch.
 
@@ -115,7 +115,7 @@ def from_counts(
 
 
 def to_counts(
-    times: AnyArray, *, epoch: Any, scale: str | None = None, device: object = None
+    times: AnyArray, *, epoch: Any, scale: str | None = None, device: str | None = None
 ) -> AnyArray:
     """The int64 nanoseconds from an epoch to each UTC time. It undoes `from_counts(step=1e-9)`.
 

@@ -1,0 +1,21 @@
+"""Searching a sorted array inside a kernel."""
+
+import numpy as np
+
+from texels.runtime._flow import loop
+from texels.runtime._memory import Array
+from texels.runtime._value import Value, cast, where
+
+
+def last_not_above(ascending: Array, length: Value, x: Value) -> Value:
+    """The last of the first `length` entries that is at most `x`, or 0.
+
+    It bisects in the same number of steps for every lane.
+    """
+
+    def halve(state: tuple[Value, Value]) -> tuple[Value, Value]:
+        first, width = state
+        half = width >> 1
+        return where(ascending[first + half] <= x, first + half, first), width - half
+
+    return loop(lambda state: state[1] > 1, halve, (cast(0, np.int64).spread(x.lanes), length))[0]
