@@ -102,6 +102,19 @@ def test_gradients_of_narrow_types_and_from_another_device(device, filter):
         torch.testing.assert_close(found, expected, check_dtype=False, check_device=False)
 
 
+@pytest.mark.parametrize("skipped", [0, 1])
+def test_later_calls_which_take_a_shorter_way_give_the_same(device, skipped):
+    """With one number skipped, the tensors are not aligned."""
+    for seed in range(3):
+        torch.manual_seed(seed)
+        values, points = (torch.rand(n, device=device)[skipped:].requires_grad_() for n in (9, 21))
+        results = [f(values, 7 * points) for f in (line, by_hand)]
+        torch.testing.assert_close(*results)
+        for inputs in [values], [points], [values, points]:
+            found = [torch.autograd.grad(y.sum(), inputs, retain_graph=True) for y in results]
+            torch.testing.assert_close(*found)
+
+
 def test_a_cuda_graph_replays_both_passes(cupy):
     values, points = leaves("cuda", (4, 5, 2), 50, 2)
 
@@ -168,7 +181,8 @@ def test_points_alone_through_a_numpy_texture(device):
 @pytest.mark.parametrize("align_corners", [False, True])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize(
-    ("mode", "shape"), [("bilinear", (3, 1, 5)), ("nearest", (4, 5)), ("bicubic", (6, 5))]
+    ("mode", "shape"),
+    [("bilinear", (3, 1, 5)), ("nearest", (4, 5)), ("bicubic", (6, 5)), ("bilinear", (3, 2, 4))],
 )
 def test_grid_sample_equals_torch(device, mode, shape, padding, align_corners):
     torch.manual_seed(0)

@@ -48,6 +48,9 @@ def _wrap(array: Native) -> torch.Tensor:
     return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
 
 
-register_library(
-    "torch", Library(_device_of, _view, _wrap, lambda k: torch.cuda.current_stream(k).cuda_stream)
-)
+def _stream(ordinal: int) -> int:
+    """`torch.cuda.current_stream`'s handle, without the cost of making its object."""
+    return int(torch._C._cuda_getCurrentRawStream(ordinal))
+
+
+register_library("torch", Library(_device_of, _view, _wrap, _stream))

@@ -1,5 +1,11 @@
-"""Sampling and its gradients as torch operators, which write into torch's own memory."""
+"""Sampling and its gradients as torch operators, which write into torch's own memory.
 
+Python's time sets their speed on a GPU: torch runs the backward pass on another thread, and each
+thread that wakes finds the processor's caches cold. So the usual case goes straight to the kernels,
+and `torch.library.custom_op`, with its further layers, is not used.
+"""
+
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -7,15 +13,44 @@ import torch
 from torch import Tensor
 
 from texels.interop._torch import numpy_type, torch_type
-from texels.runtime import Call
-from texels.texture import Texture
+from texels.runtime import WIDEST_ACCESS, Call, Packed, flat_at
+from texels.texture import Texture, _kernels
 from texels.texture._recipe import Recipe, recipe_of
+from texels.texture._storage import sampler_at
 
 Axes = Sequence[int | None]
+
+_library = torch.library.Library("texels", "DEF")
+_library.define(
+    "sample(Tensor values, Tensor points, str options) -> Tensor",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+_library.define(
+    "sample_backward(Tensor values, Tensor points, Tensor weights, str options, bool to_values, "
+    "bool to_points) -> (Tensor, Tensor)",
+    tags=[torch.Tag.pt2_compliant_tag],
+)
+sample, gradients = torch.ops.texels.sample.default, torch.ops.texels.sample_backward.default
 
 
 def _recipe(values: Tensor, options: str) -> Recipe:
     return recipe_of(tuple(map(int, values.shape)), numpy_type(values.dtype), options)
+
+
+def _as_they_are(recipe: Recipe, device: str, *tensors: Tensor) -> list[Packed] | None:
+    """The values' sampler and then the others, if kernels can use them all with no conversion."""
+    dtype, place, packed = tensors[0].dtype, tensors[0].device, []
+    if dtype not in (torch.float32, torch.float64):
+        return None
+    for tensor in tensors:
+        address = tensor.data_ptr()
+        if tensor.dtype != dtype or tensor.device != place or address % WIDEST_ACCESS:
+            return None
+        packed.append(flat_at(address, tensor.numel(), recipe.dtype, tensor))
+    sampler = (
+        None if recipe.filter == "cubic" else sampler_at(recipe, device, tensors[0].data_ptr())
+    )
+    return sampler and [sampler, *packed[1:]]
 
 
 def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
@@ -24,37 +59,48 @@ def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
     return points.new_empty(shape, dtype=torch_type(recipe.result))
 
 
-@torch.library.custom_op("texels::sample", mutates_args=())
-def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    result = _blank_result(values, points, options)
+def _sample(values: Tensor, points: Tensor, options: str) -> Tensor:
+    recipe, result = _recipe(values, options), _blank_result(values, points, options)
+    tensors = values.contiguous(), points.contiguous(), result
     with Call(values, points) as call:
-        texture = Texture._spelt(call.view(values.contiguous(), "values"), options)
-        texture.sample(call.view(points.contiguous(), "points"), call.view(result, "the result"))
+        if packed := _as_they_are(recipe, call.device, *tensors):
+            _kernels.sample.run(call.device, points.numel() // recipe.ndim, *packed, _kernels.VALUE)
+        else:
+            samples, places, out = (call.view(t.detach(), "a tensor") for t in tensors)
+            Texture._spelt(samples, options).sample(places, out)
     return result
 
 
 def _blank_gradients(
     values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
 ) -> tuple[Tensor, Tensor]:
+    """One that is not asked for is empty."""
     return (
-        values.new_empty(values.shape if to_values else 0),
+        values.new_zeros(values.shape if to_values else 0),
         points.new_empty(points.shape if to_points else 0),
     )
 
 
-@torch.library.custom_op("texels::sample_backward", mutates_args=())
-def gradients(
+def _gradients(
     values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
 ) -> tuple[Tensor, Tensor]:
-    """One that is not asked for is empty. One operator gives both, since each costs Python's time."""
+    recipe = _recipe(values, options)
+    rows = recipe.rows_of(tuple(points.shape))
+    if weights.shape != rows + recipe.channels:
+        raise ValueError(f"weights have shape {tuple(weights.shape)}, which is not the samples'")
     results = _blank_gradients(values, points, weights, options, to_values, to_points)
+    tensors = values.contiguous(), points.contiguous(), weights.contiguous(), *results
     with Call(values, points) as call:
-        texture = Texture._spelt(call.view(values.contiguous(), "values"), options)
-        given = call.view(points.contiguous(), "points"), call.view(weights.contiguous(), "weights")
+        if packed := _as_they_are(recipe, call.device, *tensors):
+            _kernels.splat.run(call.device, math.prod(rows) * to_values, *packed[:3], packed[3])
+            _kernels.pull.run(call.device, math.prod(rows) * to_points, *packed[:3], packed[4])
+            return results
+        samples, places, amounts, *outs = (call.view(t.detach(), "a tensor") for t in tensors)
+        texture = Texture._spelt(samples, options)
         if to_values:
-            texture._splat(*given, call.view(results[0], "the gradient"))
+            texture._splat(places, amounts, outs[0])
         if to_points:
-            texture._pull(*given, call.view(results[1], "the gradient"))
+            texture._pull(places, amounts, outs[1])
     return results
 
 
@@ -94,7 +140,10 @@ def _gradients_batch(
     return tuple(map(torch.stack, zip(*_each(gradients, batches, *rest), strict=True))), (0, 0)
 
 
-sample.register_fake(_blank_result)
-sample.register_vmap(_sample_batch)
-gradients.register_fake(_blank_gradients)
-gradients.register_vmap(_gradients_batch)
+for _operator, _kernel, _blank, _batch in (
+    (sample, _sample, _blank_result, _sample_batch),
+    (gradients, _gradients, _blank_gradients, _gradients_batch),
+):
+    _library.impl(_operator, _kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(_operator, _blank, lib=_library)
+    torch.library.register_vmap(_operator, _batch, lib=_library)

@@ -28,7 +28,7 @@ def _refuse(*_: Any) -> NoReturn:
     raise NotImplementedError("sampling is differentiable once, in reverse mode")
 
 
-operators.sample.register_autograd(_backward, setup_context=_remember)
+torch.library.register_autograd(operators.sample, _backward, setup_context=_remember)
 
 
 # torch.func does not take an operator's own derivative, so these give it the same one.

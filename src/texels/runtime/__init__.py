@@ -3,7 +3,7 @@
 docs/architecture.md explains formulas, and how to add a kernel.
 """
 
-from texels.runtime._arguments import KernelArgument, Packed, address_of, flat, pack
+from texels.runtime._arguments import KernelArgument, Packed, address_of, flat, flat_at, pack
 from texels.runtime._arrays import (
     HOST,
     AnyArray,
@@ -59,7 +59,7 @@ from texels.runtime._maths import (
     sin,
     sqrt,
 )
-from texels.runtime._memory import Array, scratch, shared, texture_fetch
+from texels.runtime._memory import WIDEST_ACCESS, Array, scratch, shared, texture_fetch
 from texels.runtime._npy import is_npy, read_npy, write_npy
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._random import philox, uniform
@@ -77,6 +77,7 @@ from texels.runtime._warp import run_of
 __all__ = [
     "CPU",
     "HOST",
+    "WIDEST_ACCESS",
     "AnyArray",
     "Array",
     "Call",
@@ -131,6 +132,7 @@ __all__ = [
     "fast_log",
     "first_true",
     "flat",
+    "flat_at",
     "floor",
     "fma",
     "from_half",

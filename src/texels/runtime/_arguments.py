@@ -90,8 +90,12 @@ def pack_array(array: Any, writable: bool = True) -> Packed:
 
 def flat(array: Any) -> Packed:
     """A contiguous array as one of a single axis, without the cost of making a view."""
-    form, words = _array_packer(array.dtype, 1, True, True)
-    return Packed(form, words(address_of(array), array.size), array)
+    return flat_at(address_of(array), array.size, array.dtype, array)
+
+
+def flat_at(address: int, size: int, dtype: np.dtype, owner: object) -> Packed:
+    form, words = _array_packer(dtype, 1, True, True)
+    return Packed(form, words(address, size), owner)
 
 
 def pack(argument: Any, device: str = "cpu") -> Packed:

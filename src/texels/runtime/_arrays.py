@@ -173,11 +173,12 @@ class Call:
             resolve(gpu)
         cuda, number = _cuda.cupy().cuda, ordinal(gpu)
         foreign = [h.library for h in self._homes if h.library not in _NATIVE and h.device == gpu]
-        if not foreign and cuda.runtime.getDevice() == number:
+        streams = [library.stream(number) for library in foreign if library.stream]
+        in_order = not foreign or streams == [cuda.get_current_stream().ptr] * len(foreign)
+        if in_order and cuda.runtime.getDevice() == number:
             return
         self._contexts = ExitStack()
         self._contexts.enter_context(cuda.Device(number))
-        streams = [library.stream(number) for library in foreign if library.stream]
         if streams and streams[0] != cuda.get_current_stream().ptr:
             self._contexts.enter_context(_cuda.on_stream(streams[0], number))
         if len(streams) < len(foreign):

@@ -23,6 +23,7 @@ from texels.runtime import (
     maximum,
     minimum,
     on_gpu,
+    pack,
     repeat,
     run_of,
     when,
@@ -30,6 +31,8 @@ from texels.runtime import (
 )
 from texels.texture._filters import weights
 from texels.texture._sampler import LANES, Cell, Jet, Point, Sampler
+
+VALUE, GRADIENT = pack(False), pack(True)  # for the `slopes` of `sample`
 
 
 def _windows(sampler: Sampler) -> Iterator[Value]:

@@ -37,6 +37,12 @@ def as_real(array: Native) -> Native:
     return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
+def sampler_at(recipe: Recipe, device: str, address: int, owner: object = None) -> Packed | None:
+    """A sampler of the texels at this address, if the recipe has had one that can be copied."""
+    like = recipe.templates.get(device)
+    return like and Packed(like.form, address.to_bytes(8, sys.byteorder) + like.words[8:], owner)
+
+
 class Storage:
     """A texture's memory on one device, and the kernel argument that points into it."""
 
@@ -46,14 +52,10 @@ class Storage:
         self.values = move(values, device)
         self.texels = self._coefficients(self.values) if recipe.filter == "cubic" else self.values
         self.shape = self.texels.shape[: recipe.ndim]
-        template = recipe.templates.get(device)
-        if template is None:
-            self.sampler = self._described()
-            if not recipe.hardware and all(ruler.nodes is None for ruler in recipe.rulers):
-                recipe.templates[device] = self.sampler._replace(source=None)
-        else:
-            address = address_of(self.texels).to_bytes(8, sys.byteorder)
-            self.sampler = Packed(template.form, address + template.words[8:], self.texels)
+        known = sampler_at(recipe, device, address_of(self.texels), self.texels)
+        self.sampler = known or self._described()
+        if not (known or recipe.hardware) and all(ruler.nodes is None for ruler in recipe.rulers):
+            recipe.templates[device] = self.sampler._replace(source=None)
 
     def _described(self) -> Packed:
         recipe = self.recipe

@@ -21,7 +21,6 @@ from texels.runtime import (
     copy_into,
     flat,
     home_of,
-    pack,
     shape_text,
     to_host,
 )
@@ -32,7 +31,6 @@ from texels.texture._prefilter import transposed
 from texels.texture._recipe import recipe_for, recipe_of
 from texels.texture._storage import Storage, as_real
 
-_VALUE, _GRADIENT = pack(False), pack(True)
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 
 
@@ -160,7 +158,7 @@ class Texture(KernelArgument):
             call.protect(storage.values)
             result = call.output(shape + recipe.channels, recipe.result, out)
             _kernels.sample.run(
-                call.device, math.prod(shape), storage.sampler, rows, flat(result), _VALUE
+                call.device, math.prod(shape), storage.sampler, rows, flat(result), _kernels.VALUE
             )
             return call.result(result)
 
@@ -172,7 +170,7 @@ class Texture(KernelArgument):
             result = call.output((*shape, *recipe.channels, recipe.ndim), recipe.filtered)
             sampler = self._packed(call.device)
             _kernels.sample.run(
-                call.device, math.prod(shape), sampler, rows, flat(result), _GRADIENT
+                call.device, math.prod(shape), sampler, rows, flat(result), _kernels.GRADIENT
             )
             return call.result(result)
 
