@@ -146,3 +146,17 @@ def test_commands(command, tmp_path):
     assert "MeV" in command(*start, "--energy", "3.5 volts").err
     with pytest.raises(tx.FormatError):
         Result.load(picture)
+
+
+@pytest.mark.parametrize("method", ["full", "guiding-centre"])
+def test_particles_opened_in_blocks_are_as_if_opened_together(monkeypatch, method):
+    eq = tx.orbits.Equilibrium.solovev()
+    alphas = tx.orbits.Particles.ensemble(eq, 96, species="alpha", energy=3.5e6)
+    alphas.position[70] = 9
+    results = []
+    for block in 96, 32, 7:
+        monkeypatch.setattr("texels.orbits._start.BLOCK", block)
+        with pytest.warns(UserWarning, match="1 of 96 .* row 70") as caught:
+            results.append(tx.orbits.trace(eq, alphas, 1e-6, method, interval=5e-7))
+        assert caught[0].filename == __file__
+        np.testing.assert_equal(vars(results[-1]._ledger), vars(results[0]._ledger))

@@ -12,12 +12,17 @@ Rows = dict[str, np.ndarray]
 _OWN = "time", "start", "sums"
 
 
-def _columns(run: Run) -> Rows:
+def columns_of(run: Run) -> Rows:
     return vars(run.ledger) | {name: getattr(run, name) for name in _OWN}
 
 
+def with_columns(run: Run, columns: Rows) -> Run:
+    own: dict[str, Any] = {name: columns[name] for name in _OWN}
+    return replace(run, **own, ledger=Ledger(**{k: columns[k] for k in vars(run.ledger)}))
+
+
 def rows_of(run: Run, which: slice) -> Rows:
-    return {name: np.ascontiguousarray(column[which]) for name, column in _columns(run).items()}
+    return {name: np.ascontiguousarray(column[which]) for name, column in columns_of(run).items()}
 
 
 class Course(NamedTuple):
@@ -35,7 +40,7 @@ class Course(NamedTuple):
         own: dict[str, Any] = {name: rows.pop(name) for name in _OWN}
         run = Run(**self.common, **own, ledger=Ledger(**rows))
         check_room(len(run.time), run.settings, self.duration, device)
-        return _columns(advance(run, self.duration, device, None))
+        return columns_of(advance(run, self.duration, device, None))
 
 
 def awaiting(run: Run, duration: float) -> Run:
@@ -45,5 +50,5 @@ def awaiting(run: Run, duration: float) -> Run:
 
 
 def fill(run: Run, which: slice, rows: Rows) -> None:
-    for name, column in _columns(run).items():
+    for name, column in columns_of(run).items():
         column[which] = rows[name]

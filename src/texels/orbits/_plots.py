@@ -10,7 +10,8 @@ import numpy as np
 from texels.orbits._frames import cylindrical, lengths
 from texels.orbits._particles import Particles
 from texels.orbits._polygons import closed
-from texels.orbits._run import FULL, LINE, Run, advance, begin
+from texels.orbits._run import FULL, LINE, Run, advance
+from texels.orbits._start import begin
 from texels.orbits._zones import grid_edge
 from texels.runtime import CPU, PathLike, drawing, plain
 

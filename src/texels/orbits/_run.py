@@ -1,4 +1,4 @@
-"""A run's inputs and books: `begin` opens them, and `advance` runs the kernels."""
+"""A run's inputs and books: `advance` runs the kernels on them."""
 
 import math
 import time
@@ -12,20 +12,15 @@ import numpy as np
 from texels.orbits._boris import Schedule, push
 from texels.orbits._centre import Control, follow
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._frames import centre_state, cylindrical, dots, field_at, lengths, swirl
 from texels.orbits._ledger import RUNNING, Ledger, Status
-from texels.orbits._particles import Particles, lorentz_factor
-from texels.orbits._polygons import encloses
+from texels.orbits._particles import Particles
 from texels.runtime import CPU, Call, Kernel, check_fits, move, to_host, wait
 
 Progress = Callable[[float], object]
 FULL, CENTRE, LINE = METHODS = "full", "guiding-centre", "field-line"
 
-STEPS_PER_GYRATION = 20
 # The share of a run, at each end, over which toroidal momentum is averaged.
 WINDOW = 0.07
-# In Larmor radii. A full orbit's estimated guiding centre wobbles by less.
-BAND = 0.25
 # A launch ends after about this many seconds, and then the lost are dropped.
 LAUNCH_SECONDS = 0.1
 FEWEST_STEPS, MOST_STEPS = 64, 2**20
@@ -63,18 +58,18 @@ class Run:
         return np.asarray((self.ledger.status == Status.CONFINED) & (self.time < self.duration))
 
 
-def _whole(ratio: Any, rounding: Callable[[Any], Any]) -> Any:
+def whole(ratio: Any, rounding: Callable[[Any], Any]) -> Any:
     """The ratio rounded up or down, unless it is a whole number but for rounding."""
     nearest = np.rint(ratio)
     return np.where(abs(ratio - nearest) <= 1e-9 + 1e-14 * ratio, nearest, rounding(ratio))
 
 
-def _slots(settings: Settings, duration: float) -> int:
-    return int(_whole(duration / settings.interval, np.floor)) + 1 if settings.interval else 0
+def slots_for(settings: Settings, duration: float) -> int:
+    return int(whole(duration / settings.interval, np.floor)) + 1 if settings.interval else 0
 
 
 def check_room(n: int, settings: Settings, duration: float, device: str) -> None:
-    slots, size = _slots(settings, duration), np.dtype(settings.dtype).itemsize
+    slots, size = slots_for(settings, duration), np.dtype(settings.dtype).itemsize
     saved = size * (6 * slots + 3 * settings.poincare)
     what = f"tracing {n:,} particles with {slots + settings.poincare:,} saved points each"
     if device != CPU:
@@ -83,92 +78,10 @@ def check_room(n: int, settings: Settings, duration: float, device: str) -> None
     check_fits(n * (BYTES_PER_PARTICLE + saved * (2 if settings.method == FULL else 8)), CPU, what)
 
 
-@np.errstate(divide="ignore", invalid="ignore", over="ignore")
-def begin(
-    eq: Equilibrium, particles: Particles, wall: np.ndarray | None, settings: Settings
-) -> Run:
-    """A run of no duration."""
-    n, real, plasma = len(particles), np.dtype(settings.dtype), eq._plasma
-    x, v = particles.position, particles.velocity
-    (B, psi), speed = field_at(eq, x), lengths(v)
-    strength, along = lengths(B), dots(v, B)
-    rigidity = particles.mass / particles.charge
-    if settings.relativistic:
-        rigidity = rigidity * lorentz_factor(speed**2)
-    larmor, momentum = abs(rigidity) * speed / strength, rigidity * swirl(x, v) + psi
-    level, strongest = np.zeros(n), strength
-    if plasma.axis is not None:
-        ladder, heights, peaks = plasma.wells
-        level = np.interp((psi - plasma.psi_axis) / plasma.span, ladder, heights)
-        strongest = np.maximum(strength, peaks.max())
-
-    valid = np.isfinite(psi + along + rigidity) & _within(wall, np.hypot(*x.T[:2]), x[:, 2])
-    status = np.where(valid, Status.CONFINED, Status.INVALID).astype(np.int8)
-    dt = plasma.flux.cell.min() / speed
-    if settings.method == FULL:
-        state, sense = np.hstack([x, v]), np.sign(along)
-        period = 2 * np.pi * abs(rigidity) / strongest
-        dt = np.minimum(dt, period / STEPS_PER_GYRATION)
-        dt = np.where(valid, settings.dt or dt, 1)
-        if settings.interval:
-            dt = settings.interval / np.maximum(_whole(settings.interval / dt, np.ceil), 1)
-        if (valid & (dt > period / 2)).any():
-            warnings.warn(
-                f"dt is over half a gyration, which takes as little as {period[valid].min():.2g} "
-                "s, so orbits and losses will be wrong. Leave dt out, or follow guiding centres",
-                stacklevel=3,
-            )
-    elif settings.method == LINE:
-        sense, ones = np.where(along < 0, -1.0, 1.0), np.ones(n)
-        state = np.column_stack([*cylindrical(x), sense, 0 * ones, ones])
-        dt, rigidity, momentum = plasma.flux.cell.min() * ones, 0 * ones, psi
-    else:
-        state = centre_state(eq, x, v, rigidity)
-        R, _, Z, parallel, moment, _ = state.T
-        sense, there = np.sign(parallel), eq._at(R, Z)
-        momentum = rigidity * parallel * R * there[:, 1] / lengths(there[:, :3]) + there[:, 3]
-        # A particle whose guiding centre is already outside is lost from the start.
-        status[valid & np.isnan(moment)] = Status.LEFT_GRID
-        status[valid & ~_within(wall, R, Z)] = Status.HIT_WALL
-        state[:, 4], state[:, 5] = np.nan_to_num(moment), np.maximum(speed, 1)
-        dt = plasma.flux.cell.min() / state[:, 5]
-    if not valid.all():
-        warnings.warn(
-            f"{n - valid.sum():,} of {n:,} particles are invalid: they start off the grid, outside "
-            f"the wall, or with a number that is not finite (the first is row {valid.argmin()})",
-            stacklevel=3,
-        )
-    ledger = Ledger(
-        state=state.astype(real),
-        status=status,
-        steps=np.zeros(n, np.int64),
-        dt=dt,
-        rigidity=rigidity,
-        impact=np.column_stack([state, np.zeros(n)]).astype(real),
-        side=np.full(n, -1, np.int32),
-        turns=np.zeros(n, np.int64),
-        sense=np.nan_to_num(sense).astype(real),
-        level=level.astype(real),
-        band=(BAND * larmor).astype(real),
-        armed=np.zeros(n, np.int8),
-        crossings=np.zeros(n, np.int64),
-        passes=np.zeros((n, 2, 3), real),
-        pierced=np.zeros(n, np.int64),
-        section=np.full((n, settings.poincare, 3), np.nan, real),
-        path=state[:, None][:, : _slots(settings, 0)].astype(real),
-    )
-    start = np.column_stack([along / (speed * strength), strength, psi, momentum])
-    return Run(eq, particles, wall, settings, 0.0, ledger, np.zeros(n), start, np.zeros((n, 2, 2)))
-
-
-def _within(wall: np.ndarray | None, R: np.ndarray, Z: np.ndarray) -> np.ndarray:
-    return np.ones(R.shape, bool) if wall is None else encloses(wall, R, Z)
-
-
 def extended(run: Run, duration: float) -> Run:
     """The run, with room to reach `duration`."""
     real, old = np.dtype(run.settings.dtype), run.ledger
-    path = np.full((len(run.time), _slots(run.settings, duration), 6), np.nan, real)
+    path = np.full((len(run.time), slots_for(run.settings, duration), 6), np.nan, real)
     path[:, : old.path.shape[1]] = old.path
     sums = run.sums.copy()
     if duration > run.duration:
@@ -219,8 +132,8 @@ def _full_orbits(
         raise ValueError(
             f"{end:g} s would take {end / dt[going].min():.1e} steps, which is too many"
         )
-    first = np.where(going, _whole(run.time / dt, np.floor), run.ledger.steps).astype(np.int64)
-    stop = np.maximum(_whole(end / dt * going, np.ceil).astype(np.int64), first + 1)
+    first = np.where(going, whole(run.time / dt, np.floor), run.ledger.steps).astype(np.int64)
+    stop = np.maximum(whole(end / dt * going, np.ceil).astype(np.int64), first + 1)
     opening = np.where(stop == first + 1, end, (first + 1) * dt) - run.time
     stride = np.rint(run.settings.interval / dt) if run.settings.interval else stop + 1
     window = np.ceil(WINDOW * stop).astype(np.int64)

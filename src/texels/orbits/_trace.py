@@ -10,7 +10,8 @@ from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._frames import lengths
 from texels.orbits._particles import Particles
 from texels.orbits._result import Result
-from texels.orbits._run import CENTRE, METHODS, Progress, Settings, advance, begin, check_room
+from texels.orbits._run import CENTRE, METHODS, Progress, Settings, advance, check_room
+from texels.orbits._start import begin
 from texels.orbits._units import LIGHT_SPEED
 from texels.orbits._zones import as_wall
 from texels.runtime import not_negative, one_of, positive, resolve
