@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pytest
 from scipy.interpolate import RegularGridInterpolator
 
 import texels as tx
+from texels.modem import _simulate
 
 
 def test_sample_a_real_table(command, data, device, tmp_path):
@@ -25,6 +28,62 @@ def test_sample_points_by_name_into_files(command, device, tmp_path, monkeypatch
     assert "1 of 2 points lie outside" in run.err
     assert (tmp_path / "out.csv").read_text() == "R,Z,'@cost$_$\n0.0,0.5,0.5\n7.0,0.0,10.0\n"
     assert (tmp_path / "grid.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("grid", "points", "said"),
+    [
+        ("R,Z,B", "Z [m],R (m)\n0.5,1", ""),
+        ("R [m],Z [m],B [T]", "z,r\n0.5,1", ""),
+        ("R [m],Z [m],B [T]", "Z_m,label,R_m\n0.5,a,1", ""),
+        ("R,Z,B", "radius,Z\n1,0.5", ""),
+        ("R,Z,B", "Z [cm],R\n0.5,1", "warning: .* cm is not converted"),
+        ("R,Z,B", "Z,radius\n0.5,1", "error: .* neither by name nor in order"),
+        ("R [m],Z [m],B", "R [cm],Z [cm]\n100,50", "error: .* in cm, but the grid's is in m"),
+    ],
+)
+def test_coordinates_are_never_swapped(command, tmp_path, monkeypatch, grid, points, said):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "grid.csv").write_text(f"{grid}\n0,0,0\n0,1,1\n1,0,10\n1,1,11\n")
+    (tmp_path / "points.csv").write_text(points)
+    run = command("sample", "grid.csv", "--ndim", 2, "--points", "points.csv")
+    assert re.match(said or "$", run.err)
+    assert said.startswith("error") or run.out.endswith("1.0,0.5,10.5\n")
+
+
+def test_ctrl_c_keeps_the_error_rates_that_are_done(command, tmp_path, monkeypatch):
+    words, count, streams = ("modem", "ber", "-c", "qpsk", "--ebn0"), _simulate._count, []
+    expected = command(*words, "0,4").out
+
+    def twice(*arguments):
+        if len(streams) == 2:
+            raise KeyboardInterrupt
+        streams.append(arguments)
+        return count(*arguments)
+
+    monkeypatch.setattr(_simulate, "_count", twice)
+    run = command(*words, "0,4,8", "-o", tmp_path / "rates.png")
+    assert (run.status, run.out) == (130, expected)
+    assert "will hold CSV" in run.err
+    assert len((tmp_path / "rates.png").read_text().splitlines()) == 3
+
+
+def test_tables_of_an_earlier_run_are_pointed_out(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = []
+    for apid in 1, 1, 2:
+        (tmp_path / "pass.bin").write_bytes(bytes([0, apid, 0xC0, 0, 0, 0, 42]))
+        said.append(command("telemetry", "decode", "pass.bin", "-o", "out").err)
+    assert said[:2] == ["", ""] and said[2].endswith("did not write: apid1.parquet\n")
+
+
+def test_orbits_on_the_texture_unit(command, device):
+    line = "orbits trace solovev --species d --energy 10keV -n 8 --time 1us --interpolation linear"
+    exact, rounded = (
+        command(*line.split(), "--device", device, "--precision", precision).out
+        for precision in ("exact", "hardware")
+    )
+    assert "8 confined" in rounded and rounded != exact
 
 
 def test_advect(command, device, tmp_path):
@@ -52,6 +111,9 @@ def test_advect(command, device, tmp_path):
         ("modem ber -c qpsk -o out.csv --plot rates.doc", "picture type"),
         ("modem map grid.txt -c qpsk -o out.npy --plot out.xyz", "picture type"),
         ("telemetry plot grid.txt --plan grid.txt --field a -o grid.txt", "would overwrite"),
+        ("time unpack 0", "--nat makes"),
+        ("orbits trace solovev --species e --energy 9MeV --time 1ns", "pass --relativistic"),
+        ("sample grid.txt --ndim 1 --at 1 --filter keys --address extrapolate", "--filter keys"),
         ("fluid advect grid.txt --dt 1 -o out.npy", "not a whole .npy"),
     ],
 )

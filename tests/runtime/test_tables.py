@@ -12,6 +12,7 @@ from texels.runtime import read_table
         "Field of shot 7\n\nR;Z\n1,5;-2\n3;40\n",
         "# made today\n# R\tZ\n1.5\t-2\n# a note\n3\t4.0D+01\n",
         '"R", "Z",\n[m], [m],\n"1.5", "−2",\n"3", "40",\n',
+        "R,Z,note\n1.5,-2,\n3,40,\n",
         "R | Z\r1.5 | -2\r3 | 40",
     ],
 )
@@ -32,6 +33,7 @@ def test_as_people_save_it(tmp_path, text):
         (b"R,Z\n1,2\n#N/A,4\n5,6\n", "line 3, column 1: '#N/A' is not a number"),
         (b"R,Z\n1,#DIV/0!\n5,6\n", "line 2, column 2"),
         (b"R,Z,note\n1,2,checked\n3,4,\n", "line 2, column 3"),
+        (b"R,Z,flag\n1,2,\n3,4,5\n", "line 2, column 3: the cell is empty"),
         (b"R Z\n", "no rows"),
         ("1 2".encode("utf-16"), "UTF-8"),
     ],

@@ -1,5 +1,6 @@
 """The `texels` command. Each file parses, calls and prints, and imports what it needs when run."""
 
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -37,8 +38,19 @@ def _options(
     """Sample grids and unpack bits, on CPU threads or an NVIDIA GPU."""
 
 
+# The library's messages name Python's arguments. These are the flags for them.
+_FLAGS = {
+    r"(?<!\S)(address|cocos|filter|interpolation|ndim|precision)=(?:'([\w-]+)'|(\d+))": r"--\1 \2\3",
+    r"errors='nat'": "--nat",
+    r"relativistic=True": "--relativistic",
+}
+
+
 def _say(label: str, message: object) -> None:
-    print(f"{label}: {' '.join(str(message).split())}", file=sys.stderr)
+    line = " ".join(str(message).split())
+    for argument, flag in _FLAGS.items():
+        line = re.sub(argument, flag, line)
+    print(f"{label}: {line}", file=sys.stderr)
 
 
 def _show_warning(message: object, *_: Any, **__: Any) -> None:

@@ -12,6 +12,8 @@ from rich.progress import Progress, TextColumn
 
 import texels
 
+INTERRUPTED = 130  # the exit status after Ctrl-C
+
 DeviceOption = Annotated[str, typer.Option(help="Where to run: cpu, cuda or cuda:N.")]
 WorkDeviceOption = Annotated[
     str | None,

@@ -10,6 +10,7 @@ import typer
 
 import texels
 from texels.cli._common import (
+    INTERRUPTED,
     DeviceOption,
     SchedulerOption,
     TimingOption,
@@ -35,6 +36,13 @@ Plot = Annotated[Path | None, typer.Option(help="Draw a picture in this file.")]
 MOST_STEPS = 1000
 
 
+def _warn_if_misnamed(output: Path | None, holds: str) -> None:
+    suffix = output.suffix.lower() if output else ""
+    misleading = ".csv", ".txt", ".parquet", ".nc", ".png", ".jpg", ".pdf", ".svg"
+    if suffix in misleading and not (holds == "CSV" and suffix in (".csv", ".txt")):
+        warnings.warn(f"{output} will hold {holds}, whatever its suffix says", stacklevel=1)
+
+
 def _table_file(constellation: str) -> Path | None:
     return Path(constellation) if Path(constellation).is_file() else None
 
@@ -58,6 +66,7 @@ def map_file(
     from texels.modem import _plots, _recordings, _streams
 
     check_outputs(output, plot, source, _table_file(constellation))
+    _warn_if_misnamed(output, "raw cf32")
     table = _recordings.load_constellation(constellation)
     size, bits = source.stat().st_size, table.bits_per_symbol
     if not size or not source.is_file():
@@ -119,6 +128,7 @@ def demap(
         raise ValueError("soft bits need all of --llr, --noise-variance and --output")
     if llr and bit_order != "msb":
         raise ValueError("--bit-order is for bytes; LLRs start from each label's highest bit")
+    _warn_if_misnamed(output if llr else None, "raw float32")
     table = _recordings.load_constellation(constellation)
     recording = _recordings.open_recording(source, raw, key)
     receiver, bits = _streams.Receiver(recording, table, device), table.bits_per_symbol
@@ -179,32 +189,43 @@ def ber(
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
 ) -> None:
-    """Simulate bit and symbol error rates, with confidence intervals, beside theory."""
+    """Simulate bit and symbol error rates, with confidence intervals, beside theory.
+
+    Ctrl-C keeps the points that are done.
+    """
     from texels.modem import _recordings, simulate_ber
+    from texels.modem._simulate import Interrupted
     from texels.runtime import save_table
 
     check_outputs(output, plot, _table_file(constellation))
+    _warn_if_misnamed(output, "CSV")
     table, decibels = _recordings.load_constellation(constellation), _decibels(ebn0)
     run = (
         simulate_ber
         if scheduler is None
         else partial(texels.cluster.simulate_ber, scheduler=scheduler)
     )
-    with timing(show_timing, scheduler), progress("Simulating", len(decibels)) as advance_to:
-        rates = run(
-            table,
-            decibels,
-            seed,
-            channel=channel,
-            errors=errors,
-            max_bits=max_bits,
-            confidence=confidence,
-            progress=advance_to,
-            device=device,
-        )
+    stopped = False
+    try:
+        with timing(show_timing, scheduler), progress("Simulating", len(decibels)) as advance_to:
+            rates = run(
+                table,
+                decibels,
+                seed,
+                channel=channel,
+                errors=errors,
+                max_bits=max_bits,
+                confidence=confidence,
+                progress=advance_to,
+                device=device,
+            )
+    except Interrupted as early:
+        rates, stopped = early.rates, True
     print(rates)
     if output:
         columns = rates.columns()
         save_table(output, list(columns), list(columns.values()))
     if plot:
         rates.plot(plot)
+    if stopped:
+        raise typer.Exit(INTERRUPTED)

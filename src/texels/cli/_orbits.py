@@ -2,14 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 import texels
 from texels.cli._common import (
+    INTERRUPTED,
     DeviceOption,
+    PrecisionOption,
     SchedulerOption,
     TimingOption,
     WorkDeviceOption,
@@ -31,15 +33,14 @@ CocosOption = Annotated[
 ]
 OutputOption = Annotated[Path | None, Option("--output", "-o", help="Save the result as netCDF.")]
 PlotOption = Annotated[Path | None, Option(help="Draw orbits and losses in this picture.")]
-INTERRUPTED = 130
 
 
-def _equilibrium(file: Path, cocos: int | None, interpolation: str = "cubic") -> "Equilibrium":
+def _equilibrium(file: Path, cocos: int | None, **sampling: Any) -> "Equilibrium":
     from texels.orbits import Equilibrium
 
     if str(file) == "solovev" and not file.exists():
-        return Equilibrium.solovev(interpolation=interpolation)
-    return Equilibrium.load(file, cocos=cocos, interpolation=interpolation)
+        return Equilibrium.solovev(**sampling)
+    return Equilibrium.load(file, cocos=cocos, **sampling)
 
 
 def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
@@ -96,6 +97,7 @@ def trace(
     interval: Annotated[str | None, Option(help="Save trajectories this often.")] = None,
     poincare: Annotated[int, Option(help="Keep this many passes through phi = 0.")] = 0,
     interpolation: Annotated[str, Option(help="cubic or linear.")] = "cubic",
+    precision: PrecisionOption = "exact",
     cocos: CocosOption = None,
     output: OutputOption = None,
     plot: PlotOption = None,
@@ -113,7 +115,7 @@ def trace(
     step = None if dt is None else quantity("--dt", dt, clock)
     every = None if interval is None else quantity("--interval", interval, clock)
     _check_targets(output, plot, file, particles, wall)
-    eq = _equilibrium(file, cocos, interpolation)
+    eq = _equilibrium(file, cocos, interpolation=interpolation, precision=precision)
     if particles is not None:
         if any(option is not None for option in (energy, number, rho, pitch)):
             raise ValueError(

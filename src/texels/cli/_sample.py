@@ -63,7 +63,7 @@ def sample(
         raise ValueError("say where to sample with --at or --points, or draw the grid with --plot")
     if output and output.suffix.lower() not in (".csv", ".npy"):
         raise ValueError(f"cannot write {output}: the output must be .csv or .npy")
-    check_outputs(output, plot, grid)
+    check_outputs(output, plot, grid, points)
     values, axes, header = _files.read_grid(grid, ndim)
     if precision == "hardware" and values.dtype == np.float64:
         values = values.astype(np.float32)
@@ -79,7 +79,8 @@ def sample(
             precision=precision,
             device=device if scheduler is None else None,
         )
-        labels = _files.column_names(texture, names.split(",") if names else header)
+        header = [name.strip() for name in names.split(",")] if names else header
+        labels = _files.column_names(texture, header)
         rows: list[Any] = [numbers("--at", point, texture.ndim) for point in at or ()]
         places = np.reshape(rows, (-1, texture.ndim))
         if points:

@@ -38,7 +38,7 @@ Prefix = Annotated[int, typer.Option(help="Bytes to pass over before each packet
 Sync = Annotated[str | None, typer.Option(help="The marker before each packet, in hex: 1acffc1d.")]
 Raw = Annotated[bool, typer.Option("--raw", help="Give raw values, not engineering values.")]
 Check = Annotated[str | None, typer.Option(help="Drop packets that fail crc16 or sum16.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Stop at any finding, and write nothing.")]
+Strict = Annotated[bool, typer.Option("--strict", help="Stop at any finding, and write no file.")]
 
 BATCH = 8 << 20
 SHOWN = 10  # findings that `info` lists
@@ -93,9 +93,10 @@ class Reading:
 
     def _require(self, packets: int) -> None:
         if not packets:
+            hint = "if other bytes lead each packet, give --prefix or --sync"
             raise ValueError(
                 f"there are no space packets in {', '.join(map(str, self.files))}; "
-                "if other bytes lead each packet, give --prefix or --sync"
+                + ("check --prefix and --sync" if any(self.options[1:]) else hint)
             )
 
     def summary(self) -> str:
@@ -170,7 +171,7 @@ def decode(
     from texels.runtime import resolve
     from texels.telemetry._decode import Job
     from texels.telemetry._sources import spared
-    from texels.telemetry._writers import batch_size, writing
+    from texels.telemetry._writers import batch_size, left_over, writing
 
     if plan is None and (apid or root):
         raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
@@ -203,8 +204,11 @@ def decode(
     for path, rows in written.values():
         print(f"{path}: {counted(rows, 'packet')}")
     if not written:
-        raise ValueError(
-            f"no packet fits the plan: {reading.summary()}. See {output / 'report.csv'}"
+        raise ValueError(f"no packet was decoded: {reading.summary()}. See {output / 'report.csv'}")
+    if earlier := left_over(output, [path for path, _ in written.values()] + inputs):
+        warnings.warn(
+            f"{output} also holds tables that this run did not write: {', '.join(earlier)}",
+            stacklevel=1,
         )
     reading.warn(f". All are in {output / 'report.csv'}")
 

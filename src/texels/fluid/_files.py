@@ -117,6 +117,8 @@ def load(path: PathLike, device: str | None) -> Solver:
     Path(path).stat()
     try:
         with h5netcdf.File(path, "r") as file:
+            if "texels_flow_format" not in file.attrs:
+                raise FormatError(f"{path}: it is netCDF, but not a flow saved by texels")
             if (version := file.attrs["texels_flow_format"]) > FORMAT:
                 raise FormatError(f"{path}: format {version} needs a newer texels")
             return _read_netcdf(file, device)

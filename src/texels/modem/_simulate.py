@@ -29,6 +29,14 @@ class Batch(NamedTuple):
     runs: range = range(0)
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the `rates` at each Eb/N0 that was finished."""
+
+    def __init__(self, rates: ErrorRates) -> None:
+        super().__init__()
+        self.rates = rates
+
+
 def tally(constellation: Constellation, device: str | None, batch: Batch) -> np.ndarray:
     """The kernel's three counts."""
     with Call(device=device) as call:
@@ -89,7 +97,9 @@ def sweep(
     from texels.modem._theory import error_rates
 
     if not isinstance(constellation, Constellation):
-        raise TypeError(f"a Constellation is needed, not {type(constellation).__name__}")
+        raise TypeError(
+            f"a Constellation is needed, such as constellation('qpsk'); not {type(constellation).__name__}"
+        )
     fading = one_of("channel", channel, ("awgn", "rayleigh")) == "rayleigh"
     _check_limits(seed, errors, max_bits, confidence)
     decibels, bits = np.array(ebn0_db, float), constellation.bits_per_symbol
@@ -97,14 +107,35 @@ def sweep(
     _checks.refuse("ebn0_db", ~(np.abs(decibels) <= MOST_DECIBELS), decibels, fault)
     counts, theory = np.zeros((*decibels.shape, 4), np.int64), np.zeros((*decibels.shape, 2))
     most = int(-(-max_bits // (bits * RUN)))
-    for done, at in enumerate(np.ndindex(decibels.shape), 1):
-        variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
-        stream = np.float32(decibels[at] + 0.0).view(np.uint32)
-        link = Batch(np.float32(variance), fading, np.uint64(seed), stream)
-        counts[at] = _count(count, link, errors, most)
-        theory[at] = error_rates(constellation.points, variance, fading)
-        if progress:
-            progress(done)
+    finished = 0
+    try:
+        for at in np.ndindex(decibels.shape):
+            variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
+            stream = np.float32(decibels[at] + 0.0).view(np.uint32)
+            link = Batch(np.float32(variance), fading, np.uint64(seed), stream)
+            counts[at] = _count(count, link, errors, most)
+            theory[at] = error_rates(constellation.points, variance, fading)
+            finished += 1
+            if progress:
+                progress(finished)
+    except KeyboardInterrupt:
+        if not finished:
+            raise
+        known = decibels.reshape(-1), counts.reshape(-1, 4), theory.reshape(-1, 2)
+        rates = _rates(constellation, channel, confidence, *(part[:finished] for part in known))
+        raise Interrupted(rates) from None
+    return _rates(constellation, channel, confidence, decibels, counts, theory)
+
+
+def _rates(
+    constellation: Constellation,
+    channel: str,
+    confidence: float,
+    decibels: np.ndarray,
+    counts: np.ndarray,
+    theory: np.ndarray,
+) -> ErrorRates:
+    bits = constellation.bits_per_symbol
     symbols, bit_errors, symbol_errors, squares = np.moveaxis(counts, -1, 0)
     together = clustering(bit_errors, squares, symbols, bits)
     return ErrorRates(

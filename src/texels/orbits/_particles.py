@@ -223,7 +223,7 @@ def _speed(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarr
     if (ratio >= 0.5).any():
         raise ValueError(
             f"{np.nanmax(energy):g} eV is faster than light in Newton's mechanics: "
-            "ask for relativistic"
+            "pass relativistic=True"
         )
     return np.asarray(LIGHT_SPEED * np.sqrt(2 * ratio))
 

@@ -33,7 +33,9 @@ def read_text(path: PathLike) -> str:
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise FormatError(f"{path}, byte {error.start}: not UTF-8 text; save it as UTF-8") from None
+        raise FormatError(
+            f"{path}, byte {error.start}: not UTF-8 text. If it is the right file, save it as UTF-8"
+        ) from None
 
 
 def read_table(
@@ -59,7 +61,7 @@ def read_table(
     rows = rows[start:]
     values = _numbers(path, rows, separator)
     above = [line for n, line in lines if n < rows[0][0]]
-    names = _header(above, separator, values.shape[1])
+    names = _header(above, separator, values.shape[1], _blanks_after(rows[0][1], separator))
     return Table(values, names, np.array([n for n, _ in rows]))
 
 
@@ -115,6 +117,11 @@ def _cells(line: str, separator: str | None) -> list[str]:
     return cells
 
 
+def _blanks_after(line: str, separator: str | None) -> int:
+    """The empty cells that end a row."""
+    return line[len(line.rstrip(f' "{separator}')) :].count(separator) if separator else 0
+
+
 def _number(cell: str) -> float | None:
     plain = _FORTRAN_EXPONENT.sub("e", cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
     try:
@@ -162,6 +169,10 @@ def _numbers(path: PathLike, rows: list[Line], separator: str | None) -> np.ndar
                 fault = f"{cell[:40]!r} is not a number" if cell else "the cell is empty"
                 raise FormatError(f"{path}, line {n}, column {k + 1}: {fault}")
             row[k] = number
+        if width < len(cells) <= width + _blanks_after(rows[0][1], separator):
+            raise FormatError(
+                f"{path}, line {first}, column {width + 1}: the cell is empty, unlike line {n}'s"
+            )
         if len(cells) != width:
             raise FormatError(
                 f"{path}, line {n}: {len(cells)} columns, but line {first} has {width}"
@@ -181,13 +192,16 @@ def _check_commas(path: PathLike, table: list[tuple[int, list[str]]]) -> None:
         )
 
 
-def _header(above: list[str], separator: str | None, width: int) -> tuple[str, ...] | None:
+def _header(
+    above: list[str], separator: str | None, width: int, blanks: int
+) -> tuple[str, ...] | None:
     """The nearest line above the numbers that has a name for each column, and is not just units."""
     for line in reversed(above):
         text = line.strip().lstrip(_COMMENT_MARKS)
         for names in _cells(text, separator), _cells(_joined(text), None), _cells(text, ","):
-            if len(names) == width and all(re.match(r"[^\d\[(=-]", name) for name in names):
-                return tuple(names)
+            fits = width <= len(names) <= width + blanks * (names == _cells(text, separator))
+            if fits and all(re.match(r"[^\d\[(=-]", name) for name in names):
+                return tuple(names[:width])
     return None
 
 

@@ -148,7 +148,11 @@ def _folder(folder: Path) -> dict[int, Path]:
         if path.suffix.lower() != ".csv" or path.name.startswith((".", "~")):
             continue
         if (apid := _apid_in(path, bare=True)) is None:
-            raise FormatError(f"{path}: its name must give its APID, as in apid81_{path.name}")
+            xtce = next(folder.glob("*.xml"), None)
+            hint = f"; if the definition is {xtce.name}, give that file" if xtce else ""
+            raise FormatError(
+                f"{path}: its name must give its APID, as in apid81_{path.name}{hint}"
+            )
         if found.setdefault(apid, path) != path:
             raise FormatError(f"{path}: {found[apid].name} defines APID {apid} too")
     if not found:

@@ -34,7 +34,7 @@ class TimeAxis(NamedTuple):
             self.code, range(2, 7)
         ):
             raise ValueError(
-                "a time is one field; or cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
+                "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
                 "SECONDS[,BINARY_FRACTION]; or calendar: "
                 "YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
             )

@@ -248,3 +248,14 @@ def writing(path: Path, form: str, inputs: Sequence[Path]) -> Iterator[Folder]:
         yield folder
         for writer in folder.writers.values():
             writer.flush()
+
+
+def left_over(folder: Path, ours: Sequence[Path]) -> list[str]:
+    """The names of other tables in a folder, which a reader of all of it would mix with ours."""
+    suffixes = {suffix for suffix, _ in FORMATS.values()}
+    known = {path.resolve() for path in (*ours, folder / "report.csv")}
+    return sorted(
+        path.name
+        for path in folder.iterdir()
+        if path.resolve() not in known and (path.suffix in suffixes or any(path.glob("part-*")))
+    )

@@ -1,5 +1,6 @@
 """The grids and points that `texels sample` reads."""
 
+import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from texels.texture._texture import Texture
 Names = Sequence[str] | None
 # A tokamak's field table goes by this file name, and has no header.
 BFILE_COLUMNS = "R", "Z", "Br", "Bz", "Bt", "psi"
+_WITH_UNIT = re.compile(r"(.+?)\s*[\[(]\s*(.*?)\s*[\])]|(.+)[_ ](m|cm|mm|km)")
 
 
 def read_grid(path: Path, ndim: int | None) -> tuple[np.ndarray, list[np.ndarray] | None, Names]:
@@ -38,24 +40,57 @@ def column_names(texture: Texture, names: Names) -> list[str]:
     return [name.strip() for name in names]
 
 
+def _name_and_unit(head: str) -> tuple[str, str]:
+    """Of a head such as "R", "R [m]" or "R_m"."""
+    found = _WITH_UNIT.fullmatch(head.strip())
+    name, unit = (found[1] or found[3], found[2] or found[4] or "") if found else (head, "")
+    return name.strip().lower(), unit
+
+
 def read_points(path: Path, ndim: int, grid_names: Names) -> np.ndarray:
     """Columns are matched to the grid's axes by name, where both files name them."""
-    want = [name.lower() for name in grid_names or ()][:ndim]
     if is_npy(path):
         rows = read_npy(path)
         if rows.dtype.kind not in "iuf" or not rows.ndim:
             raise FormatError(f"{path}: points must be an array of real numbers")
         rows = rows.reshape(-1, 1 if ndim == rows.ndim == 1 else rows.shape[-1])
     else:
-        rows, names, _ = read_table(path, keep=lambda name: name.lower() in want)
-        have = [name.lower() for name in names or ()]
-        if want and set(want) <= set(have):
-            return rows[:, [have.index(name) for name in want]]
+        axes = list(grid_names or ())[:ndim]
+        wanted = [_name_and_unit(axis)[0] for axis in axes]
+        rows, heads, _ = read_table(path, keep=lambda head: _name_and_unit(head)[0] in wanted)
+        if axes and heads:
+            rows = rows[:, _matched(path, axes, heads)]
     if rows.shape[1] != ndim:
         raise FormatError(
             f"{path}: points have {rows.shape[1]} columns but the grid has {ndim} axes"
         )
     return rows
+
+
+def _matched(path: Path, axes: Sequence[str], heads: Sequence[str]) -> list[int]:
+    """The column for each axis. If some have no namesake, all are taken in order."""
+    spelt, names = [head.lower() for head in heads], [_name_and_unit(head)[0] for head in heads]
+    places: list[int | None] = []
+    for axis in axes:
+        name, unit = _name_and_unit(axis)
+        same = axis.lower() in spelt
+        place = spelt.index(axis.lower()) if same else names.index(name) if name in names else None
+        theirs = "" if place is None else _name_and_unit(heads[place])[1]
+        if unit and theirs and unit != theirs:
+            raise FormatError(f"{path}: {name} is in {theirs}, but the grid's is in {unit}")
+        if theirs not in ("", "m") and not unit:
+            warnings.warn(
+                f"{path}: the grid's {axis} has no unit, so {theirs} is not converted", stacklevel=1
+            )
+        places.append(place)
+    if None not in places:
+        return [place for place in places if place is not None]
+    if any(place not in (None, k) for k, place in enumerate(places)):
+        raise FormatError(
+            f"{path}: the columns {', '.join(heads)} match the grid's {', '.join(axes)} "
+            "neither by name nor in order"
+        )
+    return list(range(len(heads)))
 
 
 def warn_outside(texture: Texture, points: np.ndarray, address: str) -> None:
