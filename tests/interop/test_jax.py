@@ -43,5 +43,7 @@ def test_under_each_transformation_it_equals_jaxs_own(device, transform):
 def test_a_texture_from_outside_the_trace():
     texture = tx.Texture(np.array([1, 4, 9]))
     assert jax.jit(jax.grad(texture.sample))(1.5) == 5
+    with pytest.raises(NotImplementedError, match="differentiable once"):
+        jax.grad(jax.grad(texture.sample))(1.5)
     with pytest.raises(TypeError, match="can only be sampled"):
         jax.jit(lambda values: tx.Texture(values).gradient([0.5]))(np.ones(3))

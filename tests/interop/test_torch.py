@@ -152,6 +152,15 @@ kept = tx.Texture(values, 2)
 check(lambda v, p: kept.sample(p).sum())
 check(lambda v, p: tx.grid_sample(v[None], p[None, None], "bicubic").sum())
 check(lambda v, p: tx.Texture(v, 2).sample(p.detach()).sum() + p.sum())
+
+sized = torch.compile(loss, fullgraph=True, dynamic=True, backend="aot_eager")
+for n in range(3, 15):  # more sizes than torch would compile
+    grid = torch.rand(n, n + 20, 2, device=values.device)
+    torch.testing.assert_close(sized(grid, points), loss(grid, points))
+
+for f in torch.func.grad(loss), lambda v, p: tx.map_coordinates(v[..., 0], p.T, order=1):
+    inputs = values.detach(), points.detach()
+    torch.testing.assert_close(torch.compile(f, backend="aot_eager")(*inputs), f(*inputs))
 print("same")
 """
 
@@ -198,6 +207,33 @@ def test_grid_sample_equals_torch(device, mode, shape, padding, align_corners):
     torch.testing.assert_close(*results)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "reflection"])
+@pytest.mark.parametrize(("mode", "side"), [("nearest", 50), ("bilinear", 100)])
+def test_grid_sample_breaks_ties_as_torch_does(device, mode, side, padding, align_corners, dtype):
+    """Halving an image puts every point between two texels, and the identity puts it on one."""
+    torch.manual_seed(0)
+    input, results = torch.rand(1, 1, 100, 100, dtype=dtype, device=device), []
+    identity = torch.eye(2, 3, dtype=dtype, device=device)[None]
+    grid = torch.nn.functional.affine_grid(identity, (1, 1, side, side), align_corners)
+    for function in tx.grid_sample, torch.nn.functional.grid_sample:
+        with torch.backends.cudnn.flags(enabled=False):
+            found = function(input, grid.requires_grad_(), mode, padding, align_corners)
+        results.append((found, torch.autograd.grad(found.sum(), grid)[0][:, 1:-1, 1:-1]))
+    torch.testing.assert_close(*results, atol=1e-3, rtol=0)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_tracer_records_the_operator_and_not_its_result():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    inputs = torch.rand(5), torch.rand(3)
+    tracers = [make_fx(line, tracing_mode=mode) for mode in ("real", "symbolic")]
+    for traced in *(trace(*inputs) for trace in tracers), torch.jit.trace(line, inputs):
+        torch.testing.assert_close(traced(2 * inputs[0], inputs[1]), 2 * line(*inputs))
+
+
 def test_grid_sample_wraps_and_is_cubic_in_3d(device):
     """Against torch on a tiled plane, of which the volume is a stack."""
     plane, grid = (
@@ -229,3 +265,11 @@ def test_grid_sample_under_autocast_and_when_empty():
     assert not input.grad.any()
     with pytest.raises(ValueError, match="nothing to sample"):
         tx.grid_sample(input[:, :, :0], grid)
+
+
+def test_grid_sample_compiles_for_the_gpu_and_float32_stays_float32(ptx):
+    input, grid = torch.rand(1, 1, 4, 5), torch.rand(1, 2, 2, 2)
+    with ptx() as code:
+        for mode in "nearest", "bilinear":
+            tx.grid_sample(input, grid, mode, "reflection")
+    assert len(code) == 2 and not any(".f64" in text for text in code)

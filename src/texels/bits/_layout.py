@@ -24,7 +24,7 @@ from texels.bits._values import (
     refuse,
     whole_numbers,
 )
-from texels.runtime import AnyArray, Call, KernelArgument, Native, Packed, one_of, pack
+from texels.runtime import AnyArray, Call, KernelArgument, Native, Packed, eager, one_of, pack
 
 
 class Layout(KernelArgument):
@@ -87,6 +87,7 @@ class Layout(KernelArgument):
     def _packed(self, device: str) -> Packed:
         return pack(InlineLayout(json.dumps(self._spelling()), self.bit_order))
 
+    @eager
     def unpack(self, data: AnyArray, *, device: str | None = None) -> dict[str, AnyArray]:
         """A column for each field, in the smallest type that holds it.
 
@@ -149,6 +150,7 @@ class Layout(KernelArgument):
             for (name, field), column in zip(self._named.items(), columns, strict=True)
         }
 
+    @eager
     def pack(self, columns: Mapping[str, AnyArray] | None = None, /, **named: AnyArray) -> AnyArray:
         """The inverse of `unpack`. Give every field but padding, by keyword or in a mapping.
 

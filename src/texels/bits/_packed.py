@@ -13,7 +13,7 @@ from texels.bits._fields import Field
 from texels.bits._layout import Layout
 from texels.bits._ragged import Ragged, element_starts, offsets_of
 from texels.bits._values import BYTES, as_read, decoded, refuse
-from texels.runtime import AnyArray, Call, Native
+from texels.runtime import AnyArray, Call, Native, eager
 
 
 def _layout_of(element: str | Field | Layout, bit_order: str | None) -> Layout:
@@ -27,6 +27,7 @@ def _layout_of(element: str | Field | Layout, bit_order: str | None) -> Layout:
     return element
 
 
+@eager
 def unpack(
     data: AnyArray | Ragged,
     element: str | Field | Layout,
@@ -130,6 +131,7 @@ def _read_ragged(
     return {name: Ragged(call.result(offsets), column) for name, column in columns.items()}
 
 
+@eager
 def pack(
     values: AnyArray | Mapping[str, AnyArray],
     element: str | Field | Layout,

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from texels.fluid._transport import NodePaths, carry, move, refine
-from texels.runtime import AnyArray, Call, Native, Static, flat, one_of, shape_text, wait
+from texels.runtime import AnyArray, Call, Native, Static, eager, flat, one_of, shape_text, wait
 from texels.texture import WIDEST_TEXEL, Texture, per_axis
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.
 STEPS_AT_ONCE = 256
 
 
+@eager
 def advect(
     field: AnyArray,
     velocity: AnyArray,
@@ -129,6 +130,7 @@ def _carry(
     )
 
 
+@eager
 def move_tracers(
     points: AnyArray,
     velocity: AnyArray,

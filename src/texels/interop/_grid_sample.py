@@ -36,16 +36,8 @@ def grid_sample(
         return input.new_zeros((*input.shape[:2], *grid.shape[1:-1])) + linked
     if dtype in (torch.float16, torch.bfloat16):
         input, grid = input.float(), grid.float()
-    sides, corners = input.shape[2:], bool(align_corners)
-    if filter == "nearest" or 1 in sides or torch.compiler.is_compiling():
-        points, options = (
-            _indices(grid, sides, corners, filter, address),
-            spelt(ndim, filter, address),
-        )
-    else:  # the kernels can scale the points as they read them
-        spacing = [2 / (n - corners) for n in sides]
-        origin = [-1.0 if corners else step / 2 - 1 for step in spacing]
-        points, options = grid.flip(-1), spelt(ndim, filter, address, 0.0, origin, spacing)
+    options = spelt(ndim, filter, address, normalised="centres" if align_corners else "edges")
+    points = grid.flip(-1)
     volumes = input.movedim(1, -1).contiguous()
     if len(input) == 1:
         result = sample(volumes.squeeze(0), points, options)
@@ -53,17 +45,6 @@ def grid_sample(
         pairs = zip(volumes.unbind(), points.unbind(), strict=True)
         result = torch.stack([sample(values, places, options) for values, places in pairs])
     return result.movedim(-1, 1).to(dtype)
-
-
-def _indices(grid: Tensor, shape: torch.Size, corners: bool, filter: str, address: str) -> Tensor:
-    sides = grid.new_tensor(shape)
-    points = torch.addcmul((sides - 1) / 2, grid.flip(-1), (sides - int(corners)) / 2)
-    if filter != "nearest":
-        return points
-    if address in ("mirror", "reflect"):  # torch reflects, and then rounds halves to even
-        low, span = (0.0, sides - 1) if corners else (-0.5, sides)
-        points = (low + span - ((points - low) % (2 * span) - span).abs()).nan_to_num()
-    return points.round()
 
 
 def _autocast(tensor: Tensor) -> Tensor:

@@ -17,6 +17,8 @@ def _device_of(array: jax.Array) -> str:
 
 def _view(array: jax.Array) -> Native:
     device = _device_of(array)
+    if array.dtype == jax.numpy.bfloat16:
+        raise TypeError("bfloat16 is not supported: pass array.astype('float32')")
     return np.asarray(array) if device == CPU else array_module(device).from_dlpack(array)
 
 

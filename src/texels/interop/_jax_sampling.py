@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import numpy as np
@@ -38,7 +38,13 @@ def _on_buffers(
                 method(Texture._spelt(values[at], options), *(x[*at, ...] for x in (*others, out)))
             wait(device)
 
-    return buffer_callback(run, result, vmap_method="expand_dims")(*arrays)
+    call = jax.custom_jvp(buffer_callback(run, result, vmap_method="expand_dims"))
+    call.defjvp(_refuse)
+    return call(*arrays)
+
+
+def _refuse(*_: Any) -> NoReturn:
+    raise NotImplementedError("sampling is differentiable once, in reverse mode")
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

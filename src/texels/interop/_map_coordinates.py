@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import AnyArray, Call, Native, one_of
+from texels.runtime import AnyArray, Call, Native, eager, one_of
 from texels.texture import Texture
 
 _MODES = {
@@ -18,6 +18,7 @@ _MODES = {
 }
 
 
+@eager
 def map_coordinates(
     input: AnyArray,
     coordinates: AnyArray,

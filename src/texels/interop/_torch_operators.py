@@ -15,6 +15,7 @@ from torch import Tensor
 from texels.interop._torch import numpy_type, torch_type
 from texels.runtime import WIDEST_ACCESS, Call, Packed, flat_at
 from texels.texture import Texture, _kernels
+from texels.texture._frameworks import options_of, spelt
 from texels.texture._recipe import Recipe, recipe_of
 from texels.texture._storage import sampler_at
 
@@ -34,7 +35,12 @@ sample, gradients = torch.ops.texels.sample.default, torch.ops.texels.sample_bac
 
 
 def _recipe(values: Tensor, options: str) -> Recipe:
-    return recipe_of(tuple(map(int, values.shape)), numpy_type(values.dtype), options)
+    """For a shape that the compiler has left open, one that is right only in its axes and types."""
+    shape = tuple(values.shape)
+    if not all(type(length) is int for length in shape):
+        known = options_of(options)
+        shape, options = (1,) * len(shape), spelt(known.get("ndim"), known.get("filter", "linear"))
+    return recipe_of(shape, numpy_type(values.dtype), options)
 
 
 def _as_they_are(recipe: Recipe, device: str, *tensors: Tensor) -> list[Packed] | None:
@@ -55,7 +61,7 @@ def _as_they_are(recipe: Recipe, device: str, *tensors: Tensor) -> list[Packed] 
 
 def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
     recipe = _recipe(values, options)
-    shape = recipe.rows_of(tuple(points.shape)) + recipe.channels
+    shape = (*recipe.rows_of(tuple(points.shape)), *values.shape[recipe.ndim :])
     return points.new_empty(shape, dtype=torch_type(recipe.result))
 
 

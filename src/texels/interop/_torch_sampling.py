@@ -5,11 +5,12 @@ from typing import Any, NoReturn
 import numpy as np
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
 
 from texels.interop import _torch_operators as operators
 from texels.runtime import library_of
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks
+from texels.texture._frameworks import Framework, frameworks, run_when_compiling
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
@@ -36,22 +37,32 @@ class _Sample(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
     forward = staticmethod(lambda *arguments: operators.sample(*arguments))
     setup_context = staticmethod(_remember)
-    backward, jvp = staticmethod(_backward), staticmethod(_refuse)
+    backward = staticmethod(_backward)
 
 
 class _Gradients(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
     forward = staticmethod(lambda *arguments: operators.gradients(*arguments))
     setup_context = staticmethod(lambda *_: None)
-    backward = jvp = staticmethod(_refuse)
+    backward = staticmethod(_refuse)
+
+
+def _transformed(values: Tensor, points: Tensor, options: str) -> Tensor:
+    return _Sample.apply(values, points, options)
+
+
+@run_when_compiling
+def _admit_to_graphs() -> None:
+    """The compiler would drop `_Sample`'s derivative. Asking any sooner would import it for all."""
+    torch.compiler.allow_in_graph(_transformed)
 
 
 _transforming = torch._C._are_functorch_transforms_active
 
 
 def _is_abstract(tensor: Tensor) -> bool:
-    """Under the compiler or a transform of `torch.func`, its memory cannot be read."""
-    if torch.compiler.is_compiling():
+    """Under the compiler, a tracer or a transform of `torch.func`, its memory cannot be read."""
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or isinstance(tensor, FakeTensor):
         return True
     return bool(
         _transforming() and torch._C._functorch.is_functorch_wrapped_tensor(tensor.detach())
@@ -64,14 +75,18 @@ def _is_dual(tensor: Tensor) -> bool:
 
 def _tracks(tensor: Tensor) -> bool:
     """Also under `no_grad`, since an optimiser may have changed a parameter in place."""
-    return bool(tensor.requires_grad) or _is_abstract(tensor) or _is_dual(tensor)
+    if tensor.requires_grad or _is_abstract(tensor):
+        return True
+    return bool(torch._C._len_torch_dispatch_stack()) or _is_dual(tensor)  # `make_fx` is a mode
 
 
 def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    if not torch.compiler.is_compiling() and (
-        _transforming() or _is_dual(values) or _is_dual(points)
-    ):
-        return _Sample.apply(values, points, options)
+    if _transforming():
+        if torch.compiler.is_compiling():
+            _admit_to_graphs()
+        return _transformed(values, points, options)
+    if not torch.compiler.is_compiling() and (_is_dual(values) or _is_dual(points)):
+        _refuse()
     return operators.sample(values, points, options)
 
 

@@ -15,6 +15,7 @@ from texels.runtime import (
     Native,
     Packed,
     Static,
+    eager,
     flat,
     one_of,
     pack,
@@ -94,6 +95,7 @@ class Constellation:
             self._built[device, floats] = pack(tables.points), pack(tables)
         return self._built[device, floats]
 
+    @eager
     def map(
         self,
         labels: AnyArray,
@@ -117,6 +119,7 @@ class Constellation:
         )
         return call.result(symbols)
 
+    @eager
     def modulate(
         self,
         data: AnyArray,
@@ -157,6 +160,7 @@ class Constellation:
             )
             return call.result(symbols)
 
+    @eager
     def modulate_bits(
         self,
         bits: AnyArray,
@@ -174,6 +178,7 @@ class Constellation:
             rows = _lengthened(call, rows, -rows.shape[-1] % each)
             return self._look_up(call, rows, shape, each, dtype, out)
 
+    @eager
     def decide(
         self, symbols: AnyArray, *, out: AnyArray = None, device: str | None = None
     ) -> AnyArray:
@@ -196,6 +201,7 @@ class Constellation:
         if spoilt[0]:
             _checks.refuse("symbols", ~call.xp.isfinite(symbols), symbols, "not finite")
 
+    @eager
     def demodulate(
         self,
         symbols: AnyArray,
@@ -222,6 +228,7 @@ class Constellation:
             self._decide(call, _hard.demodulate, -(-given.size // 8), given, floats, *layout)
             return call.result(data)
 
+    @eager
     def demodulate_bits(self, symbols: AnyArray, *, device: str | None = None) -> AnyArray:
         """The inverse of `modulate_bits`: uint8 zeros and ones along the last axis."""
         each = self.bits_per_symbol
@@ -231,6 +238,7 @@ class Constellation:
             self._decide(call, _hard.decide, given.size, given, floats, Static(each), flat(bits))
             return call.result(bits)
 
+    @eager
     def llr(
         self,
         symbols: AnyArray,
@@ -279,6 +287,7 @@ class Constellation:
             )
             return call.result(ratios)
 
+    @eager
     def evm(self, symbols: AnyArray, sent: AnyArray = None, *, device: str | None = None) -> float:
         """The error vector magnitude sqrt(mean |y - x|² / Es), as a fraction.
 

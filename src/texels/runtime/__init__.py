@@ -23,6 +23,7 @@ from texels.runtime._arrays import (
 from texels.runtime._bridge import exposed
 from texels.runtime._cuda import borrowed, on_stream, texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
+from texels.runtime._eager import eager
 from texels.runtime._emitter import on_gpu
 from texels.runtime._errors import (
     FormatError,
@@ -55,6 +56,7 @@ from texels.runtime._maths import (
     log,
     maximum,
     minimum,
+    rint,
     rsqrt,
     sin,
     sqrt,
@@ -125,6 +127,7 @@ __all__ = [
     "devices",
     "dot",
     "drawing",
+    "eager",
     "either",
     "exp",
     "exposed",
@@ -170,6 +173,7 @@ __all__ = [
     "replacing",
     "require",
     "resolve",
+    "rint",
     "rsqrt",
     "run_chunks",
     "run_of",

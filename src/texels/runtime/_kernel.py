@@ -17,6 +17,7 @@ from texels.runtime import _cache, _cpu, _cuda, _nvvm
 from texels.runtime._arguments import Form, Packed, blank, pack, unpack
 from texels.runtime._bridge import rehearsal
 from texels.runtime._devices import CPU, ordinal
+from texels.runtime._eager import eager
 from texels.runtime._emitter import builder, context, emitting, target_gpu
 from texels.runtime._memory import Array
 from texels.runtime._pool import run_chunks
@@ -152,6 +153,7 @@ class Kernel:
         name = f"{self.body.__module__}.{self.body.__qualname__}"
         return name if name.startswith("texels.") and "<" not in name else None
 
+    @eager
     def _compile(self, device: str, ndim: int, packed: Sequence[Packed]) -> Any:
         forms, identity = [p.form for p in packed], self.identity()
         described = f"{identity}{ndim}{[form.text for form in forms]}"

@@ -24,6 +24,10 @@ def floor(x: Value) -> Value:
     return elementwise("floor", x)
 
 
+def rint(x: Value) -> Value:
+    return elementwise("rint", x)
+
+
 def sqrt(x: Value) -> Value:
     return elementwise("sqrt", x)
 

@@ -30,6 +30,7 @@ from texels.runtime._arguments import (
 from texels.runtime._arrays import Call, Native, copy_into, home_of, library_of, move
 from texels.runtime._bridge import TreeType, numba_type, rehearsal, to_numba
 from texels.runtime._devices import CPU
+from texels.runtime._eager import eager
 from texels.runtime._emitter import emitting
 from texels.runtime._fingerprint import fingerprint
 from texels.runtime._kernel import Kernel, read_launch, read_words
@@ -126,6 +127,7 @@ class UserKernel:
             raise ValueError(f"the number of items cannot be negative: {items}")
         return functools.partial(self._launch, int(items))
 
+    @eager
     def _launch(self, items: int, *given: Any, device: str | None = None, **named: Any) -> None:
         bound = self._signature.bind(0, *given, **named)
         bound.apply_defaults()

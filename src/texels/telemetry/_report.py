@@ -139,4 +139,4 @@ class Report:
 
 
 def summary(counts: dict[str, int]) -> str:
-    return ", ".join(f"{count:,} × {KINDS[kind]}" for kind, count in counts.items())
+    return ", ".join(f"{counts[kind]:,} × {name}" for kind, name in KINDS.items() if kind in counts)

@@ -18,6 +18,7 @@ from texels.runtime import (
     last_not_above,
     maximum,
     minimum,
+    rint,
     where,
 )
 from texels.texture._filters import TAPS
@@ -44,7 +45,10 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Axis:
-    """`even` holds the geometry in float32 and float64; `nodes` an uneven axis's, times `sense`."""
+    """`even` holds the geometry in float32 and float64; `nodes` an uneven axis's, times `sense`.
+
+    In their place, `normalised` says that -1 and 1 are the end texels' "centres" or outer "edges".
+    """
 
     length: Value
     stride: Value
@@ -52,9 +56,12 @@ class Axis:
     even: tuple[Even, Even] | None = None
     nodes: Array | None = None
     sense: Value | None = None
+    normalised: str | None = None
 
     def index_of(self, x: Value, exactly: bool = False) -> tuple[Value, Value]:
         """The fractional index at coordinate `x`, and its derivative."""
+        if self.normalised:
+            return self._unnormalised(x)
         if self.nodes is not None and self.sense is not None:
             index, density = _search(self.nodes, self.sense * x)
             return index, self.sense * density
@@ -68,6 +75,22 @@ class Axis:
         slack = 2 * EPSILON[x.dtype.itemsize] * (abs(x) + abs(origin)) * abs(density)
         node = floor(index + 0.5)
         return where(abs(index - node) < minimum(slack, 0.01), node, index), density
+
+    def _unnormalised(self, x: Value) -> tuple[Value, Value]:
+        """Rounded step by step as in torch, since on a regular grid that decides every tie."""
+        density = 0.5 * (self.length - int(self.normalised == "centres")).astype(x.dtype)
+        if self.normalised == "centres":
+            return (x + 1) * density, density
+        index = fma(x + 1, density, -0.5)
+        return (index + 0.5) - 0.5 if self.mode == "mirror" else index, density
+
+    def _to_even(self, index: Value) -> Value:
+        """torch's nearest texel: it reflects first, and rounds halves to even."""
+        if self.mode in ("mirror", "reflect"):
+            low, period = -0.5 * (self.mode == "mirror"), self.period.astype(index.dtype)
+            turn = self.within_reach(abs(index - low), 0)
+            index = minimum(turn, period - turn) + low
+        return rint(index)
 
     @property
     def period(self) -> Value:
@@ -104,7 +127,8 @@ class Axis:
 
     def nearest(self, x: Value) -> tuple[Value, Value]:
         """The nearest whole index, and whether there is none. Halves round up."""
-        index = self.within_reach(self.index_of(x, exactly=True)[0], 1)
+        index = self.index_of(x, exactly=True)[0]
+        index = self.within_reach(self._to_even(index) if self.normalised else index, 1)
         below = floor(index)
         return self.whole(where(index - below >= 0.5, below + 1, below)), index != index
 

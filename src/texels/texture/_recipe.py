@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -29,6 +29,7 @@ class Recipe:
     fill: complex
     rulers: tuple[Ruler, ...]
     hardware: bool
+    normalised: str | None = None  # as in `Axis`, for `grid_sample`
 
     @cached_property
     def ndim(self) -> int:
@@ -138,7 +139,9 @@ def recipe_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> Recipe
 @lru_cache(maxsize=64)
 def recipe_of(shape: tuple[int, ...], dtype: np.dtype, spelling: str) -> Recipe:
     """The recipe for options that were `spelt`."""
-    return _checked(shape, dtype, **options_of(spelling))
+    options = options_of(spelling)
+    normalised = options.pop("normalised", None)
+    return replace(_checked(shape, dtype, **options), normalised=normalised)
 
 
 def _plain(option: Any) -> Any:

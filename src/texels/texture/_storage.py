@@ -98,6 +98,8 @@ class Storage:
         return tuple(Axis(index(n), index(s), mode, *self._geometry(r)) for n, s, mode, r in axes)
 
     def _geometry(self, ruler: Ruler) -> tuple[Any, ...]:
+        if self.recipe.normalised:
+            return None, None, None, self.recipe.normalised
         if ruler.nodes is not None:
             sense = np.sign(ruler.spacing)
             return None, move(ruler.nodes * sense, self.device), sense

@@ -19,6 +19,7 @@ from texels.runtime import (
     Packed,
     PathLike,
     copy_into,
+    eager,
     flat,
     home_of,
     shape_text,
@@ -162,6 +163,7 @@ class Texture(KernelArgument):
             )
             return call.result(result)
 
+    @eager
     def gradient(self, points: AnyArray) -> AnyArray:
         """The derivative of `sample` along each axis, in one more last axis of length `ndim`."""
         recipe = self._recipe
@@ -174,6 +176,7 @@ class Texture(KernelArgument):
             )
             return call.result(result)
 
+    @eager
     def splat(self, points: AnyArray, weights: AnyArray) -> AnyArray:
         """The adjoint of `sample`: spread `weights` onto a grid shaped like the values.
 
@@ -182,6 +185,7 @@ class Texture(KernelArgument):
         """
         return self._splat(points, weights)
 
+    @eager
     def update(self, values: AnyArray) -> None:
         """Take new values of the same shape. They are converted to the first ones' type."""
         values = values.data if is_xarray(values) else values
