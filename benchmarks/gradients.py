@@ -36,7 +36,7 @@ def compare(device, order, count):
         if device == "cpu"
         else {k: gpu_seconds(c, 3, 5) for k, c in calls.items()}
     )
-    row(order, *(1e3 * t for t in took.values()), took["torch"] / took["Texture"])
+    row(f"{count:,} {order}", *(1e3 * t for t in took.values()), took["torch"] / took["Texture"])
 
 
 if __name__ == "__main__":
@@ -47,3 +47,5 @@ if __name__ == "__main__":
     )
     for order in ORDERS:
         compare(device, order, 2**21 if device == "cpu" else 2**24)
+    if device != "cpu":
+        compare(device, "random", 64)  # so few that Python sets the time
