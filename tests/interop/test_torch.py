@@ -230,7 +230,9 @@ def test_a_tracer_records_the_operator_and_not_its_result():
 
     inputs = torch.rand(5), torch.rand(3)
     tracers = [make_fx(line, tracing_mode=mode) for mode in ("real", "symbolic")]
-    for traced in *(trace(*inputs) for trace in tracers), torch.jit.trace(line, inputs):
+    if hasattr(torch.jit, "trace"):
+        tracers.append(lambda *examples: torch.jit.trace(line, examples))
+    for traced in (trace(*inputs) for trace in tracers):
         torch.testing.assert_close(traced(2 * inputs[0], inputs[1]), 2 * line(*inputs))
 
 

@@ -8,9 +8,9 @@ from torch import Tensor
 from torch._subclasses import FakeTensor
 
 from texels.interop import _torch_operators as operators
-from texels.runtime import library_of
+from texels.runtime import library_of, run_when_compiling
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks, run_when_compiling
+from texels.texture._frameworks import Framework, frameworks
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
@@ -57,12 +57,13 @@ def _admit_to_graphs() -> None:
     torch.compiler.allow_in_graph(_transformed)
 
 
+_tracing = getattr(torch.jit, "is_tracing", bool)  # torch is dropping this tracer
 _transforming = torch._C._are_functorch_transforms_active
 
 
 def _is_abstract(tensor: Tensor) -> bool:
     """Under the compiler, a tracer or a transform of `torch.func`, its memory cannot be read."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing() or isinstance(tensor, FakeTensor):
+    if torch.compiler.is_compiling() or _tracing() or isinstance(tensor, FakeTensor):
         return True
     return bool(
         _transforming() and torch._C._functorch.is_functorch_wrapped_tensor(tensor.detach())

@@ -23,7 +23,7 @@ from texels.runtime._arrays import (
 from texels.runtime._bridge import exposed
 from texels.runtime._cuda import borrowed, on_stream, texture_object
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
-from texels.runtime._eager import eager
+from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._emitter import on_gpu
 from texels.runtime._errors import (
     FormatError,
@@ -177,6 +177,7 @@ __all__ = [
     "rsqrt",
     "run_chunks",
     "run_of",
+    "run_when_compiling",
     "save_table",
     "scratch",
     "set_threads",

@@ -9,6 +9,12 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def run_when_compiling(function: Callable[P, T]) -> Callable[P, T]:
+    """`torch.compiler.assume_constant_result`, without importing torch."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
 def eager(function: Callable[P, T]) -> Callable[P, T]:
     """`torch.compiler.disable`, without importing torch.
 
@@ -16,10 +22,14 @@ def eager(function: Callable[P, T]) -> Callable[P, T]:
     """
     disabled: list[Any] = []
 
-    @functools.wraps(function)
-    def call(*arguments: P.args, **named: P.kwargs) -> T:
+    @run_when_compiling
+    def prepare() -> None:
         if not disabled and hasattr(dynamo := sys.modules.get("torch._dynamo"), "disable"):
             disabled.append(dynamo.disable(function))  # type: ignore[union-attr]
+
+    @functools.wraps(function)
+    def call(*arguments: P.args, **named: P.kwargs) -> T:
+        prepare()
         return (disabled[0] if disabled else function)(*arguments, **named)
 
     return call

@@ -6,11 +6,10 @@
 import importlib
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from texels.runtime import AnyArray, to_host
+from texels.runtime import AnyArray, run_when_compiling, to_host
 
-F = TypeVar("F", bound=Callable[..., Any])
 _ADAPTERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "dask": "dask"}
 _OPTIONS = "ndim", "filter", "address", "fill", "origin", "spacing", "axes", "precision"
 
@@ -23,12 +22,6 @@ class Framework(NamedTuple):
 
 
 frameworks: dict[str, Framework] = {}
-
-
-def run_when_compiling(function: F) -> F:
-    """`torch.compiler.assume_constant_result`, without importing torch."""
-    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
-    return function
 
 
 @run_when_compiling
