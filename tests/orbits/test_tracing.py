@@ -160,3 +160,8 @@ def test_particles_opened_in_blocks_are_as_if_opened_together(monkeypatch, metho
             results.append(tx.orbits.trace(eq, alphas, 1e-6, method, interval=5e-7))
         assert caught[0].filename == __file__
         np.testing.assert_equal(vars(results[-1]._ledger), vars(results[0]._ledger))
+
+
+def test_a_complex_duration_is_refused():
+    with pytest.raises(TypeError, match="duration must be a real number"):
+        trace(EQ, ions(), np.complex128(1e-6 + 1j))

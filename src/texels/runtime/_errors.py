@@ -30,6 +30,8 @@ def suggestion(given: str, choices: Collection[str]) -> str:
 
 def positive(name: str, given: Any, or_zero: bool = False) -> float:
     """`given`, if it is one finite number above zero."""
+    if isinstance(given, np.complexfloating):  # `float` would drop its imaginary part
+        raise TypeError(f"{name} must be a real number, not {given!r}")
     try:
         fine = math.isfinite(given) and (given > 0 or (or_zero and given == 0))
     except TypeError:
