@@ -10,6 +10,7 @@ from texels.bits._layout import Layout
 from texels.bits._packed import bytes_of as bytes_of
 from texels.bits._packed import pack, unpack
 from texels.bits._ragged import Ragged
+from texels.bits._ragged import element_starts as element_starts
 from texels.bits._ragged import offsets_of as offsets_of
 from texels.bits._ragged import owners as owners
 from texels.bits._values import over_nine as over_nine

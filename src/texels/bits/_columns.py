@@ -10,7 +10,7 @@ import numpy as np
 
 from texels.bits import _kernels as kernels
 from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
-from texels.bits._ragged import element_starts, offsets_of
+from texels.bits._ragged import element_starts, offsets_of, owners
 from texels.bits._stream import Stream
 from texels.runtime import CPU, Native, array_module, move
 
@@ -149,7 +149,7 @@ def read_runs(
     if field.kind in STRINGS and field.bits <= 8:
         field = Field("unsigned", field.bits)
     if field.shape or field.kind in STRINGS:
-        each = element_starts(xp, starts, counts, field.total_bits)
+        each = element_starts(xp, starts, offsets, owners(xp, counts), field.total_bits)
         return offsets, read_array(device, data, each, replace(field, offset=0), bit_order)
     raw = xp.empty(total, word_type(field.bits))
     arguments = starts, offsets, _coding(field, bit_order), raw.view(np.uint8)

@@ -11,7 +11,7 @@ import numpy as np
 from texels.bits._columns import read_array, read_runs
 from texels.bits._fields import Field
 from texels.bits._layout import Layout
-from texels.bits._ragged import Ragged, element_starts, offsets_of
+from texels.bits._ragged import Ragged, element_starts, offsets_of, owners
 from texels.bits._values import BYTES, as_read, decoded, refuse
 from texels.runtime import AnyArray, Call, Native, eager
 
@@ -121,7 +121,8 @@ def _read_ragged(
     counts, starts = _counts(xp.diff(edges), layout.bits, count, trim), 8 * edges[:-1]
     (name, field), *others = layout.fields.items()
     if others or field.offset or field.kind in ("pad", "text", "bytes"):
-        offsets, each = offsets_of(xp, counts), element_starts(xp, starts, counts, layout.bits)
+        offsets = offsets_of(xp, counts)
+        each = element_starts(xp, starts, offsets, owners(xp, counts), layout.bits)
         columns = layout._columns(call, values, each, each.shape)
     else:
         offsets, column = read_runs(

@@ -59,7 +59,6 @@ def owners(xp: Any, counts: Native) -> Native:
     return xp.searchsorted(ends, xp.arange(int(ends[-1]) if len(ends) else 0), "right")
 
 
-def element_starts(xp: Any, starts: Native, counts: Native, step: int) -> Native:
-    """The start of every element, for runs of `counts` that are `step` apart within each."""
-    owner = owners(xp, counts)
-    return starts[owner] + (xp.arange(len(owner)) - offsets_of(xp, counts)[owner]) * step
+def element_starts(xp: Any, starts: Native, offsets: Native, owner: Native, step: int) -> Native:
+    """The start of every element, for rows whose elements are `step` apart from their `starts`."""
+    return starts[owner] + (xp.arange(len(owner)) - offsets[owner]) * step

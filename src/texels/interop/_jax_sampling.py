@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 import jax
 import numpy as np
@@ -12,7 +12,7 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from texels.runtime import CPU, Native, array_module, on_stream, to_host, wait
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks
+from texels.texture._frameworks import Framework, frameworks, refuse_derivative
 from texels.texture._recipe import recipe_of
 
 
@@ -39,12 +39,8 @@ def _on_buffers(
             wait(device)
 
     call = jax.custom_jvp(buffer_callback(run, result, vmap_method="expand_dims"))
-    call.defjvp(_refuse)
+    call.defjvp(refuse_derivative)
     return call(*arrays)
-
-
-def _refuse(*_: Any) -> NoReturn:
-    raise NotImplementedError("sampling is differentiable once, in reverse mode")
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -43,30 +43,35 @@ def _recipe(values: Tensor, options: str) -> Recipe:
     return recipe_of(shape, numpy_type(values.dtype), options)
 
 
-def _as_they_are(recipe: Recipe, device: str, *tensors: Tensor) -> list[Packed] | None:
+def _as_they_are(
+    recipe: Recipe, device: str, values: Tensor, *others: Tensor
+) -> list[Packed] | None:
     """The values' sampler and then the others, if kernels can use them all with no conversion."""
-    dtype, place, packed = tensors[0].dtype, tensors[0].device, []
-    if dtype not in (torch.float32, torch.float64):
+    dtype, place = values.dtype, values.device
+    if dtype not in (torch.float32, torch.float64) or recipe.filter == "cubic":
         return None
-    for tensor in tensors:
-        address = tensor.data_ptr()
-        if tensor.dtype != dtype or tensor.device != place or address % WIDEST_ACCESS:
+    for tensor in values, *others:
+        if tensor.dtype != dtype or tensor.device != place or tensor.data_ptr() % WIDEST_ACCESS:
             return None
-        packed.append(flat_at(address, tensor.numel(), recipe.dtype, tensor))
-    sampler = (
-        None if recipe.filter == "cubic" else sampler_at(recipe, device, tensors[0].data_ptr())
-    )
-    return sampler and [sampler, *packed[1:]]
+    sampler = sampler_at(recipe, device, values.data_ptr())
+    return sampler and [
+        sampler,
+        *(flat_at(t.data_ptr(), t.numel(), recipe.dtype, t) for t in others),
+    ]
 
 
 def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
-    recipe = _recipe(values, options)
+    return _result_for(_recipe(values, options), values, points)
+
+
+def _result_for(recipe: Recipe, values: Tensor, points: Tensor) -> Tensor:
     shape = (*recipe.rows_of(tuple(points.shape)), *values.shape[recipe.ndim :])
     return points.new_empty(shape, dtype=torch_type(recipe.result))
 
 
 def _sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    recipe, result = _recipe(values, options), _blank_result(values, points, options)
+    recipe = _recipe(values, options)
+    result = _result_for(recipe, values, points)
     tensors = values.contiguous(), points.contiguous(), result
     with Call(values, points) as call:
         if packed := _as_they_are(recipe, call.device, *tensors):

@@ -1,6 +1,6 @@
 """`Texture.sample` under torch's autograd, `torch.func` and `torch.compile`."""
 
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch._subclasses import FakeTensor
 from texels.interop import _torch_operators as operators
 from texels.runtime import library_of, run_when_compiling
 from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks
+from texels.texture._frameworks import Framework, frameworks, refuse_derivative
 
 
 def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
@@ -23,10 +23,6 @@ def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
     gradients = _Gradients.apply if torch.is_grad_enabled() else operators.gradients
     found = gradients(*ctx.saved_tensors, weights, ctx.options, to_values, to_points)
     return found[0] if to_values else None, found[1] if to_points else None, None
-
-
-def _refuse(*_: Any) -> NoReturn:
-    raise NotImplementedError("sampling is differentiable once, in reverse mode")
 
 
 torch.library.register_autograd(operators.sample, _backward, setup_context=_remember)
@@ -44,7 +40,7 @@ class _Gradients(torch.autograd.Function):  # type: ignore[misc]
     generate_vmap_rule = True
     forward = staticmethod(lambda *arguments: operators.gradients(*arguments))
     setup_context = staticmethod(lambda *_: None)
-    backward = staticmethod(_refuse)
+    backward = staticmethod(refuse_derivative)
 
 
 def _transformed(values: Tensor, points: Tensor, options: str) -> Tensor:
@@ -87,7 +83,7 @@ def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
             _admit_to_graphs()
         return _transformed(values, points, options)
     if not torch.compiler.is_compiling() and (_is_dual(values) or _is_dual(points)):
-        _refuse()
+        refuse_derivative()
     return operators.sample(values, points, options)
 
 

@@ -198,8 +198,9 @@ def _header(
     """The nearest line above the numbers that has a name for each column, and is not just units."""
     for line in reversed(above):
         text = line.strip().lstrip(_COMMENT_MARKS)
-        for names in _cells(text, separator), _cells(_joined(text), None), _cells(text, ","):
-            fits = width <= len(names) <= width + blanks * (names == _cells(text, separator))
+        readings = _cells(text, separator), _cells(_joined(text), None), _cells(text, ",")
+        for names, spare in zip(readings, (blanks, 0, 0), strict=True):
+            fits = width <= len(names) <= width + spare
             if fits and all(re.match(r"[^\d\[(=-]", name) for name in names):
                 return tuple(names[:width])
     return None

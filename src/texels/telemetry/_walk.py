@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.bits import owners, read_runs
+from texels.bits import element_starts, offsets_of, owners, read_runs
 from texels.runtime import Native, move
 from texels.telemetry._model import (
     BYTE,
@@ -198,7 +198,7 @@ class Scope:
             self._fail((cursor + least - group.gap > self.end) | (counts > MOST_ELEMENTS))
         if self.short is not None:
             counts = counts * ~self.short
-        owner, firsts = owners(xp, counts), xp.cumsum(counts) - counts
+        owner, firsts = owners(xp, counts), offsets_of(xp, counts)
         if group.count is None:
             inner = self._inner(group, cursor[owner], owner)
             furthest = inner.furthest()
@@ -207,7 +207,7 @@ class Scope:
             self.reach[owner] = xp.maximum(self.reach[owner], furthest)
         elif group.stride is not None:
             pitch = min(group.stride + group.gap, BEYOND)
-            starts = cursor[owner] + (xp.arange(len(owner)) - firsts[owner]) * pitch
+            starts = element_starts(xp, cursor, firsts, owner, pitch)
             inner = self._inner(group, starts, owner)
             cursor += counts * pitch - (counts > 0) * group.gap
         else:

@@ -37,7 +37,7 @@ def column_names(texture: Texture, names: Names) -> list[str]:
         return [f"x{k}" for k in range(texture.ndim)] + [f"value{k}" for k in range(channels)]
     if len(names) != texture.ndim + channels:
         raise ValueError(f"{len(names)} names were given for {texture.ndim + channels} columns")
-    return [name.strip() for name in names]
+    return list(names)
 
 
 def _name_and_unit(head: str) -> tuple[str, str]:

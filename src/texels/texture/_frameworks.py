@@ -6,7 +6,7 @@
 import importlib
 import json
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from texels.runtime import AnyArray, run_when_compiling, to_host
 
@@ -43,6 +43,10 @@ def tracker_of(source: AnyArray, points: AnyArray) -> Framework | None:
         if framework is not None and framework.tracks(array):
             return framework
     return None
+
+
+def refuse_derivative(*_: Any) -> NoReturn:
+    raise NotImplementedError("sampling is differentiable once, in reverse mode")
 
 
 def _plain(number: Any) -> Any:

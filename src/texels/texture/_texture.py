@@ -213,8 +213,12 @@ class Texture(KernelArgument):
             rows, shape = self._points(call, points)
             amounts = self._weights(call, weights, shape)
             storage = self._storage(call.device)
-            grid = _room(call, storage.shape + recipe.channels, recipe.filtered, out)
-            grid.fill(0)
+            form = storage.shape + recipe.channels, recipe.filtered
+            if out is None:
+                grid = call.xp.zeros(*form)  # unlike filling, this leaves unused pages untouched
+            else:
+                grid = _room(call, *form, out)
+                grid.fill(0)
             _kernels.splat.run(
                 call.device, math.prod(shape), storage.sampler, rows, amounts, flat(grid)
             )
@@ -286,7 +290,7 @@ class Texture(KernelArgument):
 
 def _room(call: Call, shape: tuple[int, ...], dtype: np.dtype, out: Native) -> Native:
     """Memory for a kernel to write a gradient in: `out` itself, if that will do."""
-    fits = out is not None and (out.shape, out.dtype) == (shape, dtype)
+    fits = (out.shape, out.dtype) == (shape, dtype)
     return call.output(shape, dtype, out if fits else None)
 
 
