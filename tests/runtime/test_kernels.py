@@ -119,6 +119,17 @@ def test_a_second_process_compiles_nothing_unless_the_code_changed(device, tmp_p
     assert run(4) == (3, True)
 
 
+def test_a_cached_kernel_outlives_the_module_that_it_was_written_in(tmp_path):
+    body = f"SCALE, DEVICE = 2, 'cpu'\n{SCRIPT}"
+    (tmp_path / "first.py").write_text(body)
+    options = {"env": {**os.environ, "TEXELS_CACHE_DIR": str(tmp_path / "cache")}, "cwd": tmp_path}
+    subprocess.run([sys.executable, "-c", "import first"], check=True, **options)
+    (tmp_path / "first.py").unlink()
+    for script in body, f"exec({body!r}, {{'__name__': 'nowhere'}})":
+        output = subprocess.check_output([sys.executable, "-c", script], **options)
+        assert output.split()[:2] == [b"2.0", b"False"]
+
+
 def test_help_imports_no_numba():
     command = [sys.executable, "-X", "importtime", "-m", "texels", "--help"]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr

@@ -9,6 +9,7 @@ from numba import njit, types
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.environment import Environment
 from numba.core.registry import cpu_target
 
 from texels.runtime import _cache
@@ -35,6 +36,16 @@ def helper(function: Callable[..., Any]) -> Any:
     return njit(function, boundscheck=True, forceinline=True, **options)
 
 
+def _stored(compiled: CompileResult) -> bytes:
+    """Numba would import each function's module on loading it, and a user's may not be there."""
+    *parts, environments = compiled._reduce()
+    homeless = []
+    for environment in environments:
+        homeless.append(copy := Environment({"__name__": __name__}))
+        copy.consts[:], copy.env_name = environment.consts, environment.env_name
+    return bytes(serialize.dumps((*parts, tuple(homeless))))
+
+
 def compile_entry(make_entry: Callable[[], Any], digest: str | None) -> Entry:
     """Machine code for `entry(words, start, stop)`, which releases the GIL."""
     fresh: list[CompileResult] = []
@@ -51,7 +62,7 @@ def compile_entry(make_entry: Callable[[], Any], digest: str | None) -> Entry:
         if digest is None:
             return build().entry_point  # type: ignore[no-any-return]
         # This is Numba's own cache format. Its own keys miss a changed helper in another file.
-        code = _cache.remembered(digest, lambda: serialize.dumps(build()._reduce()))
+        code = _cache.remembered(digest, lambda: _stored(build()))
         if not fresh:
             cpu_target.target_context.refresh()
             fresh.append(CompileResult._rebuild(cpu_target.target_context, *pickle.loads(code)))
