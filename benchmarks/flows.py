@@ -8,7 +8,7 @@ import numpy as np
 from harness import heading, row
 
 import texels as tx
-from texels.runtime import drawing
+from texels.io import drawing
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/flow"
 

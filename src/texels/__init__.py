@@ -8,7 +8,8 @@ if TYPE_CHECKING:
     from texels.bits import Layout
     from texels.interop._grid_sample import grid_sample
     from texels.interop._map_coordinates import map_coordinates
-    from texels.runtime import FormatError, devices, kernel, set_threads, timed
+    from texels.io import FormatError
+    from texels.runtime import devices, kernel, set_threads, timed
     from texels.texture import Texture
 
 __version__ = "0.1.0"
@@ -31,8 +32,9 @@ __all__ = [
     "timestamps",
 ]
 
-_ROOMS = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
-_HOMES = {
+_PACKAGES = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
+_MODULES = {
+    "FormatError": "io",
     "Layout": "bits",
     "Texture": "texture",
     "grid_sample": "interop._grid_sample",
@@ -45,9 +47,9 @@ if not TYPE_CHECKING:
         """Import on first use, so that `import texels` does not wait for Numba."""
         if name not in __all__:
             raise AttributeError(f"module 'texels' has no attribute {name!r}")
-        if name in _ROOMS:
+        if name in _PACKAGES:
             return importlib.import_module(f"texels.{name}")
-        found = getattr(importlib.import_module(f"texels.{_HOMES.get(name, 'runtime')}"), name)
+        found = getattr(importlib.import_module(f"texels.{_MODULES.get(name, 'runtime')}"), name)
         globals()[name] = found
         return found
 

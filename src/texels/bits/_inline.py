@@ -8,17 +8,7 @@ import numpy as np
 
 from texels.bits._fields import STRINGS, Field, bits_of, is_swapped, limits, meaning, word_type
 from texels.bits._stream import swapped
-from texels.runtime import (
-    Array,
-    Value,
-    Vector,
-    all_of,
-    cast,
-    exposed,
-    from_half,
-    minimum,
-    require,
-)
+from texels.compiler import Array, Value, Vector, all_of, cast, exposed, from_half, minimum, require
 
 MOST_ELEMENTS = 64
 

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.bits._stream import Stream, funnel, in_order, leading, sign_extended, swapped
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Span,
     Team,
     Value,
     cast,
-    compiled,
     count,
     either,
     join_channels,
@@ -25,6 +24,7 @@ from texels.runtime import (
     when,
     where,
 )
+from texels.runtime import compiled
 
 # A stretch is as much of a record as is staged at once, in 32-bit words.
 STRETCH_WORDS = 64

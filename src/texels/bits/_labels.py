@@ -10,7 +10,7 @@ from functools import reduce
 
 import numpy as np
 
-from texels.runtime import Array, Value, minimum, where
+from texels.compiler import Array, Value, minimum, where
 
 
 def cut_labels(

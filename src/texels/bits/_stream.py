@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Value,
     all_of,

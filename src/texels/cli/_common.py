@@ -41,7 +41,7 @@ FillOption = Annotated[float, typer.Option(help="The value outside the grid unde
 
 def check_outputs(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
     """Refuse, before a long run, what would fail after it or would destroy an input."""
-    from texels.runtime import check_picture, check_writable
+    from texels.io import check_picture, check_writable
 
     def files(path: Path) -> set[Path]:
         pair = ".sigmf-meta", ".sigmf-data"

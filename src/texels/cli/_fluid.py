@@ -45,7 +45,8 @@ def advect(
     show_timing: TimingOption = False,
 ) -> None:
     """Advect a velocity field by itself, or carry another field along it."""
-    from texels.runtime import Call, check_writable, is_npy, read_npy, to_host, wait, write_npy
+    from texels.io import check_writable, is_npy, read_npy, write_npy
+    from texels.runtime import Call, to_host, wait
 
     if not is_npy(check_writable(output)):
         raise ValueError(f"cannot write {output}: the output must be .npy")

@@ -193,9 +193,9 @@ def ber(
 
     Ctrl-C keeps the points that are done.
     """
+    from texels.io import save_table
     from texels.modem import _recordings, simulate_ber
     from texels.modem._simulate import Interrupted
-    from texels.runtime import save_table
 
     check_outputs(output, plot, _table_file(constellation))
     _warn_if_misnamed(output, "CSV")

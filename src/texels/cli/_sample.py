@@ -56,7 +56,7 @@ def sample(
     """Interpolate a grid at points, and print or save the values as CSV."""
     import numpy as np
 
-    from texels.runtime import is_npy, save_table, write_npy, write_table
+    from texels.io import is_npy, save_table, write_npy, write_table
     from texels.texture import _files, _plot
 
     if not (at or points or plot):

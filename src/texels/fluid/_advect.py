@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from texels.compiler import Static
 from texels.fluid._transport import NodePaths, carry, move, refine
-from texels.runtime import AnyArray, Call, Native, Static, eager, flat, one_of, shape_text, wait
+from texels.runtime import AnyArray, Call, Native, eager, flat, one_of, shape_text, wait
 from texels.texture import WIDEST_TEXEL, Texture, per_axis
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.

@@ -9,7 +9,8 @@ import numpy as np
 from texels.fluid._obstacles import solid_cells
 from texels.fluid._setup import AXES, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.runtime import FormatError, PathLike, move, replacing, to_host
+from texels.io import FormatError, PathLike, replacing
+from texels.runtime import move, to_host
 
 FORMAT = 1
 _NUMBERS = "viscosity", "scheme", "cfl", "confinement", "tolerance"

@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texels.compiler import Array, Span, Value, count
 from texels.fluid._grid import GHOSTS, Fields, Grid
 from texels.fluid._setup import Inflow, Setup, Side
-from texels.runtime import Array, Span, Value, compiled, count, move, pack
+from texels.runtime import compiled, move, pack
 
 
 class Rules(NamedTuple):

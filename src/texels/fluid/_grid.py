@@ -11,20 +11,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from texels.compiler import Array, Group, Span, Static, Value, where
 from texels.fluid._setup import Setup
-from texels.runtime import (
-    Array,
-    Group,
-    Native,
-    Packed,
-    Span,
-    Static,
-    Value,
-    array_module,
-    flat,
-    pack,
-    where,
-)
+from texels.runtime import Native, Packed, array_module, flat, pack
 from texels.texture import Texture
 
 GHOSTS = 2

@@ -3,21 +3,21 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from texels.fluid._grid import GHOSTS, Cells, Mesh
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
     Value,
     Vector,
     clip,
-    compiled,
     cross,
     floor,
     maximum,
     norm,
     where,
 )
+from texels.fluid._grid import GHOSTS, Cells, Mesh
+from texels.runtime import compiled
 
 
 def laplacian(cells: Cells, fields: Array, index: Any) -> Value:

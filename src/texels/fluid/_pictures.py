@@ -7,7 +7,8 @@ import numpy as np
 
 from texels.fluid._obstacles import solid_cells
 from texels.fluid._solver import Solver
-from texels.runtime import PathLike, drawing, one_of, replacing, to_host
+from texels.io import PathLike, drawing, replacing
+from texels.runtime import one_of, to_host
 
 PIXELS = 480  # along an animation's longer side
 SIGNED = "vorticity", "pressure"

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texels.compiler import Array, Span, Value, maximum, where
 from texels.fluid import _ghosts
 from texels.fluid._grid import Cells, Fields, Grid, Mesh
 from texels.fluid._setup import Setup
 from texels.fluid._transforms import BoxSolver
-from texels.runtime import CPU, Array, Native, Span, Value, compiled, flat, maximum, to_host, where
+from texels.runtime import CPU, Native, compiled, flat, to_host
 
 MOST_ITERATIONS = 400
 # A solve is only as exact as rounding allows in its own largest term, so it may need repeating.

@@ -7,7 +7,8 @@ import numpy as np
 
 from texels.fluid import _pictures
 from texels.fluid._solver import Solver
-from texels.runtime import check_writable, one_of, uninterrupted
+from texels.io import check_writable
+from texels.runtime import one_of, uninterrupted
 
 FRAME = "{frame}"
 

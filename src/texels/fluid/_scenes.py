@@ -13,7 +13,8 @@ import numpy as np
 
 from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.runtime import FormatError, not_negative, one_of, read_npy, read_text
+from texels.io import FormatError, read_npy, read_text
+from texels.runtime import not_negative, one_of
 from texels.texture import per_axis
 
 BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"

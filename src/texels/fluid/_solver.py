@@ -25,12 +25,12 @@ from texels.fluid._setup import (
     evaluated,
 )
 from texels.fluid._stepper import Stepper
+from texels.io import PathLike
 from texels.runtime import (
     AnyArray,
     Call,
     Home,
     Native,
-    PathLike,
     check_fits,
     home_of,
     move,

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from texels.compiler import Static
 from texels.fluid import _ghosts, _momentum, _obstacles
 from texels.fluid._grid import GHOSTS, Fields, Grid
 from texels.fluid._momentum import Limits, Stage, StaggeredPaths, Sweep
 from texels.fluid._projection import Projection, Reading
 from texels.fluid._setup import Scalar, Setup
 from texels.fluid._transport import carry, refine
-from texels.runtime import Packed, Static, move, pack, to_host
+from texels.runtime import Packed, move, pack, to_host
 
 # Wray's third-order Runge-Kutta rule: the weights of this stage's terms, and of the last's.
 WRAY = (8 / 15, 0.0), (5 / 12, -17 / 60), (3 / 4, -5 / 12)

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
     Value,
     Vector,
-    compiled,
     join_channels,
     maximum,
     minimum,
     repeat,
 )
+from texels.runtime import compiled
 from texels.texture import Sampler, store_samples
 
 

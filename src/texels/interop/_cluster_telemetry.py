@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from texels.interop._cluster import Scheduler, working
-from texels.runtime import PathLike, one_of
+from texels.io import PathLike
+from texels.runtime import one_of
 from texels.telemetry import Plan, Report
 from texels.telemetry._archive import Archive, Part, staging_in
 from texels.telemetry._decode import plan_of

@@ -12,8 +12,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from texels.compiler import WIDEST_ACCESS
 from texels.interop._torch import numpy_type, torch_type
-from texels.runtime import WIDEST_ACCESS, Call, Packed, flat_at
+from texels.runtime import Call, Packed, flat_at
 from texels.texture import Texture, _kernels
 from texels.texture._frameworks import options_of, spelt
 from texels.texture._recipe import Recipe, recipe_of

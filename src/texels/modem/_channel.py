@@ -2,15 +2,12 @@
 
 import numpy as np
 
-from texels.modem._hard import LANES, nearest, point
-from texels.modem._tables import Tables
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Span,
     Value,
     bitwise_count,
     cast,
-    compiled,
     fast_log,
     fma,
     maximum,
@@ -22,6 +19,9 @@ from texels.runtime import (
     when,
     where,
 )
+from texels.modem._hard import LANES, nearest, point
+from texels.modem._tables import Tables
+from texels.runtime import compiled
 
 RUN = 128  # symbols in an item
 TALLIES = 256  # rows of counts, so that few threads add to the same one

@@ -7,20 +7,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texels import bits as packing
+from texels.compiler import Static
 from texels.modem import _checks, _hard, _soft
 from texels.modem._tables import build_tables
-from texels.runtime import (
-    AnyArray,
-    Call,
-    Native,
-    Packed,
-    Static,
-    eager,
-    flat,
-    one_of,
-    pack,
-    to_host,
-)
+from texels.runtime import AnyArray, Call, Native, Packed, eager, flat, one_of, pack, to_host
 
 MOST_POINTS = 1 << 16
 

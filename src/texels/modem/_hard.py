@@ -7,15 +7,13 @@ from functools import partial, reduce
 import numpy as np
 
 from texels.bits import cut_labels, join_labels
-from texels.modem._tables import Part, Tables
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Span,
     Value,
     all_of,
     cast,
     clip,
-    compiled,
     count,
     either,
     fma,
@@ -29,6 +27,8 @@ from texels.runtime import (
     when,
     where,
 )
+from texels.modem._tables import Part, Tables
+from texels.runtime import compiled
 
 LANES = 8
 WARP = 32

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from texels.io import PathLike, drawing, plain
 from texels.modem._constellation import Constellation
-from texels.runtime import PathLike, drawing, plain
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

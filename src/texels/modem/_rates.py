@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from texels.runtime import PathLike
+from texels.io import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from texels.io import FormatError, is_npy, read_npy, read_table, replacing
 from texels.modem._constellation import Constellation
 from texels.modem._standards import constellation
-from texels.runtime import FormatError, is_npy, one_of, read_npy, read_table, replacing
+from texels.runtime import one_of
 
 PIECE = 1 << 18  # symbols; a multiple of 8, so that each piece is whole bytes
 PAIR = ".sigmf-meta", ".sigmf-data"

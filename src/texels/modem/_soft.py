@@ -6,16 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texels.modem._hard import LANES, closeness, upright
-from texels.modem._tables import Part, Ruler, Tables
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Span,
     Value,
     cast,
     choose,
     clip,
-    compiled,
     fast_exp2,
     fast_log,
     fma,
@@ -26,6 +23,9 @@ from texels.runtime import (
     repeat,
     where,
 )
+from texels.modem._hard import LANES, closeness, upright
+from texels.modem._tables import Part, Ruler, Tables
+from texels.runtime import compiled
 
 # A part of more bits than UNROLLED is searched in a loop, over blocks of BLOCK bits.
 UNROLLED, BLOCK = 4, 3

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from texels.io import FormatError
 from texels.modem._constellation import Constellation
 from texels.modem._recordings import PIECE, Recording
-from texels.runtime import FormatError
 
 MOST_PLOTTED = 20_000
 

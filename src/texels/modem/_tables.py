@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from texels.compiler import Static
 from texels.modem._structure import Axis, bits_of, find_product, share_of_label
-from texels.runtime import Static, move
+from texels.runtime import move
 
 
 @dataclass(frozen=True)

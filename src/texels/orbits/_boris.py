@@ -9,9 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.orbits._field import Field
-from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
@@ -21,7 +19,6 @@ from texels.runtime import (
     arctan2,
     cast,
     choose,
-    compiled,
     cross,
     dot,
     either,
@@ -35,6 +32,9 @@ from texels.runtime import (
     when,
     where,
 )
+from texels.orbits._field import Field
+from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
+from texels.runtime import compiled
 
 LANES = 8
 

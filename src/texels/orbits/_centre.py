@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.orbits._field import Field
-from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
@@ -19,7 +17,6 @@ from texels.runtime import (
     cast,
     choose,
     clip,
-    compiled,
     cross,
     dot,
     either,
@@ -33,6 +30,9 @@ from texels.runtime import (
     when,
     where,
 )
+from texels.orbits._field import Field
+from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
+from texels.runtime import compiled
 
 LANES = 4
 # The last row gives the step's end, so its slope is the first of the next step.

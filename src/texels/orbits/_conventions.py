@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from texels.io import FormatError
 from texels.orbits._geqdsk import Geqdsk
 from texels.orbits._polygons import encloses, tidied
 from texels.orbits._surfaces import FluxMap, Plasma, Rays
-from texels.runtime import FormatError
 
 Doubt = Callable[[str], None]
 """Told wherever a file disagrees with itself."""

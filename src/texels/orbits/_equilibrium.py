@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from texels.io import PathLike
 from texels.orbits._conventions import cocos_factors, interpret
 from texels.orbits._field import Field, evaluate, linear_field, spline_field
 from texels.orbits._field_table import read_field_table
@@ -16,7 +17,7 @@ from texels.orbits._geqdsk import read_geqdsk
 from texels.orbits._solovev import solovev
 from texels.orbits._surfaces import Plasma
 from texels.orbits._zones import build_zones
-from texels.runtime import AnyArray, Call, Native, PathLike, one_of
+from texels.runtime import AnyArray, Call, Native, one_of
 
 FLOAT64 = np.dtype(np.float64)
 FIELDS_KEPT = 8

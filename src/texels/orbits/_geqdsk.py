@@ -8,8 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from texels.io import FormatError, PathLike
 from texels.orbits._surfaces import FEWEST_NODES
-from texels.runtime import FormatError, PathLike
 
 # An exponent ends before the digit that starts a touching number. Fortran drops the E from one of
 # three digits, and fills a field that overflows with stars.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any, TypeVar
 
-from texels.runtime import Value, map_leaves, when, where
+from texels.compiler import Value, map_leaves, when, where
 
 T = TypeVar("T")
 TURN = 2 * math.pi

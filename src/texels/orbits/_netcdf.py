@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import texels
+from texels.io import FormatError, PathLike, replacing
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._ledger import Ledger, Status
 from texels.orbits._particles import Particles
 from texels.orbits._run import Run, Settings
 from texels.orbits._surfaces import Plasma
-from texels.runtime import FormatError, PathLike, replacing
 
 if TYPE_CHECKING:
     from texels.orbits._result import Result

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from texels.io import FormatError, PathLike, read_table, read_text
 from texels.orbits import _units as units
-from texels.runtime import FormatError, PathLike, read_table, read_text
 
 COLUMNS: dict[str, tuple[list[str], units.Units | None]] = {
     **{name: ([name.lower()], units.LENGTH) for name in ("x", "y", "Z", "R")},

@@ -8,12 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from texels.io import FormatError, PathLike
 from texels.orbits import _ensembles
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._frames import cartesian, dots, turned, velocity_about
 from texels.orbits._particle_table import read_columns
 from texels.orbits._units import ELEMENTARY_CHARGE, LIGHT_SPEED, mass_and_charge
-from texels.runtime import CPU, HOST, AnyArray, FormatError, PathLike, check_fits, home_of, to_host
+from texels.runtime import CPU, HOST, AnyArray, check_fits, home_of, to_host
 
 # Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.
 HEAVIEST, MOST_CHARGED = 1e-6, 1e-6

@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texels.io import PathLike, drawing, plain
 from texels.orbits._frames import cylindrical, lengths
 from texels.orbits._particles import Particles
 from texels.orbits._polygons import closed
 from texels.orbits._run import FULL, LINE, Run, advance
 from texels.orbits._start import begin
 from texels.orbits._zones import grid_edge
-from texels.runtime import CPU, PathLike, drawing, plain
+from texels.runtime import CPU
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

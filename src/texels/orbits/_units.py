@@ -4,7 +4,8 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 
-from texels.runtime import FormatError, PathLike, one_of
+from texels.io import FormatError, PathLike
+from texels.runtime import one_of
 
 # CODATA 2022
 ELEMENTARY_CHARGE = 1.602176634e-19

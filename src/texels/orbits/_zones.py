@@ -7,10 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import ndimage
 
+from texels.compiler import Value, cast, clip, repeat, where
+from texels.io import FormatError, read_table
 from texels.orbits._polygons import closed, encloses, points_along, side_lengths, tidied
 from texels.orbits._surfaces import Plasma
 from texels.orbits._units import LENGTH, find_columns
-from texels.runtime import FormatError, Value, cast, clip, move, read_table, repeat, to_host, where
+from texels.runtime import move, to_host
 from texels.texture import Texture
 
 # One byte each, so that the raster stays in the first-level cache.

@@ -14,10 +14,10 @@ import numpy as np
 from numba import types
 from numba.np.numpy_support import from_dtype
 
-from texels.runtime._memory import Array
-from texels.runtime._tree import Branch, Constant, Static, assemble, describe
-from texels.runtime._value import Value, cast
-from texels.runtime._vector import Complex
+from texels.compiler._memory import Array
+from texels.compiler._tree import Branch, Constant, Static, assemble, describe
+from texels.compiler._value import Value, cast
+from texels.compiler._vector import Complex
 
 
 class ArrayForm(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
+from texels.compiler._memory import WIDEST_ACCESS
 from texels.runtime import _cuda
 from texels.runtime._arguments import address_of
 from texels.runtime._devices import CPU, ordinal, resolve
-from texels.runtime._memory import WIDEST_ACCESS
 
 AnyArray: TypeAlias = Any
 """An array of NumPy, CuPy, torch or JAX, or what NumPy can make one of."""

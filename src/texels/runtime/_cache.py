@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import secrets
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,8 +11,6 @@ from pathlib import Path
 
 import llvmlite
 import numba
-
-from texels.runtime._files import replacing
 
 _DIGEST_BYTES = 32
 
@@ -46,6 +45,7 @@ def remembered(digest: str, make: Callable[[], bytes]) -> bytes:
     with suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         path.parent.mkdir(exist_ok=True)
-        with replacing(path) as temporary:
-            temporary.write_bytes(hashlib.sha256(code).digest() + code)
+        temporary = path.with_name(f"{digest}.{secrets.token_hex(4)}")
+        temporary.write_bytes(hashlib.sha256(code).digest() + code)
+        temporary.replace(path)
     return code

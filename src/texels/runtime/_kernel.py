@@ -13,17 +13,17 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from texels.compiler._emitter import builder, context, emitting, target_gpu
+from texels.compiler._memory import Array
+from texels.compiler._span import cpu_spans, cpu_teams, gpu_span, gpu_team
+from texels.compiler._value import Value
+from texels.compiler.numba_bridge._types import rehearsal
 from texels.runtime import _cache, _cpu, _cuda, _nvvm
 from texels.runtime._arguments import Form, Packed, blank, pack, unpack
-from texels.runtime._bridge import rehearsal
 from texels.runtime._devices import CPU, ordinal
 from texels.runtime._eager import eager
-from texels.runtime._emitter import builder, context, emitting, target_gpu
-from texels.runtime._memory import Array
 from texels.runtime._pool import run_chunks
-from texels.runtime._span import cpu_spans, cpu_teams, gpu_span, gpu_team
 from texels.runtime._timing import phase, running
-from texels.runtime._value import Value
 
 MOST_BLOCKS = 2**31 - 1, 65535, 65535
 BLOCK_SIDES = 16, 4  # of 16 to 128 by 2 to 16, the quickest for advection on an H100

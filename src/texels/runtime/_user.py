@@ -16,6 +16,13 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, typeof_impl, unbox
 
+from texels.compiler._emitter import emitting
+from texels.compiler._memory import Array
+from texels.compiler._span import gpu_index
+from texels.compiler._tree import Branch
+from texels.compiler._value import Value
+from texels.compiler.numba_bridge._fingerprint import fingerprint
+from texels.compiler.numba_bridge._types import TreeType, numba_type, rehearsal, to_numba
 from texels.runtime import _cpu
 from texels.runtime._arguments import (
     ArrayForm,
@@ -28,16 +35,9 @@ from texels.runtime._arguments import (
     unpack,
 )
 from texels.runtime._arrays import Call, Native, copy_into, home_of, library_of, move
-from texels.runtime._bridge import TreeType, numba_type, rehearsal, to_numba
 from texels.runtime._devices import CPU
 from texels.runtime._eager import eager
-from texels.runtime._emitter import emitting
-from texels.runtime._fingerprint import fingerprint
 from texels.runtime._kernel import Kernel, read_launch, read_words
-from texels.runtime._memory import Array
-from texels.runtime._span import gpu_index
-from texels.runtime._tree import Branch
-from texels.runtime._value import Value
 
 
 @functools.cache

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.runtime import CPU, replacing
+from texels.io import replacing
+from texels.runtime import CPU
 from texels.telemetry._decode import Job
 from texels.telemetry._framing import Framer
 from texels.telemetry._index import Index, indexes_of_file

@@ -2,19 +2,8 @@
 
 import numpy as np
 
-from texels.runtime import (
-    Array,
-    Native,
-    Span,
-    Value,
-    array_module,
-    compiled,
-    home_of,
-    last_not_above,
-    move,
-    repeat,
-    where,
-)
+from texels.compiler import Array, Span, Value, last_not_above, repeat, where
+from texels.runtime import Native, array_module, compiled, home_of, move
 from texels.telemetry._model import Enumeration, Polynomial, Spline
 
 

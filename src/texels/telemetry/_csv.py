@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from texels.bits import Field
-from texels.runtime import FormatError, one_of, read_text
+from texels.io import FormatError, read_text
+from texels.runtime import one_of
 from texels.telemetry._model import (
     BYTE,
     MOST_ELEMENTS,

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import AnyArray, Call, PathLike, one_of
+from texels.io import PathLike
+from texels.runtime import AnyArray, Call, one_of
 from texels.telemetry._decoder import Decoder
 from texels.telemetry._framing import Framer
 from texels.telemetry._index import Index, frame, indexes, own_index

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.bits import Layout
-from texels.runtime import drawing
+from texels.io import drawing
 from texels.telemetry import Plan, decode, index
 
 PACKETS, LENGTH, APID = 10_000, 196, 81

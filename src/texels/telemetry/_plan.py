@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from texels.bits import Layout
-from texels.runtime import FormatError, PathLike, suggestion
+from texels.io import FormatError, PathLike
+from texels.runtime import suggestion
 from texels.telemetry._csv import read_csv
 from texels.telemetry._model import (
     BYTE,

@@ -8,7 +8,8 @@ import numpy as np
 
 from texels import timestamps
 from texels.bits import Ragged
-from texels.runtime import PathLike, drawing, one_of, plain
+from texels.io import PathLike, drawing, plain
+from texels.runtime import one_of
 from texels.telemetry._model import Instant
 from texels.telemetry._plan import Plan
 from texels.telemetry._tables import Table

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.runtime import FormatError
+from texels.io import FormatError
 
 KINDS = {
     "cut": "cut packet",

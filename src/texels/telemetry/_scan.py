@@ -5,21 +5,8 @@ from functools import cache
 
 import numpy as np
 
-from texels.runtime import (
-    Array,
-    Native,
-    Span,
-    Value,
-    array_module,
-    byteswap,
-    cast,
-    compiled,
-    either,
-    loop,
-    minimum,
-    move,
-    repeat,
-)
+from texels.compiler import Array, Span, Value, byteswap, cast, either, loop, minimum, repeat
+from texels.runtime import Native, array_module, compiled, move
 
 HEADER_BYTES = 6
 COUNTS = 1 << 14

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from texels.bits import read_runs
-from texels.runtime import CPU, replacing
+from texels.io import replacing
+from texels.runtime import CPU
 from texels.telemetry._index import Index
 from texels.telemetry._model import BYTE
 from texels.telemetry._sources import spared

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from texels.bits import Ragged
-from texels.runtime import as_text, one_of, replacing
+from texels.io import as_text, replacing
+from texels.runtime import one_of
 from texels.telemetry._exports import Column, columns_of, to_arrow, variables_of
 from texels.telemetry._model import Names
 from texels.telemetry._plan import Plan

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from lxml import etree
 
-from texels.runtime import FormatError
+from texels.io import FormatError
 from texels.telemetry._model import MOST_NESTING
 
 Element: TypeAlias = Any

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from pathlib import Path
 
-from texels.runtime import FormatError, one_of
+from texels.io import FormatError
+from texels.runtime import one_of
 from texels.telemetry._model import (
     MOST_FIELDS,
     MOST_FIELDS_IN_ALL,

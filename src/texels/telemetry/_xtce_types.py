@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from texels.bits import Field
-from texels.runtime import FormatError
+from texels.io import FormatError
 from texels.telemetry._calibrate import from_1750a, from_unpacked_bcd
 from texels.telemetry._model import (
     BYTE,

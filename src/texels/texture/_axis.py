@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Value,
     all_of,

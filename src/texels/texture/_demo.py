@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.runtime import drawing
+from texels.io import drawing
 from texels.texture._texture import Texture
 
 

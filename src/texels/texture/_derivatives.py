@@ -5,7 +5,7 @@ For textures of one channel with `filter="cubic"` and `address="extrapolate"`.
 
 from collections.abc import Sequence
 
-from texels.runtime import Value
+from texels.compiler import Value
 from texels.texture._filters import Blend
 from texels.texture._sampler import Point, Sampler
 

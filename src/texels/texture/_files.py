@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.runtime import FormatError, is_npy, read_npy, read_table
+from texels.io import FormatError, is_npy, read_npy, read_table
 from texels.texture._nodes import grid_from_table
 from texels.texture._texture import Texture
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from texels.runtime import Value, cast, fma
+from texels.compiler import Value, cast, fma
 
 # The texels that each filter reads along an axis.
 TAPS = {"nearest": 1, "linear": 2, "cubic": 4, "bspline": 4, "catmull-rom": 4, "keys": 4}

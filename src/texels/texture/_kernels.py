@@ -9,26 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
     Value,
     any_of,
     cast,
-    compiled,
     count,
     isnan,
     join_channels,
     maximum,
     minimum,
     on_gpu,
-    pack,
     repeat,
     run_of,
     when,
     where,
 )
+from texels.runtime import compiled, pack
 from texels.texture._filters import weights
 from texels.texture._sampler import LANES, Cell, Jet, Point, Sampler
 

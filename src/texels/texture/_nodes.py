@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import FormatError, PathLike, read_table, shape_text
+from texels.io import FormatError, PathLike, read_table
+from texels.runtime import shape_text
 
 
 def is_xarray(values: Any) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texels.runtime import PathLike, drawing, plain, to_host
+from texels.io import PathLike, drawing, plain
+from texels.runtime import to_host
 from texels.texture._texture import Texture
 
 MOST_PANELS = 12

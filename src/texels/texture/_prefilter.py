@@ -6,19 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import (
-    Array,
-    Group,
-    Native,
-    Span,
-    Value,
-    all_of,
-    array_module,
-    compiled,
-    either,
-    repeat,
-    where,
-)
+from texels.compiler import Array, Group, Span, Value, all_of, either, repeat, where
+from texels.runtime import Native, array_module, compiled
 from texels.texture._axis import Axis
 from texels.texture._filters import POLE
 

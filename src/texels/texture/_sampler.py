@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Complex,
     Group,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.runtime import Value, cast, clip, either, floor, isfinite, maximum, minimum, where
+from texels.compiler import Value, cast, clip, either, floor, isfinite, maximum, minimum, where
 from texels.texture._axis import REPEATING, Axis
 from texels.texture._filters import POLE, TAPS, slopes, weights
 

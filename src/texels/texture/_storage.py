@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from texels.compiler import Static
 from texels.runtime import (
     CPU,
     Native,
     Packed,
-    Static,
     address_of,
     array_module,
     first_true,

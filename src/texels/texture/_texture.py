@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from texels.io import PathLike
 from texels.runtime import (
     HOST,
     AnyArray,
@@ -17,7 +18,6 @@ from texels.runtime import (
     KernelArgument,
     Native,
     Packed,
-    PathLike,
     copy_into,
     eager,
     flat,

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Value,
     cast,

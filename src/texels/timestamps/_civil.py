@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texels.runtime import Value, where
+from texels.compiler import Value, where
 
 NAT = np.iinfo(np.int64).min
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import (
+from texels.compiler import (
     Array,
     Group,
     Span,
@@ -13,12 +13,12 @@ from texels.runtime import (
     any_of,
     cast,
     clip,
-    compiled,
     either,
     floor,
     when,
     where,
 )
+from texels.runtime import compiled
 from texels.timestamps._civil import (
     DAY,
     LAST_YEAR,

@@ -6,8 +6,8 @@ from functools import reduce
 import numpy as np
 from llvmlite import ir
 
-from texels.runtime._emitter import builder, call, on_gpu
-from texels.runtime._value import (
+from texels.compiler._emitter import builder, call, on_gpu
+from texels.compiler._value import (
     BOOL,
     Number,
     Value,

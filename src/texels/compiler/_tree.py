@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from texels.runtime._value import Value, is_number
+from texels.compiler._value import Value, is_number
 
 T = TypeVar("T")
 

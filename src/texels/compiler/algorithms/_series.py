@@ -10,9 +10,9 @@ from functools import cache
 
 import numpy as np
 
-from texels.runtime._emitter import on_gpu
-from texels.runtime._maths import fma, maximum
-from texels.runtime._value import Value, cast, elementwise, where
+from texels.compiler._emitter import on_gpu
+from texels.compiler._maths import fma, maximum
+from texels.compiler._value import Value, cast, elementwise, where
 
 
 @cache

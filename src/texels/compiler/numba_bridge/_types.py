@@ -20,11 +20,11 @@ from numba.extending import box, lower_builtin, models, overload, register_model
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype, from_dtype
 
-from texels.runtime._emitter import builder, context, emitting, on_gpu
-from texels.runtime._memory import Array
-from texels.runtime._tree import describe, flatten, unflatten
-from texels.runtime._value import Value, cast, element_type, is_number, match
-from texels.runtime._vector import Complex, Vector
+from texels.compiler._emitter import builder, context, emitting, on_gpu
+from texels.compiler._memory import Array
+from texels.compiler._tree import describe, flatten, unflatten
+from texels.compiler._value import Value, cast, element_type, is_number, match
+from texels.compiler._vector import Complex, Vector
 
 F = TypeVar("F", bound=Callable[..., Any])
 

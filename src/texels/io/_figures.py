@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from texels.runtime._errors import one_of
-from texels.runtime._files import PathLike, check_writable, replacing
+from texels.io._files import PathLike, check_writable, replacing
+from texels.runtime import one_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from texels.runtime import Call, compiled, fast_exp2, fast_log, join_channels, on_circle, philox
+from texels.compiler import fast_exp2, fast_log, join_channels, on_circle, philox
+from texels.runtime import Call, compiled
 
 
 @compiled()

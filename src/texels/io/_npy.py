@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.runtime._errors import FormatError
-from texels.runtime._files import PathLike, replacing
+from texels.io._errors import FormatError
+from texels.io._files import PathLike, replacing
 
 
 def is_npy(path: PathLike) -> bool:

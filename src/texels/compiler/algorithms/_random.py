@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texels.runtime._value import Value
+from texels.compiler._value import Value
 
 MULTIPLIERS = 0xD2511F53, 0xCD9E8D57
 KEY_STEPS = 0x9E3779B9, 0xBB67AE85

@@ -1,4 +1,4 @@
-"""Errors that every room raises alike."""
+"""Checks of arguments, and the wording of errors that every package shares."""
 
 import difflib
 import math
@@ -6,12 +6,6 @@ from collections.abc import Collection
 from typing import Any
 
 import numpy as np
-
-
-class FormatError(ValueError):
-    """A file is not what it should be. The message names the file, and the line or byte offset."""
-
-    __module__ = "texels"
 
 
 def one_of(name: str, given: object, choices: Collection[str]) -> str:

@@ -11,10 +11,10 @@ from llvmlite import ir
 from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-from texels.runtime._emitter import assembly, builder, call, gpu_capability, on_gpu
-from texels.runtime._flow import when
-from texels.runtime._maths import any_of
-from texels.runtime._value import (
+from texels.compiler._emitter import assembly, builder, call, gpu_capability, on_gpu
+from texels.compiler._flow import when
+from texels.compiler._maths import any_of
+from texels.compiler._value import (
     BOOL,
     INT32,
     Number,

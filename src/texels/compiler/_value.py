@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from texels.runtime._emitter import builder, call, on_gpu
+from texels.compiler._emitter import builder, call, on_gpu
 
 Number: TypeAlias = "Value | float | np.generic"
 BOOL = np.dtype(bool)

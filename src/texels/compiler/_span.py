@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 
-from texels.runtime._emitter import builder, call, on_gpu
-from texels.runtime._flow import count, either, when
-from texels.runtime._maths import any_of, maximum, minimum
-from texels.runtime._memory import Array, scratch
-from texels.runtime._tree import flatten, unflatten
-from texels.runtime._value import INT32, Number, Value, cast, join_lanes
+from texels.compiler._emitter import builder, call, on_gpu
+from texels.compiler._flow import count, either, when
+from texels.compiler._maths import any_of, maximum, minimum
+from texels.compiler._memory import Array, scratch
+from texels.compiler._tree import flatten, unflatten
+from texels.compiler._value import INT32, Number, Value, cast, join_lanes
 
 T = TypeVar("T")
 

@@ -1,7 +1,7 @@
 import pytest
 
 import texels as tx
-from texels.runtime import read_table
+from texels.io import read_table
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from texels.runtime._emitter import assembly
-from texels.runtime._flow import loop
-from texels.runtime._maths import bitwise_count
-from texels.runtime._value import INT32, Value, cast, each_element, where
+from texels.compiler._emitter import assembly
+from texels.compiler._flow import loop
+from texels.compiler._maths import bitwise_count
+from texels.compiler._value import INT32, Value, cast, each_element, where
 
 
 def _ask(text: str, *arguments: Value) -> Value:

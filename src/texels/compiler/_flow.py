@@ -7,9 +7,9 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import ir
 
-from texels.runtime._emitter import builder, context, on_gpu
-from texels.runtime._tree import flatten, map_leaves, unflatten
-from texels.runtime._value import Number, Value, cast, common_type, match, where
+from texels.compiler._emitter import builder, context, on_gpu
+from texels.compiler._tree import flatten, map_leaves, unflatten
+from texels.compiler._value import Number, Value, cast, common_type, match, where
 
 T = TypeVar("T")
 

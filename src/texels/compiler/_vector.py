@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from texels.runtime._flow import choose, either, require
-from texels.runtime._maths import sqrt
-from texels.runtime._memory import Array
-from texels.runtime._value import Value, cast
+from texels.compiler._flow import choose, either, require
+from texels.compiler._maths import sqrt
+from texels.compiler._memory import Array
+from texels.compiler._value import Value, cast
 
 
 def components_of(thing: Any, length: int, name: str) -> tuple[Any, ...]:

@@ -8,8 +8,8 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
-from texels.runtime._errors import FormatError
-from texels.runtime._files import PathLike, replacing
+from texels.io._errors import FormatError
+from texels.io._files import PathLike, replacing
 
 _COMMENT_MARKS = "#%!"
 _SHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)"

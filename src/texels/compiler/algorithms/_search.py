@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from texels.runtime._flow import loop
-from texels.runtime._memory import Array
-from texels.runtime._value import Value, cast, where
+from texels.compiler._flow import loop
+from texels.compiler._memory import Array
+from texels.compiler._value import Value, cast, where
 
 
 def last_not_above(ascending: Array, length: Value, x: Value) -> Value:

@@ -1,0 +1,1 @@
+"""The bridge to Numba, which types and compiles users' own kernels."""
