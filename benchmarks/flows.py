@@ -8,7 +8,7 @@ import numpy as np
 from harness import heading, row
 
 import texels as tx
-from texels.io import drawing
+from texels.io import new_figure
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/flow"
 
@@ -164,7 +164,7 @@ if __name__ == "__main__":
     for name in "zalesak", "vortices", "turbulence", "cavity", "cylinder":
         if options.only in name:
             began, plotted = time.perf_counter(), name not in ("zalesak", "vortices")
-            with drawing(
+            with new_figure(
                 options.plots / f"flow-{name}.png" if plotted else None, (4.2, 3.2)
             ) as figure:
                 axes = figure.add_subplot()

@@ -29,21 +29,21 @@ from texels.compiler._maths import (
     sqrt,
 )
 from texels.compiler._memory import WIDEST_ACCESS, Array, scratch, shared, texture_fetch
-from texels.compiler._span import Group, Span, Team
+from texels.compiler._span import LaneGroup, Span, Team
 from texels.compiler._tree import Static, map_leaves
 from texels.compiler._value import Number, Value, cast, join_channels, join_lanes, transpose, where
 from texels.compiler._vector import Complex, Vector, components_of, cross, dot, norm, vector
 from texels.compiler.algorithms._random import philox, uniform
 from texels.compiler.algorithms._search import last_not_above
 from texels.compiler.algorithms._series import fast_exp2, fast_log, on_circle
-from texels.compiler.algorithms._warp import run_of
+from texels.compiler.algorithms._warp import warp_segment
 from texels.compiler.numba_bridge._types import exposed
 
 __all__ = [
     "WIDEST_ACCESS",
     "Array",
     "Complex",
-    "Group",
+    "LaneGroup",
     "Number",
     "Span",
     "Static",
@@ -90,7 +90,6 @@ __all__ = [
     "require",
     "rint",
     "rsqrt",
-    "run_of",
     "scratch",
     "shared",
     "sin",
@@ -99,6 +98,7 @@ __all__ = [
     "transpose",
     "uniform",
     "vector",
+    "warp_segment",
     "when",
     "where",
 ]

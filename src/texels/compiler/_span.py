@@ -27,7 +27,7 @@ GPU_AHEAD = 3 << 14
 
 
 @dataclass(frozen=True)
-class Group:
+class LaneGroup:
     """Consecutive items, one a lane, from flat index `first`. Only `live` of the lanes are real.
 
     In a launch over a shape, the items lie along the last axis from `column`, and `row` holds their
@@ -71,13 +71,13 @@ class Group:
         whole = partial(source.load_lanes, 0, self.lanes, channels)
         return either(self.live == self.lanes, whole, padded_copy, likely=True)
 
-    def look_ahead(self, array: Array, channels: int) -> None:
+    def prefetch_ahead(self, array: Array, channels: int) -> None:
         """On the GPU, send for the row that a later thread will `load`."""
         if on_gpu():
             with when(self.first & 3 == 0):  # one request brings the neighbours' rows too
                 array.prefetch(minimum((self.first + GPU_AHEAD) * channels, array.size - 1))
 
-    def next_block(self, array: Array, channels: int) -> None:
+    def prefetch_next_block(self, array: Array, channels: int) -> None:
         """On the CPU, send for this group's rows in the next block.
 
         Two passes use memory in bursts, which the CPU does not foresee across the other pass.
@@ -101,7 +101,7 @@ class Group:
         full = self.live == self.lanes
         return either(full, lambda: array.store(offset, whole), store_live_lanes, likely=True)
 
-    def items_where(self, mask: Value) -> Iterator[Group]:
+    def items_where(self, mask: Value) -> Iterator[LaneGroup]:
         """A loop over the live items for which a rare mask holds in any channel."""
         with when(any_of(mask), likely=False):
             if self.lanes == 1:
@@ -112,7 +112,7 @@ class Group:
             for lane in count(0, self.live):
                 with when(any_of(flags.load(lane * mask.channels, mask.channels))):
                     one = cast(1, np.int64)
-                    yield Group(self.first + lane, one, 1, self.row, self.column + lane)
+                    yield LaneGroup(self.first + lane, one, 1, self.row, self.column + lane)
 
 
 @dataclass(frozen=True)
@@ -124,14 +124,14 @@ class Span:
     row: tuple[Value, ...]
     column: Value
 
-    def groups(self, lanes: int = 1) -> Iterator[Group]:
+    def groups(self, lanes: int = 1) -> Iterator[LaneGroup]:
         """A loop over the items, `lanes` at a time on the CPU."""
         if on_gpu():
-            yield Group(self.first, self.length, 1, self.row, self.column)
+            yield LaneGroup(self.first, self.length, 1, self.row, self.column)
             return
         for k in count(0, self.length, lanes):
             live = minimum(self.length - k, lanes)
-            yield Group(self.first + k, live, lanes, self.row, self.column + k)
+            yield LaneGroup(self.first + k, live, lanes, self.row, self.column + k)
 
     def blocks(self, length: Number) -> Iterator[Span]:
         """A loop over pieces of at most `length` items."""
@@ -142,8 +142,8 @@ class Span:
             yield Span(self.first + k, minimum(self.length - k, length), self.row, self.column + k)
 
     def in_two_passes(
-        self, prepare: Callable[[Group], T], lanes: int, then_lanes: int
-    ) -> Iterator[tuple[Group, Callable[[int, int], T]]]:
+        self, prepare: Callable[[LaneGroup], T], lanes: int, then_lanes: int
+    ) -> Iterator[tuple[LaneGroup, Callable[[int, int], T]]]:
         """A loop over groups of `then_lanes`, each with `recall(skip, lanes)`.
 
         That is what `prepare` gave for `lanes` items, from `skip` past the group's first. It is

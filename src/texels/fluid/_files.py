@@ -9,7 +9,7 @@ import numpy as np
 from texels.fluid._obstacles import solid_cells
 from texels.fluid._setup import AXES, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.io import FormatError, PathLike, replacing
+from texels.io import FormatError, PathLike, atomic_output
 from texels.runtime import move, to_host
 
 FORMAT = 1
@@ -27,7 +27,7 @@ def save(flow: Solver, path: PathLike) -> None:
     write = {".nc": _write_netcdf, ".vtk": _write_vtk}.get(Path(path).suffix.lower())
     if write is None:
         raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
-    with replacing(path) as temporary:
+    with atomic_output(path) as temporary:
         write(flow, temporary)
 
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from texels.compiler import Array, Group, Span, Static, Value, where
+from texels.compiler import Array, LaneGroup, Span, Static, Value, where
 from texels.fluid._setup import Setup
 from texels.runtime import Native, Packed, array_module, flat, pack
 from texels.texture import Texture
@@ -52,8 +52,8 @@ class Cells:
     """A group of cells. `bare` is the same group in an array with no ghosts."""
 
     mesh: Mesh
-    group: Group
-    bare: Group
+    group: LaneGroup
+    bare: LaneGroup
 
     def get(self, fields: Array, index: Any = 0, step: Any = 0) -> Value:
         """A field at these cells, or at those `step` elements on."""

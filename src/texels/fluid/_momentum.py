@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     Vector,
@@ -195,7 +195,7 @@ class StaggeredPaths:
     def nodes(self, span: Span) -> Span:
         return self.mesh.padded(span)
 
-    def departure(self, group: Group) -> tuple[Value, ...]:
+    def departure(self, group: LaneGroup) -> tuple[Value, ...]:
         cells, point = Cells(self.mesh, group, group), []
         for k, i in enumerate(group.position(self.step[0].dtype)):
             a, b, c, d = (cells.get(self.velocity, k, step) for step in self.faces[k])

@@ -7,7 +7,7 @@ import numpy as np
 
 from texels.fluid._obstacles import solid_cells
 from texels.fluid._solver import Solver
-from texels.io import PathLike, drawing, replacing
+from texels.io import PathLike, atomic_output, new_figure
 from texels.runtime import one_of, to_host
 
 PIXELS = 480  # along an animation's longer side
@@ -53,7 +53,7 @@ def plot(flow: Solver, name: str, path: PathLike) -> None:
     values, (width, height, *_) = section(flow, name), flow._setup.domain.size
     colours, low, high = _colours(name, [values])
     inches = 7 * np.array([width, height]) / max(width, height)
-    with drawing(path, (inches[0] + 2, inches[1] + 1)) as figure:
+    with new_figure(path, (inches[0] + 2, inches[1] + 1)) as figure:
         axes = figure.add_subplot(title=f"{name} at t = {flow.time:g}", xlabel="x", ylabel="y")
         extent = 0, width, 0, height
         figure.colorbar(
@@ -77,5 +77,5 @@ def animate(flow: Solver, name: str, frames: Sequence[np.ndarray], path: PathLik
         solid = np.asarray(Image.fromarray(np.isnan(frame[::-1])).resize(pixels))
         images.append(Image.fromarray(np.where(solid, 255, 254 * smooth).astype(np.uint8)))
         images[-1].putpalette(palette)
-    with replacing(path) as temporary:
+    with atomic_output(path) as temporary:
         images[0].save(temporary, save_all=True, append_images=images[1:], duration=60, loop=0)

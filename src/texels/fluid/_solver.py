@@ -29,13 +29,13 @@ from texels.io import PathLike
 from texels.runtime import (
     AnyArray,
     Call,
-    Home,
     Native,
+    Placement,
     check_fits,
-    home_of,
     move,
     not_negative,
     one_of,
+    placement_of,
     shape_text,
     uninterrupted,
 )
@@ -97,7 +97,10 @@ class Solver:
             domain, [], {}, [], viscosity, scheme, cfl, confinement, tolerance, np.dtype(dtype)
         )
         with Call(velocity, device=device) as call:
-            self._given, self._home = call.home, Home(call.home.library, call.device)
+            self._given, self._placement = (
+                call.placement,
+                Placement(call.placement.library, call.device),
+            )
             self._check_fits(
                 setup
             )  # before any array is made, and again when their number is known
@@ -128,10 +131,12 @@ class Solver:
     def _check_fits(self, setup: Setup) -> None:
         cells = math.prod(n + 2 * GHOSTS for n in setup.domain.shape)
         needed = cells * setup.dtype.itemsize * Stepper.fields_needed(setup)
-        check_fits(needed, self._home.device, f"a flow of {shape_text(setup.domain.shape)} cells")
+        check_fits(
+            needed, self._placement.device, f"a flow of {shape_text(setup.domain.shape)} cells"
+        )
 
     def _call(self) -> Call:
-        return Call(owner=(self._home, self._given))
+        return Call(owner=(self._placement, self._given))
 
     def _give(self, make: Callable[[Any], Native]) -> AnyArray:
         with self._call() as call:
@@ -164,7 +169,7 @@ class Solver:
     def velocity(self, given: Spatial) -> None:
         stepper, grid = self._stepper, self._stepper.grid
         faces = [move(self._at_faces(given, c), "cpu", grid.dtype) for c in range(grid.ndim)]
-        self._given = home_of(given) or self._given
+        self._given = placement_of(given) or self._given
         with self._call(), uninterrupted():
             for c, values in enumerate(faces):
                 stepper.u.array[c][grid.own_faces(c)] = move(values, grid.device)

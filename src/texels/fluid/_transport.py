@@ -6,7 +6,7 @@ from typing import Protocol
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     Vector,
@@ -36,7 +36,7 @@ class Paths(Protocol):
     def nodes(self, span: Span) -> Span:
         """The span, with the flat indices that its nodes have in the fields."""
 
-    def departure(self, group: Group) -> tuple[Value, ...]:
+    def departure(self, group: LaneGroup) -> tuple[Value, ...]:
         """Where the nodes' fluid was a step ago, as indices into the fields."""
 
 
@@ -54,7 +54,7 @@ class NodePaths:
     def nodes(self, span: Span) -> Span:
         return span
 
-    def departure(self, group: Group) -> tuple[Value, ...]:
+    def departure(self, group: LaneGroup) -> tuple[Value, ...]:
         def along_axes(numbers: Vector | tuple[Value, ...]) -> Vector:
             return Vector(tuple(numbers[k] for k in self.components))
 
@@ -62,7 +62,7 @@ class NodePaths:
             assert self.between is not None
             return along_axes(self.between.at(x))
 
-        group.look_ahead(self.velocity, self.width)
+        group.prefetch_ahead(self.velocity, self.width)
         speed = along_axes(group.load(self.velocity, self.width).split())
         here = Vector(group.position(self.step[0].dtype))
         return runge_kutta(self.order, here, speed, speed_at, -Vector(self.step)).components

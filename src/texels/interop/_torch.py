@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import torch
 
-from texels.runtime import Library, Native, borrowed, register_library
+from texels.runtime import Library, Native, register_library, wrap_device_memory
 
 
 @cache
@@ -41,7 +41,9 @@ def _view(tensor: torch.Tensor) -> Native:
         return plain.numpy()
     # The work goes on torch's own stream, so DLPack's slow handshake between streams is not needed.
     strides = tuple(stride * dtype.itemsize for stride in plain.stride())
-    return borrowed(plain, plain.data_ptr(), plain.get_device(), tuple(plain.shape), dtype, strides)
+    return wrap_device_memory(
+        plain, plain.data_ptr(), plain.get_device(), tuple(plain.shape), dtype, strides
+    )
 
 
 def _wrap(array: Native) -> torch.Tensor:

@@ -1,10 +1,10 @@
-"""Pictures, drawn with no window and none of pyplot's global state."""
+"""Helpers for figures, which are drawn with no window and none of pyplot's global state."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from texels.io._files import PathLike, check_writable, replacing
+from texels.io._files import PathLike, atomic_output, check_writable
 from texels.runtime import one_of
 
 if TYPE_CHECKING:
@@ -20,10 +20,10 @@ def check_picture(path: PathLike) -> None:
 
 
 @contextmanager
-def drawing(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) -> Iterator["Figure"]:
+def new_figure(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) -> Iterator["Figure"]:
     """A figure of `size` inches, saved to `path`, if given, when the block ends.
 
-    Pass names from users' files through `plain`.
+    Pass names from users' files through `escape_mathtext`.
     """
     from matplotlib.figure import Figure
 
@@ -32,10 +32,10 @@ def drawing(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) -> It
     figure = Figure(figsize=size, layout="constrained")
     yield figure
     if path is not None:
-        with replacing(path) as temporary:
+        with atomic_output(path) as temporary:
             figure.savefig(temporary, dpi=110)
 
 
-def plain(text: str) -> str:
+def escape_mathtext(text: str) -> str:
     """The text, kept from being read as mathematics."""
     return text.replace("$", r"\$")

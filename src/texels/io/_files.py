@@ -22,7 +22,7 @@ def check_writable(path: PathLike) -> Path:
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
+def atomic_output(path: PathLike) -> Iterator[Path]:
     """A temporary name with the same suffix, renamed to `path` if the block succeeds."""
     target = check_writable(path)
     temporary = target.with_name(f".{target.stem}.{secrets.token_hex(4)}{target.suffix}")

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.io._errors import FormatError
-from texels.io._files import PathLike, replacing
+from texels.io._files import PathLike, atomic_output
 
 
 def is_npy(path: PathLike) -> bool:
@@ -21,5 +21,5 @@ def read_npy(path: PathLike) -> np.ndarray:
 
 
 def write_npy(path: PathLike, array: np.ndarray) -> None:
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with atomic_output(path) as temporary, temporary.open("wb") as file:
         np.save(file, array, allow_pickle=False)

@@ -9,7 +9,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 
 from texels.io._errors import FormatError
-from texels.io._files import PathLike, replacing
+from texels.io._files import PathLike, atomic_output
 
 _COMMENT_MARKS = "#%!"
 _SHEET_ERROR = r"#(?:N/A|NAME\?|(?:DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC)!)"
@@ -21,7 +21,7 @@ _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 Line = tuple[int, str]
 
 
-class Table(NamedTuple):
+class TextTable(NamedTuple):
     """Rows of numbers, the names of their columns if the file gave any, and each row's line."""
 
     values: np.ndarray
@@ -40,7 +40,7 @@ def read_text(path: PathLike) -> str:
 
 def read_table(
     path: PathLike, *, edit: Callable[[str], str] = str, keep: Callable[[str], bool] | None = None
-) -> Table:
+) -> TextTable:
     """Read a UTF-8 table whose cells are parted by blanks, commas, semicolons, tabs or bars.
 
     Titles and a header may stand above the numbers, and blank or comment lines anywhere.
@@ -62,10 +62,12 @@ def read_table(
     values = _numbers(path, rows, separator)
     above = [line for n, line in lines if n < rows[0][0]]
     names = _header(above, separator, values.shape[1], _blanks_after(rows[0][1], separator))
-    return Table(values, names, np.array([n for n, _ in rows]))
+    return TextTable(values, names, np.array([n for n, _ in rows]))
 
 
-def _some_columns(path: PathLike, lines: list[Line], keep: Callable[[str], bool]) -> Table | None:
+def _some_columns(
+    path: PathLike, lines: list[Line], keep: Callable[[str], bool]
+) -> TextTable | None:
     """The columns to keep, if a header names others too."""
     heads: list[str] = []
     kept: list[int] = []
@@ -97,7 +99,7 @@ def _some_columns(path: PathLike, lines: list[Line], keep: Callable[[str], bool]
         cells += [""] * len(heads)
         rows.append((n, "\t".join(cells[k] if k in kept else "0" for k in range(len(heads)))))
     values = _numbers(path, [(n, f"{row}\t0") for n, row in rows], "\t")
-    return Table(values[:, kept], tuple(heads[k] for k in kept), np.array([n for n, _ in rows]))
+    return TextTable(values[:, kept], tuple(heads[k] for k in kept), np.array([n for n, _ in rows]))
 
 
 def _joined(header: str) -> str:
@@ -206,20 +208,23 @@ def _header(
     return None
 
 
-def as_text(cell: str) -> str:
+def escape_formula(cell: str) -> str:
     """A CSV cell that a spreadsheet will not take for a formula."""
     return f"'{cell}" if cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r")) else cell
 
 
 def save_table(path: PathLike, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:
-    with replacing(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
+    with (
+        atomic_output(path) as temporary,
+        temporary.open("w", encoding="utf-8", newline="") as file,
+    ):
         write_table(file, names, columns)
 
 
 def write_table(file: TextIO, names: Sequence[str], columns: Sequence[np.ndarray]) -> None:
     """Write CSV, with the fewest digits that give each number back."""
     writer = csv.writer(file, lineterminator="\n")
-    writer.writerow(map(as_text, names))
+    writer.writerow(map(escape_formula, names))
     for start in range(0, len(columns[0]), 1 << 16):
         pieces = [column[start : start + (1 << 16)].astype(str).tolist() for column in columns]
         writer.writerows(zip(*pieces, strict=True))

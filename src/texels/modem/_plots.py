@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from texels.io import PathLike, drawing, plain
+from texels.io import PathLike, escape_mathtext, new_figure
 from texels.modem._constellation import Constellation
 
 if TYPE_CHECKING:
@@ -16,8 +16,8 @@ MOST_LABELLED = 64
 
 def plot_symbols(table: Constellation, symbols: np.ndarray, title: str, path: PathLike) -> None:
     """The table's points, with their labels if they are few, over the symbols."""
-    with drawing(path, (5.5, 5.5)) as figure:
-        axes = figure.add_subplot(title=plain(title), xlabel="I", ylabel="Q")
+    with new_figure(path, (5.5, 5.5)) as figure:
+        axes = figure.add_subplot(title=escape_mathtext(title), xlabel="I", ylabel="Q")
         axes.set_aspect("equal", adjustable="datalim")
         axes.plot(symbols.real, symbols.imag, ".", markersize=2, alpha=0.4)
         axes.plot(table.points.real, table.points.imag, "r+")
@@ -31,8 +31,10 @@ def plot_rates(columns: Mapping[str, np.ndarray], title: str, path: PathLike | N
     """Where no error was seen, a triangle marks the top of the interval."""
     order = np.argsort(columns["ebn0_db"])
     x, floor = columns["ebn0_db"][order], columns["ber_high"].min() / 100
-    with drawing(path) as figure:
-        axes = figure.add_subplot(title=plain(title), xlabel="Eb/N0 (dB)", ylabel="error rate")
+    with new_figure(path) as figure:
+        axes = figure.add_subplot(
+            title=escape_mathtext(title), xlabel="Eb/N0 (dB)", ylabel="error rate"
+        )
         for name, colour in ("ber", "C0"), ("ser", "C1"):
             rate, low, high, theory = (
                 columns[name + part][order] for part in ("", "_low", "_high", "_theory")

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.io import FormatError, is_npy, read_npy, read_table, replacing
+from texels.io import FormatError, atomic_output, is_npy, read_npy, read_table
 from texels.modem._constellation import Constellation
 from texels.modem._standards import constellation
 from texels.runtime import one_of
@@ -141,7 +141,7 @@ def _sigmf(path: Path) -> Recording:
 
 def write_array(path: Path, pieces: Iterable[np.ndarray], dtype: str, shape: tuple) -> None:
     """Bare numbers, or a .npy file of this shape."""
-    with replacing(path) as temporary, temporary.open("wb") as file:
+    with atomic_output(path) as temporary, temporary.open("wb") as file:
         if is_npy(path):
             header = {"descr": dtype, "fortran_order": False, "shape": shape}
             np.lib.format.write_array_header_1_0(file, header)
@@ -165,7 +165,10 @@ def write_recording(
     if rate is not None and not 0 < rate <= 1e12:
         raise ValueError(f"the sample rate must be above 0 and at most 1e12, not {rate}")
     digest = hashlib.sha512()
-    with replacing(path.with_suffix(PAIR[0])) as meta, replacing(path.with_suffix(PAIR[1])) as data:
+    with (
+        atomic_output(path.with_suffix(PAIR[0])) as meta,
+        atomic_output(path.with_suffix(PAIR[1])) as data,
+    ):
         with data.open("wb") as file:
             for piece in pieces:
                 samples = np.ascontiguousarray(piece, "<c8").data

@@ -11,7 +11,7 @@ import numpy as np
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     Vector,
@@ -118,7 +118,7 @@ def push(
 
 
 def _leg(
-    group: Group, field: Field, ledger: Ledger, plan: Schedule, who: Value, left: Value
+    group: LaneGroup, field: Field, ledger: Ledger, plan: Schedule, who: Value, left: Value
 ) -> Value:
     """Equal steps, until some lane is lost or has books to keep. Gives the budget that is left."""
     watch, first, stop = _watch(ledger, who), ledger.steps[who], plan.stop[who]
@@ -154,7 +154,7 @@ def _leg(
 
 
 def _step(
-    group: Group,
+    group: LaneGroup,
     field: Field,
     ledger: Ledger,
     who: Value,

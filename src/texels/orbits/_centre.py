@@ -9,7 +9,7 @@ import numpy as np
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     Vector,
@@ -146,7 +146,7 @@ def follow(
 
 
 def _try_step(
-    group: Group,
+    group: LaneGroup,
     field: Field,
     ledger: Ledger,
     control: Control,

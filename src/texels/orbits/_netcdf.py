@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 import texels
-from texels.io import FormatError, PathLike, replacing
+from texels.io import FormatError, PathLike, atomic_output
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._ledger import Ledger, Status
 from texels.orbits._particles import Particles
@@ -102,7 +102,7 @@ def write(path: PathLike, result: Result) -> None:
     run = result._run
     plasma = {field.name: getattr(run.equilibrium._plasma, field.name) for field in fields(Plasma)}
     books = vars(run.ledger) | {"start": run.start, "sums": run.sums}
-    with replacing(path) as temporary, h5netcdf.File(temporary, "w") as file:
+    with atomic_output(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update(attributes(run))
         for name, variable in variables(result).items():
             _put(file, name, *variable)

@@ -14,7 +14,7 @@ from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._frames import cartesian, dots, turned, velocity_about
 from texels.orbits._particle_table import read_columns
 from texels.orbits._units import ELEMENTARY_CHARGE, LIGHT_SPEED, mass_and_charge
-from texels.runtime import CPU, HOST, AnyArray, check_fits, home_of, to_host
+from texels.runtime import CPU, HOST, AnyArray, check_fits, placement_of, to_host
 
 # Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.
 HEAVIEST, MOST_CHARGED = 1e-6, 1e-6
@@ -49,7 +49,7 @@ class Particles:
         weight: AnyArray = 1.0,
         relativistic: bool = False,
     ) -> None:
-        self._home = home_of(position) or HOST
+        self._placement = placement_of(position) or HOST
         x, v = _rows("position", position), _rows("velocity", velocity)
         if len(x) != len(v) and 1 not in (len(x), len(v)):
             raise ValueError(f"there are {len(x)} positions but {len(v)} velocities")

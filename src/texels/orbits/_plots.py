@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from texels.io import PathLike, drawing, plain
+from texels.io import PathLike, escape_mathtext, new_figure
 from texels.orbits._frames import cylindrical, lengths
 from texels.orbits._particles import Particles
 from texels.orbits._polygons import closed
@@ -30,7 +30,7 @@ POINTS, MOST_STEPS = 3000, 500_000
 
 def overview(result: Result, path: PathLike | None) -> Figure:
     run = result._run
-    with drawing(path, (12, 6.5)) as figure:
+    with new_figure(path, (12, 6.5)) as figure:
         panels = figure.subplot_mosaic([["side", "above", "time"], ["side", "above", "wall"]])
         orbits = _orbits(result)
         _from_the_side(panels["side"], result, orbits)
@@ -39,7 +39,7 @@ def overview(result: Result, path: PathLike | None) -> Figure:
         title = (
             f"{len(result):,} particles in {run.equilibrium._plasma.source}: {run.settings.method}"
         )
-        figure.suptitle(plain(f"{title}, collisionless, axisymmetric"))
+        figure.suptitle(escape_mathtext(f"{title}, collisionless, axisymmetric"))
     return figure
 
 

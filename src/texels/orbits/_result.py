@@ -70,7 +70,7 @@ class Result:
         """A new result that finishes an interrupted run, and goes on for `duration` more."""
         run = self._run
         end = run.duration + not_negative("duration", duration)
-        device = resolve(run.particles._home.device if device is None else device)
+        device = resolve(run.particles._placement.device if device is None else device)
         check_room(len(self), run.settings, end, device)
         return Result(advance(run, end, device, progress))
 
@@ -269,4 +269,4 @@ class Result:
         return np.asarray(amount / np.where(timed, last - first, np.nan))
 
     def _as_given(self, array: np.ndarray) -> AnyArray:
-        return Call(self._run.particles._home, device=CPU).result(np.ascontiguousarray(array))
+        return Call(self._run.particles._placement, device=CPU).result(np.ascontiguousarray(array))

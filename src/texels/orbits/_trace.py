@@ -86,7 +86,7 @@ def trace(
     if settings.relativistic and (np.isfinite(speed) & (speed >= LIGHT_SPEED)).any():
         raise ValueError("a relativistic particle's velocity is dx/dt, and must be below light's")
     duration = not_negative("duration", duration)
-    device = resolve(particles._home.device if device is None else device)
+    device = resolve(particles._placement.device if device is None else device)
     check_room(len(particles), settings, duration, device)
     outline = (
         equilibrium.wall

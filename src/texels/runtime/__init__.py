@@ -8,14 +8,14 @@ from texels.runtime._arrays import (
     HOST,
     AnyArray,
     Call,
-    Home,
     Library,
     Native,
+    Placement,
     array_module,
     copy_into,
-    home_of,
     library_of,
     move,
+    placement_of,
     register_library,
     to_host,
     wait,
@@ -28,7 +28,7 @@ from texels.runtime._checks import (
     shape_text,
     suggestion,
 )
-from texels.runtime._cuda import borrowed, on_stream, texture_object
+from texels.runtime._cuda import on_stream, texture_object, wrap_device_memory
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._kernel import Kernel, compiled
@@ -42,16 +42,15 @@ __all__ = [
     "AnyArray",
     "Call",
     "Device",
-    "Home",
     "Kernel",
     "KernelArgument",
     "Library",
     "Native",
     "Packed",
+    "Placement",
     "Times",
     "address_of",
     "array_module",
-    "borrowed",
     "check_fits",
     "compiled",
     "copy_into",
@@ -60,7 +59,6 @@ __all__ = [
     "first_true",
     "flat",
     "flat_at",
-    "home_of",
     "kernel",
     "library_of",
     "move",
@@ -69,6 +67,7 @@ __all__ = [
     "one_of",
     "pack",
     "phase",
+    "placement_of",
     "positive",
     "register_library",
     "resolve",
@@ -83,4 +82,5 @@ __all__ = [
     "to_host",
     "uninterrupted",
     "wait",
+    "wrap_device_memory",
 ]

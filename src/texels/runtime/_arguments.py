@@ -54,7 +54,7 @@ class Packed(NamedTuple):
 class KernelArgument(ABC):
     """An object, such as a texture, that can be passed to kernels and to `numba.njit` functions."""
 
-    _home: Any = None  # the `Home` of its memory, if it has any
+    _placement: Any = None  # the `Placement` of its memory, if it has any
 
     @abstractmethod
     def _packed(self, device: str) -> Packed:

@@ -66,24 +66,24 @@ def _library_of_type(kind: type) -> Library:
     return NUMPY
 
 
-class Home(NamedTuple):
+class Placement(NamedTuple):
     """Whose array something is, and where: what a result made from it should be."""
 
     library: Library
     device: str
 
 
-HOST = Home(NUMPY, CPU)
+HOST = Placement(NUMPY, CPU)
 
 
-def home_of(array: AnyArray) -> Home | None:
+def placement_of(array: AnyArray) -> Placement | None:
     """`None` for lists and numbers, which have no preference."""
     if isinstance(array, np.ndarray):
         return HOST
     library = library_of(array)
     if library is NUMPY:
         return HOST if hasattr(array, "__array__") and not np.isscalar(array) else None
-    return Home(library, library.device_of(array))
+    return Placement(library, library.device_of(array))
 
 
 def array_module(device: str) -> Any:
@@ -129,41 +129,47 @@ class Call:
     """One public call: picks the device, enters the caller's stream, and moves arrays in and out.
 
     The work runs on `device`, or else on the GPU that any input is on. Results take after the first
-    input that is an array. An input may be given as its `Home`. `owner` is for an object's own
+    input that is an array. An input may be given as its `Placement`. `owner` is for an object's own
     memory: where it is now, and what results take after if no input is an array.
     """
 
-    __slots__ = ("_contexts", "_homes", "_inputs", "_outs", "device", "home")
+    __slots__ = ("_contexts", "_inputs", "_outs", "_placements", "device", "placement")
 
     def __init__(
         self,
-        *inputs: AnyArray | Home,
+        *inputs: AnyArray | Placement,
         device: object = None,
-        owner: tuple[Home, Home] | None = None,
+        owner: tuple[Placement, Placement] | None = None,
     ) -> None:
-        self._homes: list[Home] = []
+        self._placements: list[Placement] = []
         for given in inputs:
-            home = given if given is None or type(given) is Home else home_of(given)
-            if home is not None and home not in self._homes:
-                self._homes.append(home)
-        self.home: Home = self._homes[0] if self._homes else owner[1] if owner else HOST
-        if owner is not None and owner[0] not in self._homes:
-            self._homes.append(owner[0])
+            placement = given if given is None or type(given) is Placement else placement_of(given)
+            if placement is not None and placement not in self._placements:
+                self._placements.append(placement)
+        self.placement: Placement = (
+            self._placements[0] if self._placements else owner[1] if owner else HOST
+        )
+        if owner is not None and owner[0] not in self._placements:
+            self._placements.append(owner[0])
         self._inputs: list[Native] = []
         self._outs: dict[int, tuple[AnyArray, Native]] = {}
         self._contexts: ExitStack | None = None
         self.device = CPU if device is None else resolve(device)
         if device is None:
-            for home in self._homes:
-                if home.device != CPU:
-                    if self.device not in (CPU, home.device):
-                        raise ValueError(f"the arrays are on both {self.device} and {home.device}")
-                    self.device = home.device
+            for placement in self._placements:
+                if placement.device != CPU:
+                    if self.device not in (CPU, placement.device):
+                        raise ValueError(
+                            f"the arrays are on both {self.device} and {placement.device}"
+                        )
+                    self.device = placement.device
 
     def __enter__(self) -> Call:
         gpu = self.device
         if gpu == CPU:
-            gpu = next((home.device for home in self._homes if home.device != CPU), CPU)
+            gpu = next(
+                (placement.device for placement in self._placements if placement.device != CPU), CPU
+            )
         if gpu != CPU:
             self._enter_gpu(gpu)
         return self
@@ -172,7 +178,9 @@ class Call:
         if not _cuda.survey()[0]:
             resolve(gpu)
         cuda, number = _cuda.cupy().cuda, ordinal(gpu)
-        foreign = [h.library for h in self._homes if h.library not in _NATIVE and h.device == gpu]
+        foreign = [
+            h.library for h in self._placements if h.library not in _NATIVE and h.device == gpu
+        ]
         streams = [library.stream(number) for library in foreign if library.stream]
         in_order = not foreign or streams == [cuda.get_current_stream().ptr] * len(foreign)
         if in_order and cuda.runtime.getDevice() == number:
@@ -217,10 +225,10 @@ class Call:
         if out is None:
             return self.xp.empty(shape, dtype)
         target = self._check_out(out, shape, np.dtype(dtype))
-        home = home_of(out)
+        placement = placement_of(out)
         direct = (
-            home is not None
-            and home.device == self.device
+            placement is not None
+            and placement.device == self.device
             and target.flags.c_contiguous
             and target.dtype.isnative
             and address_of(target) % (1 if self.device == CPU else WIDEST_ACCESS) == 0
@@ -250,9 +258,9 @@ class Call:
             if target is not array:
                 copy_into(target, array)
             return out
-        if self.home.device != self.device:
-            array = move(array, self.home.device)
-        return self.home.library.wrap(array)
+        if self.placement.device != self.device:
+            array = move(array, self.placement.device)
+        return self.placement.library.wrap(array)
 
 
 def copy_into(target: Native, source: Native) -> None:

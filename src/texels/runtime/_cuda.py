@@ -122,7 +122,7 @@ def download(array: Any) -> np.ndarray:
         return result
 
 
-def borrowed(
+def wrap_device_memory(
     owner: object,
     address: int,
     ordinal: int,

@@ -34,7 +34,7 @@ from texels.runtime._arguments import (
     pack_array,
     unpack,
 )
-from texels.runtime._arrays import Call, Native, copy_into, home_of, library_of, move
+from texels.runtime._arrays import Call, Native, copy_into, library_of, move, placement_of
 from texels.runtime._devices import CPU
 from texels.runtime._eager import eager
 from texels.runtime._kernel import Kernel, read_launch, read_words
@@ -132,8 +132,10 @@ class UserKernel:
         bound = self._signature.bind(0, *given, **named)
         bound.apply_defaults()
         names, arguments = list(bound.arguments)[1:], bound.args[1:]
-        homes = [a._home if isinstance(a, KernelArgument) else home_of(a) for a in arguments]
-        with Call(*homes, device=device) as call:
+        placements = [
+            a._placement if isinstance(a, KernelArgument) else placement_of(a) for a in arguments
+        ]
+        with Call(*placements, device=device) as call:
             copies: dict[int, tuple[Native, Native]] = {}
             pairs = zip(names, arguments, strict=True)
             self._kernel.run(call.device, items, *(_pack(call, *pair, copies) for pair in pairs))
@@ -151,10 +153,10 @@ def _pack(call: Call, name: str, argument: Any, copies: dict[int, tuple[Native, 
         return pack(argument)
     if isinstance(argument, tuple) and all(np.isscalar(part) for part in argument):
         return pack(tuple(_pack(call, name, part, copies) for part in argument))
-    home, view = home_of(argument), call.view(argument, f"argument '{name}'")
-    writable = home is not None and library_of(argument).mutable
+    placement, view = placement_of(argument), call.view(argument, f"argument '{name}'")
+    writable = placement is not None and library_of(argument).mutable
     writable = writable and getattr(view.flags, "writeable", True)
-    if home is not None and home.device == call.device and view.dtype.isnative:
+    if placement is not None and placement.device == call.device and view.dtype.isnative:
         return pack_array(view, writable)
     if id(argument) in copies:
         return pack_array(copies[id(argument)][1])

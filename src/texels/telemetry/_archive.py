@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.io import replacing
+from texels.io import atomic_output
 from texels.runtime import CPU
 from texels.telemetry._decode import Job
 from texels.telemetry._framing import Framer
@@ -121,7 +121,10 @@ class Archive:
         folders = {name: output / stem_for(name, names) for name in tables}
         for folder in folders.values():
             folder.mkdir(exist_ok=True)
-        with replacing(spared(output / "report.csv", self.paths)) as log, log.open("wb") as merged:
+        with (
+            atomic_output(spared(output / "report.csv", self.paths)) as log,
+            log.open("wb") as merged,
+        ):
             for number in range(len(parts)):
                 with (self.staging / str(number) / "report.csv").open("rb") as file:
                     if number:

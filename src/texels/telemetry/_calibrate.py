@@ -3,7 +3,7 @@
 import numpy as np
 
 from texels.compiler import Array, Span, Value, last_not_above, repeat, where
-from texels.runtime import Native, array_module, compiled, home_of, move
+from texels.runtime import Native, array_module, compiled, move, placement_of
 from texels.telemetry._model import Enumeration, Polynomial, Spline
 
 
@@ -63,8 +63,12 @@ def label_codes(enumeration: Enumeration, raw: np.ndarray) -> np.ndarray:
 
 def from_1750a(words: Native, bits: int) -> Native:
     """MIL-STD-1750A: 24 bits of signed fraction, 8 of exponent, and any more of fraction."""
-    home = home_of(words)
-    xp, wide, more = array_module(home.device if home else "cpu"), words.astype(np.int64), bits - 32
+    placement = placement_of(words)
+    xp, wide, more = (
+        array_module(placement.device if placement else "cpu"),
+        words.astype(np.int64),
+        bits - 32,
+    )
     exponent = ((wide >> more) & 255 ^ 128) - 128
     fraction = ((wide >> (more + 8) ^ 1 << 23) - (1 << 23) << more) + (wide & (1 << more) - 1)
     return xp.ldexp(fraction.astype(np.float64), (exponent - 23 - more).astype(np.int32))

@@ -210,7 +210,7 @@ class Decoder:
         if isinstance(column, Ragged):
             return Ragged(self.call.result(column.offsets), self._deliver(column.values, host_type))
         result = self.call.result(column)
-        return result.view(host_type) if host_type and self.call.home == HOST else result
+        return result.view(host_type) if host_type and self.call.placement == HOST else result
 
     def _by_owner(self, nested: Nested, column: Any) -> Any:
         """From a row for each of a group's occurrences to a row for each owner."""

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.bits import Layout
-from texels.io import drawing
+from texels.io import new_figure
 from texels.telemetry import Plan, decode, index
 
 PACKETS, LENGTH, APID = 10_000, 196, 81
@@ -29,7 +29,7 @@ def run(folder: Path, device: str) -> str:
     )
     if not right:
         raise ArithmeticError("the decoded packets are not those that were sent")
-    with drawing(folder / "telemetry.png") as figure:
+    with new_figure(folder / "telemetry.png") as figure:
         axes = figure.subplots()
         axes.plot(table["CCSDS_SEQUENCE_COUNT"], table["volts"])
         axes.set(xlabel="sequence count", ylabel="signed 12-bit field", title=f"APID {APID}")

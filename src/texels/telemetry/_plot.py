@@ -8,7 +8,7 @@ import numpy as np
 
 from texels import timestamps
 from texels.bits import Ragged
-from texels.io import PathLike, drawing, plain
+from texels.io import PathLike, escape_mathtext, new_figure
 from texels.runtime import one_of
 from texels.telemetry._model import Instant
 from texels.telemetry._plan import Plan
@@ -112,16 +112,18 @@ def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: P
         raise ValueError(f"no packet has the field {absent[0]}")
     if len(across) > 1:
         raise ValueError("only some of these packet types have a time; name a field as the time")
-    with drawing(path, (9, 0.8 + 2 * len(lines))) as figure:
+    with new_figure(path, (9, 0.8 + 2 * len(lines))) as figure:
         panels = figure.subplots(len(lines), sharex=True, squeeze=False)[:, 0]
         for panel, (name, found) in zip(panels, lines.items(), strict=True):
             for label, pieces in found.items():
                 x, y = map(np.concatenate, zip(*pieces, strict=True))
-                panel.plot(x, y, ".", markersize=3 if len(x) > 200 else 6, label=plain(label))
-            panel.set_title(plain(name), loc="left", fontsize="medium")
-            panel.set_ylabel(plain(units.get(name, "")))
+                panel.plot(
+                    x, y, ".", markersize=3 if len(x) > 200 else 6, label=escape_mathtext(label)
+                )
+            panel.set_title(escape_mathtext(name), loc="left", fontsize="medium")
+            panel.set_ylabel(escape_mathtext(units.get(name, "")))
             if name in ticks and len(ranges := ticks[name].ranges) <= 20:
-                panel.set_yticks([r[0] for r in ranges], [plain(r[2]) for r in ranges])
+                panel.set_yticks([r[0] for r in ranges], [escape_mathtext(r[2]) for r in ranges])
             if len(found) > 1:
                 panel.legend()
         if x.dtype.kind == "M":
@@ -129,4 +131,4 @@ def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: P
 
             dates: Any = ConciseDateFormatter
             panel.xaxis.set_major_formatter(dates(panel.xaxis.get_major_locator()))
-        panel.set_xlabel(plain(across.pop()))
+        panel.set_xlabel(escape_mathtext(across.pop()))

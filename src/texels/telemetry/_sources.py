@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from texels.runtime import CPU, AnyArray, check_fits, home_of, to_host
+from texels.runtime import CPU, AnyArray, check_fits, placement_of, to_host
 from texels.telemetry._report import Files
 
 Source: TypeAlias = Any
@@ -43,7 +43,7 @@ def _bytes_of(part: Any) -> AnyArray:
         part = part.read()
     if isinstance(part, bytes | bytearray | memoryview | mmap.mmap):
         return np.frombuffer(part, np.uint8)
-    if home_of(part) is None or not str(getattr(part, "dtype", "")).endswith("uint8"):
+    if placement_of(part) is None or not str(getattr(part, "dtype", "")).endswith("uint8"):
         what = getattr(part, "dtype", type(part).__name__)
         raise TypeError(f"the source must be paths, bytes or an array of uint8, not {what}")
     return part.reshape(-1)

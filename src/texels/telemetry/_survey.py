@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.bits import read_runs
-from texels.io import replacing
+from texels.io import atomic_output
 from texels.runtime import CPU
 from texels.telemetry._index import Index
 from texels.telemetry._model import BYTE
@@ -66,7 +66,7 @@ def split(
                     continue
                 if apid not in unfinished:
                     target = spared(folder / f"apid{apid}.bin", inputs)
-                    unfinished[apid] = files.enter_context(replacing(target))
+                    unfinished[apid] = files.enter_context(atomic_output(target))
                 _, packets = read_runs(
                     CPU, batch._data, 8 * batch._at[rows], batch.length[rows], BYTE
                 )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from texels.bits import Ragged
-from texels.io import as_text, replacing
+from texels.io import atomic_output, escape_formula
 from texels.runtime import one_of
 from texels.telemetry._exports import Column, columns_of, to_arrow, variables_of
 from texels.telemetry._model import Names
@@ -71,16 +71,19 @@ def _cells(column: Column) -> Iterator[tuple[str, Any]]:
 
     values = column.values
     if isinstance(values, Ragged) or column.binary or not 0 < values[0].size <= MOST_CSV_CELLS:
-        yield column.name, pa.array([as_text(_joined(column, row)) for row in values], pa.string())
+        yield (
+            column.name,
+            pa.array([escape_formula(_joined(column, row)) for row in values], pa.string()),
+        )
         return
     for index in np.ndindex(values.shape[1:]):
         part = values[(slice(None), *index)]
         data, mask = np.asarray(part), np.ma.getmaskarray(part)
         if column.labels is not None:
-            labels = pa.array(map(as_text, column.labels), pa.string())
+            labels = pa.array(map(escape_formula, column.labels), pa.string())
             cells = labels.take(pa.array(data, mask=mask | (data < 0)))
         elif data.dtype.kind in "TU":
-            cells = pa.array(list(map(as_text, data.tolist())), pa.string(), mask=mask)
+            cells = pa.array(list(map(escape_formula, data.tolist())), pa.string(), mask=mask)
         else:
             cells = pa.array(
                 data.astype(np.float32) if data.dtype == np.float16 else data, mask=mask
@@ -99,7 +102,7 @@ class Csv:
         import pyarrow.csv
 
         named = [pair for column in columns_of(table) for pair in _cells(column)]
-        cells = pa.table([array for _, array in named], [as_text(name) for name, _ in named])
+        cells = pa.table([array for _, array in named], [escape_formula(name) for name, _ in named])
         with self.path.open("ab") as file:
             options = pyarrow.csv.WriteOptions(include_header=not file.tell())
             pyarrow.csv.write_csv(cells, file, options)
@@ -204,7 +207,7 @@ class Folder:
         self.suffix, self.writer = FORMATS[form]
         self.writers: dict[str, Parquet | Csv | Netcdf] = {}
         self.written: dict[str, tuple[Path, int]] = {}
-        log = files.enter_context(replacing(spared(path / "report.csv", inputs)))
+        log = files.enter_context(atomic_output(spared(path / "report.csv", inputs)))
         self.log = csv.writer(files.enter_context(log.open("w", newline="", encoding="utf-8")))
         self.log.writerow(Finding._fields)
 
@@ -212,7 +215,7 @@ class Folder:
         if table.name not in self.writers:
             stem = stem_for(table.name, self.names)
             target = spared(self.path / f"{stem}{self.suffix}", self.inputs)
-            self.writers[table.name] = self.writer(self.files.enter_context(replacing(target)))
+            self.writers[table.name] = self.writer(self.files.enter_context(atomic_output(target)))
             self.files.callback(self.writers[table.name].close)
             self.written[table.name] = target, 0
         self.writers[table.name].add(table)
@@ -223,7 +226,7 @@ class Folder:
 
     def note(self, report: Report) -> None:
         self.log.writerows(
-            f._replace(file=as_text(f.file), detail=as_text(f.detail)) for f in report
+            f._replace(file=escape_formula(f.file), detail=escape_formula(f.detail)) for f in report
         )
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.io import drawing
+from texels.io import new_figure
 from texels.texture._texture import Texture
 
 
@@ -17,7 +17,7 @@ def run(folder: Path, device: str) -> str:
     points = np.moveaxis(np.mgrid[0:15:1024j, 0:15:1024j], 0, -1).astype(np.float32, order="C")
     # The bounds are the filters' own errors: h² f''/8 for linear, and about h⁴ f''''/25 for cubic.
     bounds, errors = {"nearest": 0.3, "linear": 0.08, "cubic": 0.008}, []
-    with drawing(folder / "texture.png", (10.5, 3.7)) as figure:
+    with new_figure(folder / "texture.png", (10.5, 3.7)) as figure:
         for k, (filter, bound) in enumerate(bounds.items()):
             found = Texture(samples, 2, filter, "extrapolate", device=device).sample(points)
             error = np.abs(found - _wave(points)).max()

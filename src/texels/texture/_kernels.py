@@ -11,7 +11,7 @@ import numpy as np
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     any_of,
@@ -23,7 +23,7 @@ from texels.compiler import (
     minimum,
     on_gpu,
     repeat,
-    run_of,
+    warp_segment,
     when,
     where,
 )
@@ -67,8 +67,8 @@ def store_samples(
             row = _interleaved(sampler, jet)
             group.store(out, row)
             if points is not None and group.lanes > 1:
-                group.next_block(points, len(sampler.axes))
-                group.next_block(out, row.channels)
+                group.prefetch_next_block(points, len(sampler.axes))
+                group.prefetch_next_block(out, row.channels)
         return
     each = len(sampler.axes) if slopes else 1
     for group in span.groups():
@@ -84,14 +84,14 @@ def _resident(sampler: Sampler, points: Array, out: Array, slopes: bool) -> int 
 
 @compiled(grain=16384, threads=128, resident=_resident)
 def sample(span: Span, sampler: Sampler, points: Array, out: Array, slopes: bool) -> None:
-    def point_of(group: Group) -> Point:
+    def point_of(group: LaneGroup) -> Point:
         point, ndim = group.load(points, len(sampler.axes)).split(), len(sampler.axes)
         if on_gpu() and sampler.axes[0].nodes is None:
             # Scattered points need the whole cache for their texels, so they do not look ahead.
             previous = points.load(maximum(group.first - 1, 0) * ndim)
             here, there = (sampler.axes[0].index_of(x)[0] for x in (point[0], previous))
             with when(abs(here - there) < 2):
-                group.look_ahead(points, ndim)
+                group.prefetch_ahead(points, ndim)
         return point
 
     store_samples(span, sampler, point_of, out, slopes, points)
@@ -102,7 +102,7 @@ def pull(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array
     """The gradient, summed over the channels with these weights."""
     ndim = len(sampler.axes)
 
-    def point_of(group: Group) -> Point:
+    def point_of(group: LaneGroup) -> Point:
         return group.load(points, ndim).split()
 
     def weighted(jet: Jet, amount: Value) -> Value:
@@ -114,7 +114,7 @@ def pull(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array
         return
     numbers, parts = sampler.axes[-1].stride, len(sampler.fill)
 
-    def add(group: Group, k: Value, total: Value) -> Value:
+    def add(group: LaneGroup, k: Value, total: Value) -> Value:
         jet = sampler.narrowed(k).jet(point_of(group), slopes=True)
         return total + weighted(jet, amounts.load(group.first * numbers + k * parts, parts))
 
@@ -127,7 +127,7 @@ def pull(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array
 
 @compiled(serial=True)
 def splat(span: Span, sampler: Sampler, points: Array, amounts: Array, out: Array) -> None:
-    def point_of(group: Group) -> Point:
+    def point_of(group: LaneGroup) -> Point:
         return group.load(points, len(sampler.axes)).split()
 
     if sampler.windowed:
@@ -154,7 +154,7 @@ def _scatter_rows(sampler: Sampler, cell: Cell, amount: Value, out: Array) -> No
     row, width = join_channels([w * amount for w in along]), sampler.width
     # Atomic additions are what a GPU waits for, so neighbouring points pool theirs first.
     pooled = on_gpu() and cell.offset.dtype.itemsize == amount.dtype.itemsize == 4
-    run = run_of(cell.offset, width) if pooled else None
+    run = warp_segment(cell.offset, width) if pooled else None
     for corner in itertools.product(range(sampler.taps), repeat=len(across)):
         offset = sum((k * sampler.stride(axis) for axis, k in enumerate(corner)), cell.offset)
         weighted = math.prod((across[axis][k] for axis, k in enumerate(corner)), start=row)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texels.io import PathLike, drawing, plain
+from texels.io import PathLike, escape_mathtext, new_figure
 from texels.runtime import to_host
 from texels.texture._texture import Texture
 
@@ -20,9 +20,9 @@ def plot(texture: Texture, names: Sequence[str], points: np.ndarray, path: PathL
     grid = np.stack(np.meshgrid(*lines, indexing="ij"), axis=-1)
     values = to_host(texture.sample(grid)).reshape(*grid.shape[:2][: texture.ndim], -1)
     values = np.abs(values) if values.dtype.kind == "c" else values
-    labels, panels = [plain(name) for name in names], min(values.shape[-1], MOST_PANELS)
+    labels, panels = [escape_mathtext(name) for name in names], min(values.shape[-1], MOST_PANELS)
     columns, rows = min(panels, 4), -(-panels // 4)
-    with drawing(path, (4.0 * columns, 4.0 * rows)) as figure:
+    with new_figure(path, (4.0 * columns, 4.0 * rows)) as figure:
         for k in range(panels):
             axes = figure.add_subplot(rows, columns, k + 1)
             axes.set(title=labels[texture.ndim + k], xlabel=labels[0])

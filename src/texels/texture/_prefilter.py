@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Array, Group, Span, Value, all_of, either, repeat, where
+from texels.compiler import Array, LaneGroup, Span, Value, all_of, either, repeat, where
 from texels.runtime import Native, array_module, compiled
 from texels.texture._axis import Axis
 from texels.texture._filters import POLE
@@ -26,7 +26,7 @@ def _convolve(span: Span, samples: Array, axis: Axis, fill: Array, out: Array) -
         group.store(out, _coefficients(group, samples, axis, fill))
 
 
-def _coefficients(group: Group, samples: Array, axis: Axis, fill: Array) -> Value:
+def _coefficients(group: LaneGroup, samples: Array, axis: Axis, fill: Array) -> Value:
     reach, flat, centre = REACH[samples.dtype.itemsize], group.index(), group.load(samples)
     i = flat // axis.stride % axis.length
 

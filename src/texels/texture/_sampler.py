@@ -17,7 +17,7 @@ import numpy as np
 from texels.compiler import (
     Array,
     Complex,
-    Group,
+    LaneGroup,
     Span,
     Static,
     Value,
@@ -343,8 +343,8 @@ class Sampler:
         return 1 if row & (row - 1) else LANES if row <= 16 else max(1, 64 // row)
 
     def stream(
-        self, span: Span, point_of: Callable[[Group], Point], slopes: bool = False
-    ) -> Iterator[tuple[Group, Jet]]:
+        self, span: Span, point_of: Callable[[LaneGroup], Point], slopes: bool = False
+    ) -> Iterator[tuple[LaneGroup, Jet]]:
         """A loop over a span's items and the texture at their points: the fastest way through many.
 
         An item may come a second time, with a better answer, so the loop should only store.

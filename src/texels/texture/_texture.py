@@ -14,14 +14,14 @@ from texels.runtime import (
     HOST,
     AnyArray,
     Call,
-    Home,
     KernelArgument,
     Native,
     Packed,
+    Placement,
     copy_into,
     eager,
     flat,
-    home_of,
+    placement_of,
     shape_text,
     to_host,
 )
@@ -85,8 +85,8 @@ class Texture(KernelArgument):
             )
             options = ndim, filter, address, fill, origin, spacing, axes, precision
             self._recipe = recipe_for(samples.shape, samples.dtype, *options)
-            self._given = call.home
-            self._home = Home(call.home.library, call.device)
+            self._given = call.placement
+            self._placement = Placement(call.placement.library, call.device)
             self._stores = {call.device: Storage(self._recipe, samples, call.device)}
         self._spelling = self._recipe.spelling
 
@@ -123,7 +123,7 @@ class Texture(KernelArgument):
 
     @property
     def device(self) -> str:
-        return self._home.device  # type: ignore[no-any-return]
+        return self._placement.device  # type: ignore[no-any-return]
 
     @property
     def axes(self) -> tuple[np.ndarray, ...]:
@@ -193,7 +193,7 @@ class Texture(KernelArgument):
         source, values = (
             (None, values) if framework is None else (values, framework.detached(values))
         )
-        with Call(values, self._home, device=self.device) as call:
+        with Call(values, self._placement, device=self.device) as call:
             samples, dtype = call.view(values, "values"), self._recipe.dtype
             if samples.shape != self.shape:
                 raise ValueError(
@@ -239,20 +239,20 @@ class Texture(KernelArgument):
     @classmethod
     def _spelt(cls, values: Native, spelling: str) -> Texture:
         """A texture inside a framework's operator, where checking its options again would be slow."""
-        texture, home = object.__new__(cls), home_of(values) or HOST
+        texture, placement = object.__new__(cls), placement_of(values) or HOST
         texture._recipe = recipe = recipe_of(values.shape, values.dtype, spelling)
         texture._source, texture._spelling = None, spelling
-        texture._given = texture._home = home
-        texture._stores = {home.device: Storage(recipe, values, home.device)}
+        texture._given = texture._placement = placement
+        texture._stores = {placement.device: Storage(recipe, values, placement.device)}
         return texture
 
     @property
     def _values(self) -> Native:
-        return self._stores[self._home.device].values
+        return self._stores[self._placement.device].values
 
     def _call(self, *arrays: AnyArray) -> Call:
         """A result takes after the arrays given, or if those are lists, after the first values."""
-        return Call(*arrays, owner=(self._home, self._given))
+        return Call(*arrays, owner=(self._placement, self._given))
 
     def _storage(self, device: str) -> Storage:
         stores = self._stores

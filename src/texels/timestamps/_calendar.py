@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from texels.bits import Layout
-from texels.runtime import AnyArray, Call, Native, home_of, one_of, to_host
+from texels.runtime import AnyArray, Call, Native, one_of, placement_of, to_host
 from texels.timestamps._civil import DAY, LAST_YEAR, NANOSECONDS
 from texels.timestamps._kernels import TIME_FIELDS, decode_columns, decode_words, encode_columns
 from texels.timestamps._times import check_errors, refuse_nat, refuse_outside, times_in, times_out
@@ -149,7 +149,9 @@ class Calendar:
         """
         check_errors(errors)
         with Call(codes, device=device) as call:
-            if home_of(codes) is not None and self._fills_words(words := call.view(codes, "codes")):
+            if placement_of(codes) is not None and self._fills_words(
+                words := call.view(codes, "codes")
+            ):
                 return times_out(call, self._from_words(call, call.read(words), errors), self.unit)
             columns = self.layout.unpack(codes, device=call.device)
             fields = {role: columns[name] for role, name in self._names.items()}

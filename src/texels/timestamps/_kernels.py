@@ -7,7 +7,7 @@ import numpy as np
 
 from texels.compiler import (
     Array,
-    Group,
+    LaneGroup,
     Span,
     Value,
     any_of,
@@ -96,7 +96,7 @@ def ticks_of(fields: Mapping[str, Value], origin: Value, unit: str) -> tuple[Val
     return number.astype(np.int64) * whole_day + time.astype(np.int64), real
 
 
-def _store(group: Group, out: Array, ticks: Value, real: Value, faults: Array) -> None:
+def _store(group: LaneGroup, out: Array, ticks: Value, real: Value, faults: Array) -> None:
     group.store(out, where(real, ticks, NAT))
     with when(any_of(~real & group.is_live()), likely=False):
         faults[0] = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import HOST, AnyArray, Call, Native, home_of, one_of, to_host
+from texels.runtime import HOST, AnyArray, Call, Native, one_of, placement_of, to_host
 from texels.timestamps._civil import NAT
 
 _LEAP_SECOND = re.compile(r"(-(?:06-30|12-31)[T ]23:59):60(?:\.\d*)?$")
@@ -37,7 +37,7 @@ def refuse_nat(ticks: Native, unit: str, describe: Callable[[int], str]) -> None
 
 def times_out(call: Call, ticks: Native, unit: str) -> AnyArray:
     result = call.result(ticks)
-    return result.view(f"datetime64[{unit}]")[()] if call.home == HOST else result
+    return result.view(f"datetime64[{unit}]")[()] if call.placement == HOST else result
 
 
 def parse_time(given: Any) -> np.datetime64:
@@ -54,7 +54,7 @@ def parse_time(given: Any) -> np.datetime64:
 
 def times_in(call: Call, times: Any, unit: str) -> Native:
     """Ticks on the call's device, rounded down. Integers are ticks already."""
-    given = times if home_of(times) not in (None, HOST) else np.asarray(times)
+    given = times if placement_of(times) not in (None, HOST) else np.asarray(times)
     if isinstance(given, np.ndarray) and given.dtype.kind in "OUT":
         given = np.array([parse_time(t) for t in given.ravel().tolist()], "M8").reshape(given.shape)
     if isinstance(given, np.ndarray) and (given.dtype.kind == "M" or not given.size):

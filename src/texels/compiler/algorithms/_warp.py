@@ -61,7 +61,7 @@ class Run:
         return where(self.is_followed, theirs, 0)
 
 
-def run_of(key: Value, step: int) -> Run:
+def warp_segment(key: Value, step: int) -> Run:
     """One key is before another if it is `step` less."""
     present, thread = _ask("activemask.b32 $0;"), _ask("mov.u32 $0, %laneid;")
     beside = (present << 1 >> thread) & 1 != 0
