@@ -52,9 +52,11 @@ def command(capsys):
     return run
 
 
-def kernels_of(room):
-    package = importlib.import_module(f"texels.{room}")
-    names = [module.name for module in pkgutil.walk_packages(package.__path__, f"texels.{room}.")]
+def kernels_of(package_name):
+    package = importlib.import_module(f"texels.{package_name}")
+    names = [
+        module.name for module in pkgutil.walk_packages(package.__path__, f"texels.{package_name}.")
+    ]
     things = [thing for name in names for thing in vars(importlib.import_module(name)).values()]
     kernels = {thing for thing in things if isinstance(thing, Kernel)}
     return {
@@ -64,20 +66,20 @@ def kernels_of(room):
 
 @pytest.fixture
 def ptx(monkeypatch):
-    """`with ptx(room) as code:` compiles for the GPU every kernel that the block runs on the CPU.
+    """`with ptx(package_name) as code:` compiles for the GPU every kernel that the block runs on the CPU.
 
-    `code` is a list of PTX texts. If a room is named, the block must run each of its kernels.
+    `code` is a list of PTX texts. If a package_name is named, the block must run each of its kernels.
     """
     pytest.importorskip("numba_cuda")
     run = Kernel.run
 
     @contextmanager
-    def compiling(room=None):
+    def compiling(package_name=None):
         code, seen = [], set()
 
         def run_and_compile(kernel, device, size, *arguments):
             ndim = len(size) if isinstance(size, tuple) else 1
-            key = kernel, ndim, *(pack(argument).form for argument in arguments)
+            key = kernel, ndim, *(pack(argument).type for argument in arguments)
             if key not in seen and not kernel.host_only:
                 seen.add(key)
                 code.append(kernel.ptx(ndim, arguments))
@@ -87,7 +89,7 @@ def ptx(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Kernel, "run", run_and_compile)
             yield code
-        missed = kernels_of(room) - {key[0] for key in seen} if room else ()
+        missed = kernels_of(package_name) - {key[0] for key in seen} if package_name else ()
         assert not missed, f"never compiled: {[kernel.body.__name__ for kernel in missed]}"
 
     return compiling

@@ -3,6 +3,7 @@
 docs/architecture.md explains the language, and how to add a kernel.
 """
 
+from texels.compiler._arguments import ArgumentType, ArrayType, argument_type
 from texels.compiler._emitter import on_gpu
 from texels.compiler._flow import choose, count, either, loop, repeat, require, when
 from texels.compiler._maths import (
@@ -29,22 +30,31 @@ from texels.compiler._maths import (
     sqrt,
 )
 from texels.compiler._memory import WIDEST_ACCESS, Array, scratch, shared, texture_fetch
+from texels.compiler._program import Program
 from texels.compiler._span import LaneGroup, Span, Team
-from texels.compiler._tree import Static, map_leaves
+from texels.compiler._tree import Branch, Constant, Static, exposed, map_leaves
 from texels.compiler._value import Number, Value, cast, join_channels, join_lanes, transpose, where
 from texels.compiler._vector import Complex, Vector, components_of, cross, dot, norm, vector
 from texels.compiler.algorithms._random import philox, uniform
 from texels.compiler.algorithms._search import last_not_above
 from texels.compiler.algorithms._series import fast_exp2, fast_log, on_circle
 from texels.compiler.algorithms._warp import warp_segment
-from texels.compiler.numba_bridge._types import exposed
+from texels.compiler.backends import CpuBackend, CpuEntry, CudaBackend, processor_name
 
 __all__ = [
     "WIDEST_ACCESS",
+    "ArgumentType",
     "Array",
+    "ArrayType",
+    "Branch",
     "Complex",
+    "Constant",
+    "CpuBackend",
+    "CpuEntry",
+    "CudaBackend",
     "LaneGroup",
     "Number",
+    "Program",
     "Span",
     "Static",
     "Team",
@@ -53,6 +63,7 @@ __all__ = [
     "all_of",
     "any_of",
     "arctan2",
+    "argument_type",
     "bitwise_count",
     "byteswap",
     "cast",
@@ -86,6 +97,7 @@ __all__ = [
     "on_circle",
     "on_gpu",
     "philox",
+    "processor_name",
     "repeat",
     "require",
     "rint",

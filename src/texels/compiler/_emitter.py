@@ -1,46 +1,104 @@
-"""Where a formula's instructions go while it is being compiled."""
+"""The state of a formula while it is traced: its target, its instructions and its open blocks."""
+
+from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Protocol
 
 from llvmlite import ir
+
+Capability = tuple[int, int]
+
+
+class Target(Protocol):
+    """What a formula needs to know of the device that it is compiled for."""
+
+    @property
+    def capability(self) -> Capability | None:
+        """The GPU's compute capability, or `None` on the CPU."""
+
+    def emit_error(self, message: str) -> None:
+        """Emit code that leaves a CPU kernel, and raises `ValueError` in its caller."""
+
+
+class Scope:
+    """A branch or loop body. A value may be used only while the scope that made it is open."""
+
+    __slots__ = ("construct", "is_open")
+
+    def __init__(self, construct: str) -> None:
+        self.construct, self.is_open = construct, False
+
+
+class _Trace:
+    def __init__(self, code: ir.IRBuilder, target: Target) -> None:
+        self.code, self.target = code, target
+        self.scopes: list[Scope] = []
+
 
 _current = threading.local()
 
 
+def _trace() -> _Trace:
+    trace: _Trace | None = getattr(_current, "trace", None)
+    if trace is None:
+        raise RuntimeError("the kernel language can be used only inside a kernel's body")
+    return trace
+
+
 @contextmanager
-def emitting(code: ir.IRBuilder, context: Any) -> Iterator[None]:
-    """Send instructions to `code`, for the target of Numba's `context`."""
-    outer = getattr(_current, "state", None)
-    _current.state = code, context
+def emitting(code: ir.IRBuilder, target: Target) -> Iterator[None]:
+    """Send the instructions of the formulas that the block runs to `code`."""
+    outer, _current.trace = getattr(_current, "trace", None), _Trace(code, target)
     try:
-        yield
+        with inside(Scope("another kernel")):
+            yield
     finally:
-        _current.state = outer
+        _current.trace = outer
+
+
+@contextmanager
+def inside(scope: Scope) -> Iterator[None]:
+    """Open a scope for the length of the block."""
+    scopes = _trace().scopes
+    scope.is_open = True
+    scopes.append(scope)
+    yield  # A loop that is abandoned never comes back here, so the scope around it can tell.
+    if scopes.pop() is not scope:
+        raise TypeError(
+            "a loop that runs in the kernel was left by break or return: "
+            "use loop(), whose condition is tested in the kernel"
+        )
+    scope.is_open = False
+
+
+def current_scope() -> Scope:
+    return _trace().scopes[-1]
+
+
+@contextmanager
+def at_kernel_start() -> Iterator[None]:
+    """Emit into the kernel's first block, whose values can be used everywhere."""
+    trace = _trace()
+    trace.scopes.append(trace.scopes[0])
+    with trace.code.goto_entry_block():
+        yield
+    trace.scopes.pop()
 
 
 def builder() -> ir.IRBuilder:
-    return _current.state[0]
+    return _trace().code
 
 
-def context() -> Any:
-    return _current.state[1]
+def target() -> Any:
+    return _trace().target
 
 
 def on_gpu() -> bool:
     """Whether the formula is being compiled for CUDA."""
-    return bool(builder().module.triple.startswith("nvptx"))
-
-
-def target_gpu(capability: tuple[int, int]) -> None:
-    _current.capability = capability
-
-
-def gpu_capability() -> tuple[int, int]:
-    """Of the GPU that the formula is being compiled for."""
-    return _current.capability  # type: ignore[no-any-return]
+    return _trace().target.capability is not None
 
 
 def call(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
@@ -55,9 +113,7 @@ def call(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:
 def assembly(
     text: str, constraints: str, returns: ir.Type, *arguments: ir.Value, in_order: bool = False
 ) -> ir.Value:
-    """One line of PTX. It is kept in its place if that is asked for, or it returns nothing."""
+    """Emit one line of PTX. It keeps its place if `in_order` is set or it returns nothing."""
     signature = ir.FunctionType(returns, [a.type for a in arguments])
-    line = ir.InlineAsm(
-        signature, text, constraints, side_effect=in_order or returns == ir.VoidType()
-    )
-    return builder().call(line, arguments)
+    has_effect = in_order or returns == ir.VoidType()
+    return builder().call(ir.InlineAsm(signature, text, constraints, has_effect), arguments)

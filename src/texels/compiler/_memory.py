@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
 from numpy.typing import DTypeLike
 
-from texels.compiler._emitter import assembly, builder, call, gpu_capability, on_gpu
+from texels.compiler._emitter import assembly, at_kernel_start, builder, call, on_gpu, target
 from texels.compiler._flow import when
 from texels.compiler._maths import any_of
 from texels.compiler._value import (
@@ -27,6 +26,7 @@ from texels.compiler._value import (
 )
 
 _ADDRESS_SPACES = {"any": 0, "global": 1, "shared": 3}
+_BYTES = ir.IntType(8).as_pointer()
 WIDEST_ACCESS = 16  # bytes; GPU arrays are aligned to it
 
 
@@ -146,7 +146,7 @@ class Array:
         """Add channels to consecutive elements. On the CPU the kernel must be `serial`."""
         if not on_gpu():
             return self.store(offset, self.load(offset, amounts.channels) + amounts)
-        wide = self.dtype == np.float32 and gpu_capability() >= (9, 0)
+        wide = self.dtype == np.float32 and target().capability >= (9, 0)
         piece = self._piece(amounts.channels, multiple) if wide else 1
         for k in range(0, amounts.channels, piece):
             if piece == 1:
@@ -184,21 +184,25 @@ class Array:
             )
         else:
             for k in range(offset.lanes):
-                pointer = builder().bitcast(self._pointer(offset.lane(k)), cgutils.voidptr_t)
+                pointer = builder().bitcast(self._pointer(offset.lane(k)), _BYTES)
                 call("llvm.prefetch.p0", ir.VoidType(), pointer, INT32(0), INT32(3), INT32(1))
 
     def copy_from(self, source: Array, elements: Number) -> None:
         size = cast(elements, np.int64) * self.dtype.itemsize
-        cgutils.raw_memcpy(builder(), self._pointer(0), source._pointer(0), size.code, 1)
+        ends = [replace(array, dtype=np.dtype(np.uint8))._pointer(0) for array in (self, source)]
+        copy = builder().module.declare_intrinsic(
+            "llvm.memcpy", [v.type for v in (*ends, size.code)]
+        )
+        builder().call(copy, [*ends, size.code, ir.IntType(1)(0)])
 
 
 def scratch(dtype: DTypeLike, length: int) -> Array:
     """Uninitialised memory of this thread's own, on its stack."""
     kind = np.dtype(dtype)
-    with builder().goto_entry_block():  # Numba's `alloca_once` would zero it, a byte at a time
+    with at_kernel_start():
         slot = builder().alloca(ir.ArrayType(ir.IntType(8), length * kind.itemsize))
-    slot.align = 32
-    return Array(cast(0, np.uint64), (length,), kind, space="any", base=slot)
+        slot.align = 32
+        return Array(cast(0, np.uint64), (length,), kind, space="any", base=slot)
 
 
 def shared(dtype: DTypeLike, length: int) -> Array:
@@ -210,7 +214,8 @@ def shared(dtype: DTypeLike, length: int) -> Array:
     memory = ir.GlobalVariable(module, layout, module.get_unique_name("shared"), addrspace=3)
     memory.linkage, memory.align = "internal", WIDEST_ACCESS
     memory.initializer = ir.Constant(layout, ir.Undefined)
-    return Array(cast(0, np.uint64), (length,), kind, space="shared", base=memory)
+    with at_kernel_start():
+        return Array(cast(0, np.uint64), (length,), kind, space="shared", base=memory)
 
 
 def texture_fetch(unit: Value, point: tuple[Value, ...], channels: int) -> tuple[Value, ...]:

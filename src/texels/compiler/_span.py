@@ -157,22 +157,22 @@ class Span:
             return
         for block in self.blocks(BLOCK):
             for group in block.groups(lanes):
-                leaves, outline = flatten(prepare(group))
+                leaves, structure = flatten(prepare(group))
                 notes = [scratch(leaf.dtype, 2 * BLOCK) for leaf in leaves]
                 for note, leaf in zip(notes, leaves, strict=True):
                     note.store(group.first - block.first, leaf.spread(lanes))
             for group in block.groups(then_lanes):
-                yield group, partial(_recall, outline, notes, group.first - block.first)
+                yield group, partial(_recall, structure, notes, group.first - block.first)
 
 
-def _recall(outline: Hashable, notes: list[Array], first: Value, skip: int, lanes: int) -> Any:
+def _recall(structure: Hashable, notes: list[Array], first: Value, skip: int, lanes: int) -> Any:
     def read(note: Array) -> Value:
         if note.dtype.kind == "f" and lanes > 2:
             return note.load_lanes(first + skip, lanes)
         # Offsets go to scalar registers, and a few fractions are broadcast straight from memory.
         return join_lanes([note.load(first + (skip + k)) for k in range(lanes)])
 
-    return unflatten(outline, map(read, notes))
+    return unflatten(structure, map(read, notes))
 
 
 @dataclass(frozen=True)

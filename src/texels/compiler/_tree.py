@@ -12,6 +12,7 @@ import numpy as np
 from texels.compiler._value import Value, is_number
 
 T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Static(int):
@@ -48,45 +49,51 @@ def assemble(kind: type, parts: Sequence[Any]) -> Any:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
-    """The leaves in order, and the outline that holds them. A leaf's outline is `None`."""
+    """The leaves in order, and the structure that holds them. A leaf's structure is `None`."""
     leaves: list[Any] = []
 
-    def outline(thing: Any) -> Hashable:
+    def structure(thing: Any) -> Hashable:
         if is_leaf(thing):
             leaves.append(thing)
             return None
         parts = parts_of(thing)
         if parts is None:
             return Constant(thing, type(thing))
-        return Branch(type(thing), tuple(outline(part) for part in parts))
+        return Branch(type(thing), tuple(structure(part) for part in parts))
 
-    return leaves, outline(tree)
+    return leaves, structure(tree)
 
 
-def unflatten(outline: Hashable, leaves: Iterator[Any]) -> Any:
-    if isinstance(outline, Branch):
-        return assemble(outline.kind, [unflatten(child, leaves) for child in outline.children])
-    return outline.value if isinstance(outline, Constant) else next(leaves)
+def unflatten(structure: Hashable, leaves: Iterator[Any]) -> Any:
+    if isinstance(structure, Branch):
+        return assemble(structure.kind, [unflatten(child, leaves) for child in structure.children])
+    return structure.value if isinstance(structure, Constant) else next(leaves)
 
 
 def map_leaves(function: Callable[..., Value], tree: T, *others: T) -> T:
-    """Apply `function` to the corresponding leaves of trees of one outline."""
-    leaves, outline = flatten(tree)
+    """Apply `function` to the corresponding leaves of trees of the same structure."""
+    leaves, structure = flatten(tree)
     columns = zip(leaves, *(flatten(other)[0] for other in others), strict=True)
-    result: T = unflatten(outline, (function(*column) for column in columns))
+    result: T = unflatten(structure, (function(*column) for column in columns))
     return result
 
 
-def describe(outline: Hashable) -> str:
-    """The outline as text that is the same in every process."""
-    if isinstance(outline, Branch):
-        inside = ", ".join(describe(child) for child in outline.children)
-        return f"{outline.kind.__module__}.{outline.kind.__qualname__}({inside})"
-    if not isinstance(outline, Constant):
-        return str(outline)
-    value = outline.value
+def describe(structure: Hashable) -> str:
+    """Give the structure as text that is the same in every process."""
+    if isinstance(structure, Branch):
+        inside = ", ".join(describe(child) for child in structure.children)
+        return f"{structure.kind.__module__}.{structure.kind.__qualname__}({inside})"
+    if not isinstance(structure, Constant):
+        return str(structure)
+    value = structure.value
     if isinstance(value, str | int | np.dtype | None):
         return repr(value)
     if callable(value) and "<" not in value.__qualname__:
         return f"{value.__module__}.{value.__qualname__}"
     raise TypeError(f"a kernel cannot take an argument of type {type(value).__name__}")
+
+
+def exposed(method: F) -> F:
+    """Let a user's kernel, or any function that Numba types, call this method of a tree."""
+    method.is_exposed = True  # type: ignore[attr-defined]
+    return method

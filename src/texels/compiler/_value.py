@@ -9,7 +9,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike
 
-from texels.compiler._emitter import builder, call, on_gpu
+from texels.compiler._emitter import builder, call, current_scope, on_gpu
 
 Number: TypeAlias = "Value | float | np.generic"
 BOOL = np.dtype(bool)
@@ -98,11 +98,22 @@ class Value:
     other operand's type, an integer takes a float's, and two integers follow C's rule.
     """
 
-    __slots__ = ("channels", "code", "dtype", "lanes")
+    __slots__ = ("_code", "_scope", "channels", "dtype", "lanes")
     __array_ufunc__ = None
 
     def __init__(self, code: ir.Value, dtype: DTypeLike, lanes: int = 1, channels: int = 1) -> None:
-        self.code, self.dtype, self.lanes, self.channels = code, np.dtype(dtype), lanes, channels
+        self._code, self._scope = code, current_scope()
+        self.dtype, self.lanes, self.channels = np.dtype(dtype), lanes, channels
+
+    @property
+    def code(self) -> ir.Value:
+        """The instruction that makes this value. Every use of the value passes through here."""
+        if not self._scope.is_open:
+            raise TypeError(
+                f"a value that was made inside {self._scope.construct} is used outside it. Give a "
+                "branch's result through either(), and a loop's through loop() or repeat()."
+            )
+        return self._code
 
     __add__, __radd__ = _both_ways(_operator("fadd", "add"))
     __sub__, __rsub__ = _both_ways(_operator("fsub", "sub"))

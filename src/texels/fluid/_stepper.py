@@ -226,7 +226,7 @@ class Stepper:
 
     def _add(self, source: Packed, factor: float, target: Packed) -> None:
         grid = self.grid
-        _momentum.add_scaled.run(grid.device, target.source.size, source, grid.real(factor), target)
+        _momentum.add_scaled.run(grid.device, target.owner.size, source, grid.real(factor), target)
 
     def _route(self, component: int | None) -> tuple[Packed, Packed]:
         """The fixed parts of the paths of a velocity component, or with `None`, of a scalar."""

@@ -1,54 +1,33 @@
-"""A launch's arguments as one block of 8-byte words, and back again inside the kernel."""
+"""Packing a launch's arguments into one block of 8-byte words."""
 
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.np.numpy_support import from_dtype
 
-from texels.compiler._memory import Array
-from texels.compiler._tree import Branch, Constant, Static, assemble, describe
-from texels.compiler._value import Value, cast
-from texels.compiler._vector import Complex
-
-
-class ArrayForm(NamedTuple):
-    dtype: np.dtype
-    ndim: int
-    contiguous: bool
-    writable: bool
-
-    def numba_type(self) -> Any:
-        if self.dtype == np.float16:
-            raise TypeError("a kernel cannot index a float16 array: make it a Texture, or float32")
-        layout = "C" if self.contiguous else "A"
-        return types.Array(from_dtype(self.dtype), self.ndim, layout, readonly=not self.writable)
-
-
-class Form:
-    """What a kernel is compiled for, of one argument. Equal forms are one object: quick to hash."""
-
-    def __init__(self, outline: Hashable) -> None:
-        self.outline, self.text = outline, describe(outline)
-
-
-form_of = cache(Form)
+from texels.compiler import (
+    ArgumentType,
+    ArrayType,
+    Branch,
+    Complex,
+    Constant,
+    Static,
+    argument_type,
+)
 
 
 class Packed(NamedTuple):
-    """An argument ready to launch. `source` keeps its memory alive."""
+    """An argument ready to launch. `owner` keeps its memory alive."""
 
-    form: Form
+    type: ArgumentType
     words: bytes
-    source: Any
+    owner: Any
 
 
 class KernelArgument(ABC):
@@ -63,17 +42,26 @@ class KernelArgument(ABC):
     def _host_words(self) -> bytes:
         return self._packed("cpu").words
 
+    @property
+    def _numba_type_(self) -> Any:
+        """Numba asks for this attribute when one of its functions is given the object."""
+        from texels.compiler.numba_bridge import numba_type_of
 
-_INT, _FLOAT = form_of(np.dtype(np.int64)), form_of(np.dtype(np.float64))
+        return numba_type_of(self._packed("cpu").type)
+
+
+_INT, _FLOAT = argument_type(np.dtype(np.int64)), argument_type(np.dtype(np.float64))
 _pack_int, _pack_float = struct.Struct("q").pack, struct.Struct("d").pack
 
 
 @cache
-def _array_packer(dtype: np.dtype, ndim: int, contiguous: bool, writable: bool) -> tuple[Form, Any]:
+def _array_packer(
+    dtype: np.dtype, ndim: int, contiguous: bool, writable: bool
+) -> tuple[ArgumentType, Any]:
     if dtype.kind not in "biufc" or not dtype.isnative:
         raise TypeError(f"a kernel cannot take an array of {dtype}")
     words = struct.Struct(f"Q{ndim if contiguous else 2 * ndim}q")
-    return form_of(ArrayForm(dtype, ndim, contiguous, writable)), words.pack
+    return argument_type(ArrayType(dtype, ndim, contiguous, writable)), words.pack
 
 
 def address_of(array: Any) -> int:
@@ -83,9 +71,9 @@ def address_of(array: Any) -> int:
 
 def pack_array(array: Any, writable: bool = True) -> Packed:
     contiguous = array.flags.c_contiguous
-    form, words = _array_packer(array.dtype, array.ndim, contiguous, writable)
+    packed_type, words = _array_packer(array.dtype, array.ndim, contiguous, writable)
     strides = () if contiguous else array.strides
-    return Packed(form, words(address_of(array), *array.shape, *strides), array)
+    return Packed(packed_type, words(address_of(array), *array.shape, *strides), array)
 
 
 def flat(array: Any) -> Packed:
@@ -94,8 +82,8 @@ def flat(array: Any) -> Packed:
 
 
 def flat_at(address: int, size: int, dtype: np.dtype, owner: object) -> Packed:
-    form, words = _array_packer(dtype, 1, True, True)
-    return Packed(form, words(address, size), owner)
+    packed_type, words = _array_packer(dtype, 1, True, True)
+    return Packed(packed_type, words(address, size), owner)
 
 
 def pack(argument: Any, device: str = "cpu") -> Packed:
@@ -105,19 +93,19 @@ def pack(argument: Any, device: str = "cpu") -> Packed:
 
 
 @cache
-def _packer(kind: type) -> Callable[[Any, str], Packed]:
+def _packer(kind: Any) -> Callable[[Any, str], Packed]:
     if kind is Packed:
         return lambda packed, _: packed
     if issubclass(kind, KernelArgument):
-        return kind._packed
+        return kind._packed  # type: ignore[no-any-return]
     if issubclass(kind, np.complexfloating | complex):
         return lambda number, _: pack(Complex(number.real, number.imag))
     if issubclass(kind, np.number | np.bool_):
-        form, padding = form_of(np.dtype(kind)), bytes(8 - np.dtype(kind).itemsize)
-        return lambda number, _: Packed(form, bytes(number.data) + padding, None)
+        packed_type, padding = argument_type(np.dtype(kind)), bytes(8 - np.dtype(kind).itemsize)
+        return lambda number, _: Packed(packed_type, bytes(number.data) + padding, None)
     if issubclass(kind, int | float) and not issubclass(kind, Static | bool):
-        form, word = (_INT, _pack_int) if issubclass(kind, int) else (_FLOAT, _pack_float)
-        return lambda number, _: Packed(form, word(number), None)
+        packed_type, word = (_INT, _pack_int) if issubclass(kind, int) else (_FLOAT, _pack_float)
+        return lambda number, _: Packed(packed_type, word(number), None)
     if issubclass(kind, tuple):
         return lambda parts, device: _pack_branch(kind, parts, device)
     if dataclasses.is_dataclass(kind):
@@ -125,40 +113,15 @@ def _packer(kind: type) -> Callable[[Any, str], Packed]:
         return lambda tree, device: _pack_branch(kind, [getattr(tree, n) for n in names], device)
     if hasattr(kind, "nbytes"):
         return lambda array, _: pack_array(array)
-    return cache(lambda constant, _: Packed(form_of(Constant(constant, kind)), b"", None))
+    return cache(lambda constant, _: Packed(argument_type(Constant(constant, kind)), b"", None))
 
 
 def _pack_branch(kind: Any, parts: Sequence[Any], device: str) -> Packed:
     packed = [pack(part, device) for part in parts]
-    forms, words, _ = zip(*packed, strict=True) if packed else ((), (), ())
-    return Packed(_branch_form(kind, forms), b"".join(words), packed)
+    types, words, _ = zip(*packed, strict=True) if packed else ((), (), ())
+    return Packed(_branch_type(kind, types), b"".join(words), packed)
 
 
 @cache
-def _branch_form(kind: Any, forms: tuple[Form, ...]) -> Form:
-    return form_of(Branch(kind, tuple(form.outline for form in forms)))
-
-
-def unpack(outline: Hashable, words: Iterator[Value]) -> Any:
-    """The argument as a formula sees it, from the launch's words."""
-    if isinstance(outline, Constant):
-        return outline.value
-    if isinstance(outline, Branch):
-        return assemble(outline.kind, [unpack(child, words) for child in outline.children])
-    if isinstance(outline, np.dtype):
-        if outline.kind == "f":
-            return next(words).astype(f"u{outline.itemsize}").view(outline)
-        return next(words).astype(outline)
-    assert isinstance(outline, ArrayForm)
-    address, dtype = next(words).astype(np.uint64), outline.dtype
-    shape: tuple[Any, ...] = tuple(next(words) for _ in range(outline.ndim))
-    strides: Any = None if outline.contiguous else tuple(next(words) for _ in shape)
-    if dtype.kind == "c":
-        dtype = np.dtype(f"f{dtype.itemsize // 2}")
-        shape, strides = (*shape, Static(2)), strides and (*strides, Static(dtype.itemsize))
-    return Array(address, shape, np.dtype(np.uint16) if dtype == np.float16 else dtype, strides)
-
-
-def blank(form: Form) -> Any:
-    """An argument of this form, for a `rehearsal`."""
-    return unpack(form.outline, itertools.repeat(cast(0, np.int64)))
+def _branch_type(kind: Any, types: tuple[ArgumentType, ...]) -> ArgumentType:
+    return argument_type(Branch(kind, tuple(packed_type.structure for packed_type in types)))

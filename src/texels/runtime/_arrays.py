@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.compiler._memory import WIDEST_ACCESS
+from texels.compiler import WIDEST_ACCESS
 from texels.runtime import _cuda
 from texels.runtime._arguments import address_of
 from texels.runtime._devices import CPU, ordinal, resolve

@@ -139,10 +139,10 @@ def wrap_device_memory(
     return cp.ndarray(shape, dtype, memory, strides)
 
 
-def load_function(name: str, cubin: bytes) -> Any:
+def load_function(cubin: bytes) -> Any:
     module = cupy().cuda.Module()
     module.load(cubin)
-    return module.get_function(name)
+    return module.get_function("kernel")
 
 
 def texture_object(values: Any, modes: Sequence[str], fill: Iterable[float]) -> Any:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from texels.compiler import processor_name
 from texels.runtime import _cuda
 from texels.runtime._pool import thread_count
 
@@ -29,9 +30,7 @@ def devices() -> list[Device]:
     >>> tx.devices()[0].name
     'cpu'
     """
-    from llvmlite import binding
-
-    processor = f"{platform.machine()} {binding.get_host_cpu_name()}, {thread_count()} threads"
+    processor = f"{platform.machine()} {processor_name()}, {thread_count()} threads"
     found = [Device(CPU, True, processor)]
     count, reason = _cuda.survey()
     for k in range(count):
@@ -74,11 +73,11 @@ def _host_memory() -> float:
 def check_fits(size: float, device: str, what: str) -> None:
     """Refuse, before allocating it, `size` bytes that the device cannot hold."""
     if device == CPU:
-        room = _host_memory()
+        available = _host_memory()
     else:
         with _cuda.cupy().cuda.Device(ordinal(device)):
-            room = _cuda.free_memory()
-    if size > room:
+            available = _cuda.free_memory()
+    if size > available:
         raise MemoryError(
-            f"{what} needs {size / 2**30:,.1f} GiB, but '{device}' has {room / 2**30:,.1f} GiB"
+            f"{what} needs {size / 2**30:,.1f} GiB, but '{device}' has {available / 2**30:,.1f} GiB"
         )

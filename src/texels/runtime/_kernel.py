@@ -1,25 +1,19 @@
-"""`Kernel`: one body, compiled on first use for each device and each form of its arguments."""
+"""`Kernel`: one body, compiled on first use for each device and each type of its arguments."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, models, register_model
 
-from texels.compiler._emitter import builder, context, emitting, target_gpu
-from texels.compiler._memory import Array
-from texels.compiler._span import cpu_spans, cpu_teams, gpu_span, gpu_team
-from texels.compiler._value import Value
-from texels.compiler.numba_bridge._types import rehearsal
-from texels.runtime import _cache, _cpu, _cuda, _nvvm
-from texels.runtime._arguments import Form, Packed, blank, pack, unpack
+from texels.compiler import ArgumentType, CpuBackend, CpuEntry, CudaBackend, Program
+from texels.runtime import _cache, _cuda
+from texels.runtime._arguments import Packed, pack
 from texels.runtime._devices import CPU, ordinal
 from texels.runtime._eager import eager
 from texels.runtime._pool import run_chunks
@@ -28,33 +22,6 @@ from texels.runtime._timing import phase, running
 MOST_BLOCKS = 2**31 - 1, 65535, 65535
 BLOCK_SIDES = 16, 4  # of 16 to 128 by 2 to 16, the quickest for advection on an H100
 MOST_ARGUMENT_BYTES = 4096
-
-
-class Words(types.Type):  # type: ignore[misc]
-    """The block of arguments as a single CUDA parameter."""
-
-    def __init__(self, count: int) -> None:
-        self.count = count
-        super().__init__(f"Words{count}")
-
-
-@register_model(Words)
-class _WordsModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, words: Words) -> None:
-        super().__init__(manager, words, ir.ArrayType(ir.IntType(64), words.count))
-
-
-def read_words(kind: Any, code: ir.Value) -> Iterator[Value]:
-    if isinstance(kind, Words):
-        return (Value(builder().extract_value(code, k), np.int64) for k in range(kind.count))
-    data = context().make_array(kind)(context(), builder(), code).data
-    address = Value(builder().ptrtoint(data, ir.IntType(64)), np.uint64)
-    return (Array(address, (), np.dtype(np.int64)).load(k) for k in itertools.count())
-
-
-def read_launch(words: Iterator[Value], ndim: int) -> tuple[tuple[Value, ...], tuple[Value, ...]]:
-    """The launch's shape, and its first GPU block along each axis."""
-    return tuple(itertools.islice(words, ndim)), tuple(itertools.islice(words, ndim))
 
 
 class _Launch(NamedTuple):
@@ -100,6 +67,11 @@ def _launch(function: Any, launches: list[_Launch], words: bytes) -> None:
         )
 
 
+def _call(entry: CpuEntry, words: bytes, start: int, stop: int) -> None:
+    if (error := entry(words, start, stop)) is not None:
+        raise ValueError(error.decode())
+
+
 class Kernel:
     """A formula `body(span, *arguments)` that runs over a number of items, or a shape of them.
 
@@ -132,88 +104,81 @@ class Kernel:
         if not items:
             return
         packed = [a if type(a) is Packed else pack(a, device) for a in arguments]
-        forms, parts, _ = zip(*packed, strict=True)
-        key, words = (device, len(shape), forms), b"".join(parts)
+        types, parts, _ = zip(*packed, strict=True)
+        key, words = (device, len(shape), types), b"".join(parts)
         launches = _launches(shape, self.threads, self.team)
         code = self._compiled.get(key)
         if code is None:
             with phase("compile"):
-                code = self._compiled[key] = self._compile(device, len(shape), packed)
+                code = self._compiled[key] = self._compile(*key)
         if device == CPU:
+            work = partial(_call, code, launches[0].words + words)
             with phase("compute"):
-                run_chunks(partial(code, launches[0].words + words), items, self.grain, self.serial)
+                run_chunks(work, items, self.grain, self.serial)
         elif running.get():
             with phase("compute", _cuda.wait):
                 _launch(code, launches, words)
         else:
             _launch(code, launches, words)
 
-    def identity(self) -> str | None:
-        """What, beside the package's source, fixes the body's code. `None` is never stored."""
-        name = f"{self.body.__module__}.{self.body.__qualname__}"
-        return name if name.startswith("texels.") and "<" not in name else None
+    def ptx(self, ndim: int, arguments: Sequence[Any], capability: tuple[int, int] = (9, 0)) -> str:
+        """Give the GPU's code for arguments like these. It needs no GPU, and takes host arrays."""
+        program = self._program(ndim, tuple(pack(argument).type for argument in arguments))
+        return self._to_ptx(program, CudaBackend(capability))
+
+    def _program(self, ndim: int, types: tuple[ArgumentType, ...]) -> Program:
+        return Program(self.body, ndim, types, self.threads, self.resident, self.team)
+
+    def _to_ptx(self, program: Program, backend: CudaBackend) -> str:
+        return backend.to_ptx(backend.trace(program))
 
     @eager
-    def _compile(self, device: str, ndim: int, packed: Sequence[Packed]) -> Any:
-        forms, identity = [p.form for p in packed], self.identity()
-        described = f"{identity}{ndim}{[form.text for form in forms]}"
+    def _compile(self, device: str, ndim: int, types: tuple[ArgumentType, ...]) -> Any:
+        program = self._program(ndim, types)
         if device == CPU:
-            digest = identity and _cache.digest_of(described + _cpu.processor())
-            return _cpu.compile_entry(lambda: self.cpu_entry(ndim, forms), digest)
-        capability = _cuda.capability(ordinal(device))
+            return self._compile_for_cpu(program)
+        return self._compile_for_gpu(program, CudaBackend(_cuda.capability(ordinal(device))))
 
-        def build() -> bytes:
-            name, cubin = _nvvm.to_cubin(self.ptx(ndim, packed, capability), capability)
-            return name.encode() + b"\n" + cubin
+    def _compile_for_cpu(self, program: Program) -> CpuEntry:
+        backend = CpuBackend()
+        return _through_cache(program, backend, backend.load)  # type: ignore[no-any-return]
 
-        digest = _cache.digest_of(f"{described}{capability}{_nvvm.version()}")
-        name, _, cubin = (_cache.remembered(digest, build) if identity else build()).partition(
-            b"\n"
-        )
-        return _cuda.load_function(name.decode(), cubin)
+    def _compile_for_gpu(self, program: Program, backend: CudaBackend) -> Any:
+        return _through_cache(program, backend, _cuda.load_function)
 
-    def ptx(self, ndim: int, arguments: Sequence[Any], capability: tuple[int, int] = (9, 0)) -> str:
-        """The GPU's code for arguments like these. It needs no GPU, and takes host arrays."""
-        packed = [pack(argument) for argument in arguments]
-        words = Words(2 * ndim + sum(len(p.words) for p in packed) // 8)
-        make_entry = partial(self.gpu_entry, ndim, [p.form for p in packed])
-        resident = self.resident
-        if callable(resident):
-            with rehearsal():
-                resident = resident(*(blank(p.form) for p in packed))
-        target_gpu(capability)
-        bounds = (self.threads, resident) if resident else None
-        return _nvvm.to_ptx(make_entry, words, capability, bounds)
 
-    def _emit(self, ndim: int, forms: Sequence[Form], words: Iterator[Value], *ends: Value) -> None:
-        shape, first_blocks = read_launch(words, ndim)
-        arguments = [unpack(form.outline, words) for form in forms]
-        work: Any
-        if ends:
-            work = cpu_teams(*ends) if self.team else cpu_spans(shape, *ends)
-        else:
-            work = [gpu_team(self.threads)] if self.team else gpu_span(shape, first_blocks)
-        for part in work:
-            self.body(part, *arguments)
+def source_key(program: Program, body: str, compiler: str) -> str | None:
+    """Give a cache key that needs no tracing, if the package's source can vouch for the code.
 
-    def _lower(self, ndim: int, forms: Sequence[Form]) -> Callable[..., ir.Value]:
-        def lower(target: Any, code: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-            with emitting(code, target):
-                words = read_words(signature.args[0], values[0])
-                self._emit(ndim, forms, words, *(Value(end, np.int64) for end in values[1:]))
-            return target.get_dummy_value()
+    `body` names the body, and `compiler` all that the code depends on outside texels.
+    """
+    description = f"{body} {program.ndim} {[kind.text for kind in program.types]}"
+    source = _cache.source_digest({"compiler", *re.findall(r"\btexels\.(\w+)", description)})
+    return source and _cache.key_of(f"{source} {np.__version__} {compiler} {description}")
 
-        return lower
 
-    def cpu_entry(self, ndim: int, forms: Sequence[Form]) -> Callable[..., None]:
-        lower = self._lower(ndim, forms)
-        run = intrinsic(lambda _, words, start, stop: (types.void(words, start, stop), lower))
-        return lambda words, start, stop: run(words, start, stop)
+def _through_cache(
+    program: Program, backend: CpuBackend | CudaBackend, load: Callable[[bytes], Any]
+) -> Any:
+    """Load the program's machine code, looking it up by its source and then by its LLVM IR.
 
-    def gpu_entry(self, ndim: int, forms: Sequence[Form], helper: Any) -> Callable[..., None]:
-        lower = self._lower(ndim, forms)
-        run = intrinsic(lambda _, words: (types.void(words), lower))
-        return lambda words: run(words)
+    The first key saves tracing the body. The second saves compiling it, when the source has changed
+    but this kernel has not.
+    """
+    name, compiler = f"{program.body.__module__}.{program.body.__qualname__}", backend.describe()
+    is_ours = name.startswith("texels.") and "<" not in name
+    quick_key = source_key(program, name, compiler) if is_ours else None
+    if (loaded := _cache.fetch(quick_key, load)) is not None:
+        return loaded
+    text = backend.trace(program)
+    key = _cache.key_of(f"{_cache.package('compiler/backends').digest} {compiler} {text}")
+    found = _cache.fetch(key, lambda code: (code, load(code)))
+    if found is None:
+        code = backend.compile(text)
+        found = code, load(code)
+        _cache.store(key, code)
+    _cache.store(quick_key, found[0])
+    return found[1]
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., None]], Kernel]:

@@ -4,109 +4,55 @@ from __future__ import annotations
 
 import functools
 import inspect
-import itertools
 import operator
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import NativeValue, intrinsic, typeof_impl, unbox
 
-from texels.compiler._emitter import emitting
-from texels.compiler._memory import Array
-from texels.compiler._span import gpu_index
-from texels.compiler._tree import Branch
-from texels.compiler._value import Value
-from texels.compiler.numba_bridge._fingerprint import fingerprint
-from texels.compiler.numba_bridge._types import TreeType, numba_type, rehearsal, to_numba
-from texels.runtime import _cpu
-from texels.runtime._arguments import (
-    ArrayForm,
-    Form,
-    KernelArgument,
-    Packed,
-    blank,
-    pack,
-    pack_array,
-    unpack,
-)
+from texels.compiler import CpuEntry, CudaBackend, Program
+from texels.runtime import _cache, _cuda
+from texels.runtime._arguments import KernelArgument, Packed, pack, pack_array
 from texels.runtime._arrays import Call, Native, copy_into, library_of, move, placement_of
-from texels.runtime._devices import CPU
 from texels.runtime._eager import eager
-from texels.runtime._kernel import Kernel, read_launch, read_words
+from texels.runtime._kernel import Kernel, source_key
 
 
-@functools.cache
-def _type_of(form: Form) -> Any:
-    if isinstance(form.outline, ArrayForm):
-        return form.outline.numba_type()
-    with rehearsal():
-        return numba_type(blank(form))
-
-
-@typeof_impl.register(KernelArgument)  # type: ignore[untyped-decorator]
-def _typeof(argument: KernelArgument, _: Any) -> Any:
-    return _type_of(argument._packed(CPU).form)
-
-
-@unbox(TreeType)  # type: ignore[untyped-decorator]
-def _unbox(kind: TreeType, argument: ir.Value, c: Any) -> Any:
-    words = c.pyapi.call_method(argument, "_host_words")
-    result = cgutils.alloca_once(c.builder, c.context.get_value_type(kind))
-    failed = cgutils.is_null(c.builder, words)
-    with c.builder.if_then(c.builder.not_(failed)), emitting(c.builder, c.context):
-        address = c.builder.ptrtoint(c.pyapi.bytes_as_string(words), ir.IntType(64))
-        block = Array(Value(address, np.uint64), (), np.dtype(np.int64))
-        leaves = unpack(Branch(tuple, kind.dtypes), map(block.load, itertools.count()))
-        c.builder.store(to_numba(kind, leaves), result)
-        c.pyapi.decref(words)
-    return NativeValue(c.builder.load(result), is_error=failed)
-
-
-class _TypedKernel(Kernel):
+class _NumbaKernel(Kernel):
     """A kernel whose body Numba types, so that it may use Python's own branches and loops."""
 
-    def identity(self) -> str | None:
-        return fingerprint(self.body)  # type: ignore[arg-type]
+    def _compile_for_cpu(self, program: Program) -> CpuEntry:
+        from texels.compiler import numba_bridge
 
-    def _reader(self, forms: Sequence[Form], on_gpu: bool) -> Any:
-        """A function from the words to (this thread's item, the number of items, the arguments)."""
-        kind = types.Tuple([types.int64, types.int64, types.Tuple([_type_of(f) for f in forms])])
-
-        def lower(target: Any, code: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-            with emitting(code, target):
-                words = read_words(signature.args[0], values[0])
-                (items,), (first_block,) = read_launch(words, 1)
-                arguments = tuple(unpack(form.outline, words) for form in forms)
-                return to_numba(
-                    kind, (gpu_index("x", first_block) if on_gpu else 0, items, arguments)
-                )
-
-        return intrinsic(lambda _, words: (kind(words), lower))
-
-    def cpu_entry(self, ndim: int, forms: Sequence[Form]) -> Callable[..., None]:
-        body, read = _cpu.helper(self.body), self._reader(forms, on_gpu=False)
-
-        def entry(words: bytes, start: int, stop: int) -> None:
-            arguments = read(words)[2]
-            for i in range(start, stop):
-                body(i, *arguments)
-
+        snapshot = numba_bridge.Snapshot(self.body, check_bounds=True)
+        key = snapshot.digest and source_key(program, snapshot.digest, numba_bridge.describe_cpu())
+        entry = _cache.fetch(key, numba_bridge.load_for_cpu)
+        if entry is None:
+            entry, code = numba_bridge.build_for_cpu(program, snapshot, key or os.urandom(16).hex())
+            if code is not None:
+                _cache.store(key, code)
         return entry
 
-    def gpu_entry(self, ndim: int, forms: Sequence[Form], helper: Any) -> Callable[..., None]:
-        body, read = helper(self.body), self._reader(forms, on_gpu=True)
+    def _compile_for_gpu(self, program: Program, backend: CudaBackend) -> Any:
+        from texels.compiler import numba_bridge
 
-        def entry(words: Any) -> None:
-            i, items, arguments = read(words)
-            if i < items:
-                body(i, *arguments)
+        snapshot = numba_bridge.Snapshot(self.body, check_bounds=False)
+        compiler = f"{backend.describe()} {numba_bridge.describe_cuda()}"
+        key = snapshot.digest and source_key(program, snapshot.digest, compiler)
+        function = _cache.fetch(key, _cuda.load_function)
+        if function is None:
+            cubin = backend.to_cubin(numba_bridge.to_ptx(program, snapshot, backend.capability))
+            function = _cuda.load_function(cubin)
+            _cache.store(key, cubin)
+        return function
 
-        return entry
+    def _to_ptx(self, program: Program, backend: CudaBackend) -> str:
+        from texels.compiler import numba_bridge
+
+        snapshot = numba_bridge.Snapshot(self.body, check_bounds=False)
+        return numba_bridge.to_ptx(program, snapshot, backend.capability)
 
 
 class UserKernel:
@@ -115,7 +61,7 @@ class UserKernel:
     def __init__(self, body: Callable[..., None]) -> None:
         if not isinstance(body, FunctionType):
             raise TypeError(f"kernel takes a plain Python function, not {type(body).__name__}")
-        self._kernel = _TypedKernel(body, grain=1)
+        self._kernel = _NumbaKernel(body, grain=1)
         self._signature = inspect.signature(body)
         functools.update_wrapper(self, body)
 

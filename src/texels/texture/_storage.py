@@ -40,7 +40,7 @@ def as_real(array: Native) -> Native:
 def sampler_at(recipe: Recipe, device: str, address: int, owner: object = None) -> Packed | None:
     """A sampler of the texels at this address, if the recipe has had one that can be copied."""
     like = recipe.templates.get(device)
-    return like and Packed(like.form, address.to_bytes(8, sys.byteorder) + like.words[8:], owner)
+    return like and Packed(like.type, address.to_bytes(8, sys.byteorder) + like.words[8:], owner)
 
 
 class Storage:
@@ -55,7 +55,7 @@ class Storage:
         known = sampler_at(recipe, device, address_of(self.texels), self.texels)
         self.sampler = known or self._described()
         if not (known or recipe.hardware) and all(ruler.nodes is None for ruler in recipe.rulers):
-            recipe.templates[device] = self.sampler._replace(source=None)
+            recipe.templates[device] = self.sampler._replace(owner=None)
 
     def _described(self) -> Packed:
         recipe = self.recipe
@@ -78,7 +78,7 @@ class Storage:
             windowed=windowed,
             unit=self._unit() if recipe.hardware and recipe.filter != "nearest" else None,
         )
-        return pack(sampler)._replace(source=(sampler, self._on_unit))
+        return pack(sampler)._replace(owner=(sampler, self._on_unit))
 
     def _coefficients(self, values: Native) -> Native:
         recipe, xp = self.recipe, array_module(self.device)

@@ -232,7 +232,7 @@ class Texture(KernelArgument):
         with self._call(points, weights) as call:
             rows, shape = self._points(call, points)
             amounts, sampler = self._weights(call, weights, shape), self._packed(call.device)
-            slopes = _room(call, points.shape, rows.source.dtype, out)
+            slopes = _room(call, points.shape, rows.owner.dtype, out)
             _kernels.pull.run(call.device, math.prod(shape), sampler, rows, amounts, flat(slopes))
             _deliver(slopes, out)
 

@@ -1,6 +1,7 @@
 """Makes formulas callable from functions that Numba types, such as a user's kernel.
 
-To type a call, the formula is run once into a scrap function. To compile it, it is run again.
+To find the type of a call, the formula is traced into a function that is thrown away. To compile
+the call, it is traced again.
 """
 
 import hashlib
@@ -8,7 +9,7 @@ import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -16,26 +17,41 @@ from numba import types
 from numba.core import cgutils, errors, imputils
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import box, lower_builtin, models, overload, register_model
+from numba.extending import NativeValue, box, lower_builtin, models, overload, register_model, unbox
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype, from_dtype
 
-from texels.compiler._emitter import builder, context, emitting, on_gpu
+from texels.compiler._arguments import ArgumentType, ArrayType, placeholder, read_argument, words_at
+from texels.compiler._emitter import builder, emitting, on_gpu, target
 from texels.compiler._memory import Array
-from texels.compiler._tree import describe, flatten, unflatten
+from texels.compiler._tree import Branch, describe, flatten, unflatten
 from texels.compiler._value import Value, cast, element_type, is_number, match
 from texels.compiler._vector import Complex, Vector
 
-F = TypeVar("F", bound=Callable[..., Any])
+
+class NumbaTarget:
+    """The target of a formula that is traced into a function of Numba's."""
+
+    def __init__(self, context: Any, code: ir.IRBuilder) -> None:
+        self.context = context
+        # No formula that Numba can reach depends on the model of the GPU.
+        self.capability = (0, 0) if code.module.triple.startswith("nvptx") else None
+
+    def emit_error(self, message: str) -> None:
+        self.context.call_conv.return_user_exc(builder(), ValueError, (message,))
+
+
+def context() -> Any:
+    return target().context
 
 
 class TreeType(types.Type):  # type: ignore[misc]
     """Numba's type for a tree of scalars."""
 
-    def __init__(self, outline: Hashable, dtypes: tuple[np.dtype, ...]) -> None:
-        self.outline, self.dtypes = outline, dtypes
-        self.kind = outline.kind  # type: ignore[attr-defined]
-        digest = hashlib.sha256(f"{describe(outline)}{dtypes}".encode()).hexdigest()
+    def __init__(self, structure: Hashable, dtypes: tuple[np.dtype, ...]) -> None:
+        self.structure, self.dtypes = structure, dtypes
+        self.kind = structure.kind  # type: ignore[attr-defined]
+        digest = hashlib.sha256(f"{describe(structure)}{dtypes}".encode()).hexdigest()
         super().__init__(f"{self.kind.__name__}_{digest[:16]}")
 
 
@@ -60,7 +76,7 @@ def from_numba(kind: Any, code: ir.Value) -> Any:
         return Value(code, as_dtype(types.unliteral(kind)))
     if isinstance(kind, TreeType):
         codes = (builder().extract_value(code, k) for k in range(len(kind.dtypes)))
-        return unflatten(kind.outline, map(Value, codes, kind.dtypes))
+        return unflatten(kind.structure, map(Value, codes, kind.dtypes))
     if isinstance(kind, types.BaseTuple):
         return tuple(map(from_numba, kind, cgutils.unpack_tuple(builder(), code, len(kind))))
     if isinstance(kind, types.Array):
@@ -81,9 +97,9 @@ def numba_type(thing: Any) -> Any:
         return types.complex64 if thing.real.dtype == np.float32 else types.complex128
     if type(thing) is tuple:
         return types.Tuple([numba_type(part) for part in thing])
-    leaves, outline = flatten(thing)
+    leaves, structure = flatten(thing)
     kind = VectorType if isinstance(thing, Vector) else TreeType
-    return kind(outline, tuple(match(leaf)[0].dtype for leaf in leaves))
+    return kind(structure, tuple(match(leaf)[0].dtype for leaf in leaves))
 
 
 def to_numba(kind: Any, thing: Any) -> ir.Value:
@@ -118,33 +134,47 @@ def _numba_array(kind: Any, array: Array) -> ir.Value:
 
 
 @contextmanager
-def rehearsal() -> Iterator[Any]:
-    """Run formulas for their types alone, into a scrap function. It gives Numba's context."""
-    target = cpu_target.target_context
-    signature = target.call_conv.get_function_type(types.none, [])
-    function = ir.Function(target.create_module("scrap"), signature, "scrap")
-    with emitting(ir.IRBuilder(function.append_basic_block()), target):
-        yield target
+def _type_inference() -> Iterator[None]:
+    """Trace formulas for the types of their results alone."""
+    cpu = cpu_target.target_context
+    signature = cpu.call_conv.get_function_type(types.none, [])
+    function = ir.Function(cpu.create_module("inference"), signature, "inference")
+    code = ir.IRBuilder(function.append_basic_block())
+    with emitting(code, NumbaTarget(cpu, code)):
+        yield
+
+
+@cache
+def numba_type_of(kind: ArgumentType) -> Any:
+    """Give Numba's type for a kernel's argument."""
+    array = kind.structure
+    if not isinstance(array, ArrayType):
+        with _type_inference():
+            return numba_type(placeholder(kind))
+    if array.dtype == np.float16:
+        raise TypeError("a kernel cannot index a float16 array: make it a Texture, or float32")
+    layout = "C" if array.contiguous else "A"
+    return types.Array(from_dtype(array.dtype), array.ndim, layout, readonly=not array.writable)
 
 
 @cache
 def result_type(formula: Callable[..., Any], kinds: tuple[Any, ...]) -> Any:
-    with rehearsal() as target:
-        blanks = [ir.Constant(target.get_value_type(kind), ir.Undefined) for kind in kinds]
+    with _type_inference():
+        undefined = [ir.Constant(context().get_value_type(kind), ir.Undefined) for kind in kinds]
         try:
-            return numba_type(formula(*map(from_numba, kinds, blanks)))
+            return numba_type(formula(*map(from_numba, kinds, undefined)))
         except (TypeError, LookupError) as error:
             raise errors.TypingError(str(error)) from None
 
 
 def _signature(formula: Callable[..., Any], kinds: Sequence[Any]) -> Any:
-    plain = tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds)
-    return result_type(formula, plain)(*plain)
+    general = tuple(k if isinstance(k, types.StringLiteral) else types.unliteral(k) for k in kinds)
+    return result_type(formula, general)(*general)
 
 
 def lowering(formula: Callable[..., Any]) -> Callable[..., ir.Value]:
-    def lower(target: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
-        with emitting(code, target):
+    def lower(numba_context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        with emitting(code, NumbaTarget(numba_context, code)):
             result = formula(*map(from_numba, signature.args, arguments))
             return to_numba(signature.return_type, result)
 
@@ -156,11 +186,9 @@ def _template(name: Any, generic: Callable[..., Any]) -> type:
     return type("Formula", (templates.AbstractTemplate,), members)
 
 
-_methods: dict[Callable[..., Any], type] = {}
-
-
-def exposed(method: F) -> F:
-    """Let Numba-typed code call this method of a tree."""
+@cache
+def _method_template(method: Callable[..., Any]) -> type:
+    """Teach Numba to type and compile calls of an `exposed` method."""
 
     def generic(template: Any, kinds: Sequence[Any], keywords: Any) -> Any:
         if keywords:
@@ -168,9 +196,8 @@ def exposed(method: F) -> F:
         whole = _signature(method, (template.this, *kinds))
         return templates.signature(whole.return_type, *whole.args[1:], recvr=template.this)
 
-    _methods[method] = _template(method, generic)
     lower_builtin(method, TreeType, types.VarArg(types.Any))(lowering(method))
-    return method
+    return _template(method, generic)
 
 
 @templates.infer_getattr
@@ -179,17 +206,19 @@ class _Attributes(templates.AttributeTemplate):  # type: ignore[misc]
 
     def generic_resolve(self, tree: TreeType, name: str) -> Any:
         member = getattr(tree.kind, name, None)
-        if member in _methods:
-            return types.BoundFunction(_methods[member], tree)
+        if getattr(member, "is_exposed", False):
+            return types.BoundFunction(_method_template(member), tree)
         if isinstance(member, property) or name in tree.kind.__annotations__:
             return result_type(operator.attrgetter(name), (tree,))
         return None
 
 
 @imputils.lower_getattr_generic(TreeType)  # type: ignore[untyped-decorator]
-def _attribute(target: Any, code: ir.IRBuilder, tree: TreeType, value: ir.Value, name: str) -> Any:
+def _attribute(
+    numba_context: Any, code: ir.IRBuilder, tree: TreeType, value: ir.Value, name: str
+) -> Any:
     read = operator.attrgetter(name)
-    return lowering(read)(target, code, _signature(read, (tree,)), (value,))
+    return lowering(read)(numba_context, code, _signature(read, (tree,)), (value,))
 
 
 def _expose_operator(name: Any, formula: Callable[..., Any], *patterns: tuple[Any, ...]) -> None:
@@ -226,10 +255,10 @@ def _components(vector: Vector) -> tuple[Any, ...]:
 
 
 @lower_builtin("getiter", VectorType)  # type: ignore[untyped-decorator]
-def _iterate(target: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
+def _iterate(numba_context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> Any:
     as_tuple = _signature(_components, signature.args)
-    components = lowering(_components)(target, code, as_tuple, arguments)
-    iterate = target.get_function("getiter", signature.return_type(as_tuple.return_type))
+    components = lowering(_components)(numba_context, code, as_tuple, arguments)
+    iterate = numba_context.get_function("getiter", signature.return_type(as_tuple.return_type))
     return iterate(code, (components,))
 
 
@@ -239,6 +268,23 @@ def _box(vector: VectorType, value: ir.Value, c: Any) -> Any:
     return c.box(
         as_tuple.return_type, lowering(_components)(c.context, c.builder, as_tuple, [value])
     )
+
+
+@unbox(TreeType)  # type: ignore[untyped-decorator]
+def _unbox(kind: TreeType, argument: ir.Value, c: Any) -> Any:
+    """Pass a texture or a layout from Python to a `numba.njit` function, by its packed words."""
+    words = c.pyapi.call_method(argument, "_host_words")
+    result = cgutils.alloca_once(c.builder, c.context.get_value_type(kind))
+    failed = cgutils.is_null(c.builder, words)
+    with (
+        c.builder.if_then(c.builder.not_(failed)),
+        emitting(c.builder, NumbaTarget(c.context, c.builder)),
+    ):
+        address = c.builder.ptrtoint(c.pyapi.bytes_as_string(words), ir.IntType(64))
+        leaves = read_argument(Branch(tuple, kind.dtypes), words_at(Value(address, np.uint64)))
+        c.builder.store(to_numba(kind, leaves), result)
+        c.pyapi.decref(words)
+    return NativeValue(c.builder.load(result), is_error=failed)
 
 
 @overload(operator.setitem, jit_options={"forceinline": True})

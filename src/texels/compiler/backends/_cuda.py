@@ -1,0 +1,120 @@
+"""The CUDA back end."""
+
+import os
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import llvmlite
+import numpy as np
+from llvmlite import binding, ir
+
+from texels.compiler._emitter import Capability, emitting
+from texels.compiler._program import Program
+from texels.compiler._span import gpu_span, gpu_team
+from texels.compiler._value import INT32, Value
+from texels.compiler.backends import _llvm
+
+_TRIPLE = "nvptx64-nvidia-cuda"
+_DATA_LAYOUT = (
+    "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-"
+    "v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
+)
+TRIAL = os.environ.get("TEXELS_TRIAL", "nvvm")
+
+
+@cache
+def _libdevice() -> bytes:
+    """NVIDIA's library of mathematical functions, as LLVM bitcode."""
+    from cuda.pathfinder import find_bitcode_lib
+
+    return Path(find_bitcode_lib("device")).read_bytes()
+
+
+@dataclass(frozen=True)
+class CudaBackend:
+    capability: Capability
+
+    def describe(self) -> str:
+        """Name everything outside texels that the machine code depends on."""
+        return f"llvmlite {llvmlite.__version__} {self.capability} {TRIAL}"
+
+    def emit_error(self, message: str) -> None:
+        raise NotImplementedError("a GPU kernel cannot raise an error")
+
+    def trace(self, program: Program) -> str:
+        """Run the program's body, and give the LLVM IR that it emits."""
+        module = ir.Module()
+        module.triple, module.data_layout = _TRIPLE, _DATA_LAYOUT
+        block = ir.ArrayType(ir.IntType(64), program.word_count)
+        function = ir.Function(module, ir.FunctionType(ir.VoidType(), [block]), "kernel")
+        code = ir.IRBuilder(function.append_basic_block())
+        with emitting(code, self):
+            codes = (code.extract_value(function.args[0], k) for k in range(block.count))
+            shape, first_blocks, arguments = program.read(Value(c, np.int64) for c in codes)
+            work = [gpu_team(program.threads)] if program.team else gpu_span(shape, first_blocks)
+            for part in work:
+                program.body(part, *arguments)
+            code.ret_void()
+            resident = program.resident
+            blocks = resident(*arguments) if callable(resident) else resident
+        bounds = {"maxntidx": program.threads, "minctasm": blocks} if blocks else {}
+        for name, number in {"kernel": 1, **bounds}.items():
+            module.add_named_metadata("nvvm.annotations", [function, name, INT32(number)])
+        module.add_named_metadata("nvvmir.version", [INT32(2), INT32(0)])
+        return str(module)
+
+    def to_ptx(self, text: str) -> str:
+        if TRIAL == "nvptx":
+            return self._nvptx(text)
+        from cuda.bindings import nvvm
+
+        program = nvvm.create_program()
+        try:
+            nvvm.add_module_to_program(program, text.encode(), len(text), "kernel")
+            nvvm.lazy_add_module_to_program(program, _libdevice(), len(_libdevice()), "libdevice")
+            options = ["-arch=compute_{}{}".format(*self.capability)]
+            try:
+                nvvm.compile_program(program, len(options), options)
+            except nvvm.nvvmError:
+                log = bytearray(nvvm.get_program_log_size(program))
+                nvvm.get_program_log(program, log)
+                raise RuntimeError(f"NVVM cannot compile a kernel: {log.decode()}") from None
+            ptx = bytearray(nvvm.get_compiled_result_size(program))
+            nvvm.get_compiled_result(program, ptx)
+        finally:
+            nvvm.destroy_program(program)
+        return ptx.rstrip(b"\0").decode()
+
+    def _nvptx(self, text: str) -> str:
+        with _llvm.lock:
+            binding.initialize_all_targets()
+            binding.initialize_all_asmprinters()
+            binding.initialize_native_asmparser()
+            cpu = "sm_{}{}".format(*self.capability)
+            machine = binding.Target.from_triple(_TRIPLE).create_target_machine(
+                cpu, "+ptx81", opt=3, codemodel="default"
+            )
+            context = binding.create_context()
+            module = binding.parse_assembly(text, context)
+            module.data_layout = str(machine.target_data)
+            if "__nv_" in text:
+                library = binding.parse_bitcode(_libdevice(), context)
+                library.triple, library.data_layout = module.triple, module.data_layout
+                module.link_in(library)
+                for function in module.functions:
+                    if function.name != "kernel" and not function.is_declaration:
+                        function.linkage = "internal"
+            _llvm.optimise(module, machine)
+            return str(machine.emit_assembly(module))
+
+    def to_cubin(self, ptx: str) -> bytes:
+        """Turn PTX into machine code. The PTX itself can be too new for the driver."""
+        from cuda.core import Linker, LinkerOptions, ObjectCode
+
+        options = LinkerOptions(arch="sm_{}{}".format(*self.capability))
+        return bytes(Linker(ObjectCode.from_ptx(ptx.encode()), options=options).link("cubin").code)
+
+    def compile(self, text: str) -> bytes:
+        """Turn LLVM IR into a cubin, whose function is named "kernel"."""
+        return self.to_cubin(self.to_ptx(text))
