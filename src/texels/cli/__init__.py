@@ -1,9 +1,12 @@
 """The `texels` command. Each file parses, calls and prints, and imports what it needs when run."""
 
+import io
 import re
+import signal
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -57,9 +60,33 @@ def _show_warning(message: object, *_: Any, **__: Any) -> None:
     _say("warning", message)
 
 
+@contextmanager
+def _sigterm_as_ctrl_c() -> Iterator[None]:
+    """Let a command save its work and remove its temporary files when it is told to end."""
+    received = []
+
+    def interrupt(number: int, _: object) -> None:
+        received.append(number)
+        if callable(signal.getsignal(signal.SIGINT)):
+            signal.raise_signal(signal.SIGINT)
+        else:  # A shell starts background jobs with Ctrl-C ignored.
+            raise KeyboardInterrupt
+
+    usual = signal.signal(signal.SIGTERM, interrupt)
+    try:
+        yield
+    except (KeyboardInterrupt, SystemExit):
+        if received:
+            sys.exit(128 + signal.SIGTERM)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Run a command. A failure is one line on standard error, and exit status 1."""
-    with warnings.catch_warnings():
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A file's name may not be UTF-8.
+    with warnings.catch_warnings(), _sigterm_as_ctrl_c():
         warnings.showwarning = _show_warning
         try:
             app(arguments, prog_name="texels")

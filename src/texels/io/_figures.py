@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from texels.io._files import PathLike, atomic_output, check_writable
+from texels.io._inputs import printable
+from texels.io._outputs import PathLike, atomic_output, check_writable
 from texels.runtime import one_of
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ def check_picture(path: PathLike) -> None:
 
 @contextmanager
 def new_figure(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) -> Iterator["Figure"]:
-    """A figure of `size` inches, saved to `path`, if given, when the block ends.
+    """Give a figure of `size` inches, saved to `path`, if given, when the block ends.
 
     Pass names from users' files through `escape_mathtext`.
     """
@@ -37,5 +38,5 @@ def new_figure(path: PathLike | None, size: tuple[float, float] = (6.0, 4.5)) ->
 
 
 def escape_mathtext(text: str) -> str:
-    """The text, kept from being read as mathematics."""
-    return text.replace("$", r"\$")
+    """Keep Matplotlib from reading text between dollar signs as mathematics."""
+    return printable(text).replace("$", r"\$")

@@ -1,20 +1,18 @@
 """The grids and points that `texels sample` reads."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from texels.io import FormatError, is_npy, read_npy, read_table
+from texels.io import FormatError, is_npy, read_npy, read_table, split_unit
 from texels.texture._nodes import grid_from_table
 from texels.texture._texture import Texture
 
 Names = Sequence[str] | None
 # A tokamak's field table goes by this file name, and has no header.
 BFILE_COLUMNS = "R", "Z", "Br", "Bz", "Bt", "psi"
-_WITH_UNIT = re.compile(r"(.+?)\s*[\[(]\s*(.*?)\s*[\])]|(.+)[_ ](m|cm|mm|km)")
 
 
 def read_grid(path: Path, ndim: int | None) -> tuple[np.ndarray, list[np.ndarray] | None, Names]:
@@ -41,10 +39,8 @@ def column_names(texture: Texture, names: Names) -> list[str]:
 
 
 def _name_and_unit(head: str) -> tuple[str, str]:
-    """Of a head such as "R", "R [m]" or "R_m"."""
-    found = _WITH_UNIT.fullmatch(head.strip())
-    name, unit = (found[1] or found[3], found[2] or found[4] or "") if found else (head, "")
-    return name.strip().lower(), unit
+    name, unit = split_unit(head)
+    return name.lower(), unit
 
 
 def read_points(path: Path, ndim: int, grid_names: Names) -> np.ndarray:
