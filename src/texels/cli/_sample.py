@@ -57,7 +57,8 @@ def sample(
     import numpy as np
 
     from texels.io import is_npy, save_table, write_npy, write_table
-    from texels.texture import _files, _plot
+    from texels.texture.files import _plot
+    from texels.texture.files import _points as _files
 
     if not (at or points or plot):
         raise ValueError("say where to sample with --at or --points, or draw the grid with --plot")

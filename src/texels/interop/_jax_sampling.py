@@ -12,8 +12,8 @@ from jax.experimental.buffer_callback import buffer_callback
 
 from texels.runtime import CPU, Native, array_module, on_stream, to_host, wait
 from texels.texture import Texture
+from texels.texture._descriptor import recipe_of
 from texels.texture._frameworks import Framework, frameworks, refuse_derivative
-from texels.texture._recipe import recipe_of
 
 
 def _on_buffers(

@@ -15,10 +15,11 @@ from torch import Tensor
 from texels.compiler import WIDEST_ACCESS
 from texels.interop._torch import numpy_type, torch_type
 from texels.runtime import Call, Packed, flat_at
-from texels.texture import Texture, _kernels
+from texels.texture import Texture
+from texels.texture._descriptor import Recipe, recipe_of
 from texels.texture._frameworks import options_of, spelt
-from texels.texture._recipe import Recipe, recipe_of
 from texels.texture._storage import sampler_at
+from texels.texture.sampling import _kernels
 
 Axes = Sequence[int | None]
 

@@ -21,7 +21,7 @@ from texels.compiler import (
     rint,
     where,
 )
-from texels.texture._filters import TAPS
+from texels.texture.filters._filter import TAPS
 
 REPEATING = ("wrap", "mirror", "reflect")
 MODES = ("clamp", "border", *REPEATING, "extrapolate")

@@ -20,12 +20,12 @@ from texels.runtime import (
     texture_object,
 )
 from texels.texture._axis import REPEATING, Axis, Even
-from texels.texture._filters import TAPS
+from texels.texture._descriptor import Recipe
 from texels.texture._geometry import Ruler
-from texels.texture._prefilter import prefilter
-from texels.texture._recipe import Recipe
-from texels.texture._sampler import WIDEST_TEXEL, Sampler
-from texels.texture._unit import MARGIN, Unit
+from texels.texture.filters._cubic import prefilter
+from texels.texture.filters._filter import TAPS
+from texels.texture.sampling._sampler import WIDEST_TEXEL, Sampler
+from texels.texture.sampling._unit import MARGIN, Unit
 
 # Offsets are 32-bit, and coordinates may be float32, only under these.
 MOST_FOR_INT32 = 2**30

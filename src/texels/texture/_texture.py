@@ -25,12 +25,12 @@ from texels.runtime import (
     shape_text,
     to_host,
 )
-from texels.texture import _kernels
+from texels.texture._descriptor import recipe_for, recipe_of
 from texels.texture._frameworks import framework_of, spelt, tracker_of
-from texels.texture._nodes import grid_from_table, grid_from_xarray, is_xarray
-from texels.texture._prefilter import transposed
-from texels.texture._recipe import recipe_for, recipe_of
 from texels.texture._storage import Storage, as_real
+from texels.texture.files._grids import grid_from_table, grid_from_xarray, is_xarray
+from texels.texture.filters._cubic import transposed
+from texels.texture.sampling import _kernels
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
 

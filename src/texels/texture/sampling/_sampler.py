@@ -43,9 +43,9 @@ from texels.compiler import (
     where,
 )
 from texels.texture._axis import NAN, Axis
-from texels.texture._filters import TAPS, Blend
-from texels.texture._stencil import Stencil, stencil
-from texels.texture._unit import Unit
+from texels.texture.filters._filter import TAPS, Blend
+from texels.texture.filters._stencil import Stencil, stencil
+from texels.texture.sampling._unit import Unit
 
 Point = tuple[Value, ...]
 Jet = tuple[Value, ...]

@@ -14,10 +14,10 @@ import numpy as np
 
 from texels.runtime import Packed, one_of, shape_text
 from texels.texture._axis import MODES, REPEATING
-from texels.texture._filters import KEYS, TAPS
 from texels.texture._frameworks import options_of, spelt
 from texels.texture._geometry import Ruler, rulers
-from texels.texture._unit import MARGIN
+from texels.texture.filters._filter import KEYS, TAPS
+from texels.texture.sampling._unit import MARGIN
 
 
 @dataclass(frozen=True)

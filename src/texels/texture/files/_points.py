@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from texels.io import FormatError, is_npy, read_npy, read_table, split_unit
-from texels.texture._nodes import grid_from_table
 from texels.texture._texture import Texture
+from texels.texture.files._grids import grid_from_table
 
 Names = Sequence[str] | None
 # A tokamak's field table goes by this file name, and has no header.

@@ -7,7 +7,7 @@ import numpy as np
 
 from texels.compiler import Value, cast, clip, either, floor, isfinite, maximum, minimum, where
 from texels.texture._axis import REPEATING, Axis
-from texels.texture._filters import POLE, TAPS, slopes, weights
+from texels.texture.filters._filter import POLE, TAPS, slopes, weights
 
 # Beyond this many texels a cubic spline has met its limit: POLE ** 30 is 7e-18.
 SPLINE_REACH = 32

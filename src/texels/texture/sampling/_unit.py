@@ -23,7 +23,7 @@ from texels.compiler import (
     where,
 )
 from texels.texture._axis import NAN, REPEATING, Axis
-from texels.texture._filters import lerp, weights
+from texels.texture.filters._filter import lerp, weights
 
 STEPS = 256
 # Texels by which a cubic's coefficients are continued past a clamp or border edge. What they still

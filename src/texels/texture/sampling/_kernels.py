@@ -28,8 +28,8 @@ from texels.compiler import (
     where,
 )
 from texels.runtime import compiled, pack
-from texels.texture._filters import weights
-from texels.texture._sampler import LANES, Cell, Jet, Point, Sampler
+from texels.texture.filters._filter import weights
+from texels.texture.sampling._sampler import LANES, Cell, Jet, Point, Sampler
 
 VALUE, GRADIENT = pack(False), pack(True)  # for the `slopes` of `sample`
 

@@ -9,7 +9,7 @@ import numpy as np
 from texels.compiler import Array, LaneGroup, Span, Value, all_of, either, repeat, where
 from texels.runtime import Native, array_module, compiled
 from texels.texture._axis import Axis
-from texels.texture._filters import POLE
+from texels.texture.filters._filter import POLE
 
 # Samples each way that a coefficient depends on, by the size of its type: POLE ** reach < eps / 10.
 REACH = {4: 14, 8: 29}

@@ -6,8 +6,8 @@ For textures of one channel with `filter="cubic"` and `address="extrapolate"`.
 from collections.abc import Sequence
 
 from texels.compiler import Value
-from texels.texture._filters import Blend
-from texels.texture._sampler import Point, Sampler
+from texels.texture.filters._filter import Blend
+from texels.texture.sampling._sampler import Point, Sampler
 
 Derivatives = dict[tuple[int, ...], Value]
 """Keyed by the order along each axis: (0, 0) is the value, and (1, 1) the mixed derivative."""

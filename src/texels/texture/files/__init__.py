@@ -1,0 +1,1 @@
+"""Grids and points from files, and pictures of textures."""

@@ -1,0 +1,1 @@
+"""The filters, each a class in a file of its own."""

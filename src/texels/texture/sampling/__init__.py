@@ -1,0 +1,1 @@
+"""Sampling inside a kernel, and the kernels that sample many points."""
