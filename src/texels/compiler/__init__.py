@@ -4,7 +4,7 @@ docs/architecture.md explains the language, and how to add a kernel.
 """
 
 from texels.compiler._arguments import ArgumentType, ArrayType, argument_type
-from texels.compiler._emitter import on_gpu
+from texels.compiler._emitter import on_gpu, register_bytes
 from texels.compiler._flow import choose, count, either, loop, repeat, require, when
 from texels.compiler._maths import (
     all_of,
@@ -31,14 +31,14 @@ from texels.compiler._maths import (
 )
 from texels.compiler._memory import WIDEST_ACCESS, Array, scratch, shared, texture_fetch
 from texels.compiler._program import Program
-from texels.compiler._span import LaneGroup, Span, Team
+from texels.compiler._span import LaneGroup, PreparedBlock, Span, Team
 from texels.compiler._tree import Branch, Constant, Static, exposed, map_leaves
 from texels.compiler._value import Number, Value, cast, join_channels, join_lanes, transpose, where
 from texels.compiler._vector import Complex, Vector, components_of, cross, dot, norm, vector
 from texels.compiler.algorithms._random import philox, uniform
 from texels.compiler.algorithms._search import last_not_above
 from texels.compiler.algorithms._series import fast_exp2, fast_log, on_circle
-from texels.compiler.algorithms._warp import warp_segment
+from texels.compiler.algorithms._warp import sum_over_threads, warp_segment
 from texels.compiler.backends import CpuBackend, CpuEntry, CudaBackend, processor_name
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "CudaBackend",
     "LaneGroup",
     "Number",
+    "PreparedBlock",
     "Program",
     "Span",
     "Static",
@@ -98,6 +99,7 @@ __all__ = [
     "on_gpu",
     "philox",
     "processor_name",
+    "register_bytes",
     "repeat",
     "require",
     "rint",
@@ -106,6 +108,7 @@ __all__ = [
     "shared",
     "sin",
     "sqrt",
+    "sum_over_threads",
     "texture_fetch",
     "transpose",
     "uniform",

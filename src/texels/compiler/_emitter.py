@@ -19,6 +19,10 @@ class Target(Protocol):
     def capability(self) -> Capability | None:
         """The GPU's compute capability, or `None` on the CPU."""
 
+    @property
+    def register_bytes(self) -> int:
+        """The width of the vector registers that kernels should fill."""
+
     def emit_error(self, message: str) -> None:
         """Emit code that leaves a CPU kernel, and raises `ValueError` in its caller."""
 
@@ -99,6 +103,11 @@ def target() -> Any:
 def on_gpu() -> bool:
     """Whether the formula is being compiled for CUDA."""
     return _trace().target.capability is not None
+
+
+def register_bytes() -> int:
+    """Give the width of the CPU's vector registers: 16, 32 or 64 bytes."""
+    return _trace().target.register_bytes
 
 
 def call(name: str, returns: ir.Type, *arguments: ir.Value) -> ir.Value:

@@ -33,7 +33,7 @@ def sqrt(x: Value) -> Value:
 
 
 def rsqrt(x: Value) -> Value:
-    """1 / sqrt(x)."""
+    """Give 1 / sqrt(x)."""
     return libdevice("rsqrt", x) if on_gpu() else 1 / sqrt(x)
 
 
@@ -66,24 +66,24 @@ def copysign(size: Number, sign: Number) -> Value:
 
 
 def fma(a: Number, b: Number, c: Number) -> Value:
-    """a * b + c, rounded once wherever the processor can."""
+    """Give a * b + c, rounded once wherever the processor can."""
     return elementwise("fma" if on_gpu() else "fmuladd", a, b, c)
 
 
 def minimum(a: Number, b: Number) -> Value:
-    """The smaller, or `b` if either is NaN, on every device."""
+    """Give the smaller, or `b` if either is NaN, on every device."""
     x, y = match(a, b)
     return where(x < y, x, y)
 
 
 def maximum(a: Number, b: Number) -> Value:
-    """The larger, or `b` if either is NaN, on every device."""
+    """Give the larger, or `b` if either is NaN, on every device."""
     x, y = match(a, b)
     return where(x > y, x, y)
 
 
 def clip(x: Number, low: Number, high: Number) -> Value:
-    """`x` within the bounds. NaN becomes `low`, so the result is safe to index with."""
+    """Keep `x` within the bounds. NaN becomes `low`, so the result is safe to index with."""
     return minimum(maximum(x, low), high)
 
 
@@ -116,7 +116,11 @@ def all_of(mask: Value) -> Value:
 
 
 def from_half(bits: Value) -> Value:
-    """The float32 that these IEEE half-precision bits stand for."""
+    """Give the float32 that these IEEE half-precision bits stand for.
+
+    Moved into a float32's places, the exponent and fraction give a number 2**112 times too small,
+    since the exponent's bias is 15 and not 127. Infinity and NaN have every exponent bit set.
+    """
     word = bits.astype(np.uint32)
     magnitude = (word & 0x7FFF) << 13
     finite = (magnitude.view(np.float32) * 2.0**112).view(np.uint32)

@@ -50,12 +50,12 @@ class Array:
         return math.prod(self.shape)
 
     def view(self, dtype: DTypeLike) -> Array:
-        """The same memory as a flat array of another type."""
+        """Give the same memory as a flat array of another type."""
         new = np.dtype(dtype)
         return replace(self, shape=(self.size * self.dtype.itemsize // new.itemsize,), dtype=new)
 
     def shifted(self, elements: Number) -> Array:
-        """The memory from this element on."""
+        """Give the memory from this element on."""
         step = cast(elements, np.int64) * self.dtype.itemsize
         return replace(self, address=self.address + step)
 
@@ -72,7 +72,7 @@ class Array:
         return builder().bitcast(element, llvm_type(stored, size).as_pointer(space))
 
     def _piece(self, elements: int, multiple: int) -> int:
-        """The elements in one access. The CPU takes any run, and the GPU only aligned ones."""
+        """Count the elements in one access. The CPU takes any run, and the GPU only aligned ones."""
         widest = WIDEST_ACCESS // self.dtype.itemsize
         return math.gcd(elements, multiple, widest) if on_gpu() else elements
 
@@ -80,7 +80,7 @@ class Array:
         return elements * self.dtype.itemsize if on_gpu() else 1
 
     def load(self, offset: Any, channels: int = 1, multiple: int = 1) -> Value:
-        """`channels` elements from each lane's offset, a known `multiple` of elements."""
+        """Load `channels` elements from each lane's offset, which is a known `multiple` of elements."""
         if isinstance(offset, Value) and offset.lanes > 1:
             lanes = [self.load(offset.lane(k), channels, multiple) for k in range(offset.lanes)]
             return join_lanes(lanes)
@@ -110,7 +110,7 @@ class Array:
         builder().store(code, self._pointer(offset, typed.size), align=self._alignment(piece))
 
     def load_lanes(self, offset: Number, lanes: int, channels: int = 1) -> Value:
-        """Consecutive elements, `channels` to each of `lanes`."""
+        """Load consecutive elements, `channels` to each of `lanes`."""
         return Value(self.load(offset, lanes * channels).code, self.dtype, lanes, channels)
 
     def _element(self, index: Number | tuple[Number, ...]) -> tuple[Array, Number]:
@@ -143,9 +143,15 @@ class Array:
         return value.like(call(name, value.code.type, pointer, value.code))
 
     def accumulate(self, offset: Any, amounts: Value, multiple: int = 1) -> None:
-        """Add channels to consecutive elements. On the CPU the kernel must be `serial`."""
+        """Add each lane's channels to the consecutive elements from its offset.
+
+        It is atomic on the GPU. On the CPU, no other thread may be adding to those elements.
+        """
         if not on_gpu():
-            return self.store(offset, self.load(offset, amounts.channels) + amounts)
+            for k in range(amounts.lanes):  # Two lanes may have one offset.
+                at = offset.lane(k) if isinstance(offset, Value) else offset
+                self.store(at, self.load(at, amounts.channels) + amounts.lane(k))
+            return
         wide = self.dtype == np.float32 and target().capability >= (9, 0)
         piece = self._piece(amounts.channels, multiple) if wide else 1
         for k in range(0, amounts.channels, piece):
@@ -163,7 +169,6 @@ class Array:
                 ir.VoidType(),
                 *codes,
             )
-        return None
 
     def record_largest(self, offset: Number, size: Value) -> None:
         """Raise a float element to the largest lane of `size`, which is NaN or not negative.
@@ -197,16 +202,16 @@ class Array:
 
 
 def scratch(dtype: DTypeLike, length: int) -> Array:
-    """Uninitialised memory of this thread's own, on its stack."""
+    """Give uninitialised memory of this thread's own, on its stack."""
     kind = np.dtype(dtype)
     with at_kernel_start():
         slot = builder().alloca(ir.ArrayType(ir.IntType(8), length * kind.itemsize))
-        slot.align = 32
+        slot.align = 64
         return Array(cast(0, np.uint64), (length,), kind, space="any", base=slot)
 
 
 def shared(dtype: DTypeLike, length: int) -> Array:
-    """Uninitialised memory that a `Team` shares: 48 KiB at most in a kernel."""
+    """Give uninitialised memory that a `Team` shares. A kernel can have 48 KiB of it."""
     if not on_gpu():
         return scratch(dtype, length)
     kind, module = np.dtype(dtype), builder().module
@@ -219,7 +224,7 @@ def shared(dtype: DTypeLike, length: int) -> Array:
 
 
 def texture_fetch(unit: Value, point: tuple[Value, ...], channels: int) -> tuple[Value, ...]:
-    """The GPU texture unit's answer at CUDA's own coordinates, (x, y, z)."""
+    """Fetch from the GPU's texture unit at CUDA's own coordinates, (x, y, z)."""
     slots = {1: "$5", 2: "$5,$6", 3: "$5,$6,$7,$7"}[len(point)]
     text = f"tex.{len(point)}d.v4.f32.f32 {{$0,$1,$2,$3}}, [$4, {{{slots}}}];"
     returns = ir.LiteralStructType([ir.FloatType()] * 4)

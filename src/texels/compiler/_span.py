@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -19,10 +19,10 @@ from texels.compiler._value import INT32, Number, Value, cast, join_lanes
 
 T = TypeVar("T")
 
-# Items that finish one pass before the next starts. Their notes stay in the first-level cache.
+# Items that finish one pass before the next starts. Their results stay in the first-level cache.
 BLOCK = 256
 CACHE_LINE = 64
-# Items ahead that the GPU sends for. It takes 7% off coherent sampling on an H100; 2**18 takes 2%.
+# Items ahead that the GPU prefetches. It takes 7% off coherent sampling on an H100; 2**18 takes 2%.
 GPU_AHEAD = 3 << 14
 
 
@@ -47,38 +47,38 @@ class LaneGroup:
         return self.lane_numbers(np.int32) < self.live.astype(np.int32)
 
     def index(self) -> Value:
-        """Each lane's flat index. Dead lanes repeat the last live one, so it is safe to read at."""
+        """Give each lane's flat index. Dead lanes repeat the last live one, so it is safe to read at."""
         return self.first + minimum(self.lane_numbers(), self.live - 1)
 
     def position(self, dtype: Any) -> tuple[Value, ...]:
-        """Each lane's index along every axis."""
+        """Give each lane's index along every axis."""
         along = self.column.astype(dtype) + self.lane_numbers(dtype)
         return *(i.astype(dtype) for i in self.row), along
 
     def load(self, array: Array, channels: int = 1) -> Value:
-        """Each item's row of an array with `channels` elements an item. Dead lanes read zeros."""
+        """Load each item's row of an array with `channels` elements an item. Dead lanes read zeros."""
         offset = self.first * channels
         if self.lanes == 1:
             return array.load(offset, channels, multiple=channels)
         source = array.shifted(offset)
 
         def padded_copy() -> Value:
-            spare = scratch(array.dtype, self.lanes * channels)
-            spare.store(0, cast(0, array.dtype).spread(self.lanes, channels))
-            spare.copy_from(source, self.live * channels)
-            return spare.load_lanes(0, self.lanes, channels)
+            padded = scratch(array.dtype, self.lanes * channels)
+            padded.store(0, cast(0, array.dtype).spread(self.lanes, channels))
+            padded.copy_from(source, self.live * channels)
+            return padded.load_lanes(0, self.lanes, channels)
 
         whole = partial(source.load_lanes, 0, self.lanes, channels)
         return either(self.live == self.lanes, whole, padded_copy, likely=True)
 
     def prefetch_ahead(self, array: Array, channels: int) -> None:
-        """On the GPU, send for the row that a later thread will `load`."""
+        """On the GPU, prefetch the row that a later thread will `load`."""
         if on_gpu():
             with when(self.first & 3 == 0):  # one request brings the neighbours' rows too
                 array.prefetch(minimum((self.first + GPU_AHEAD) * channels, array.size - 1))
 
     def prefetch_next_block(self, array: Array, channels: int) -> None:
-        """On the CPU, send for this group's rows in the next block.
+        """On the CPU, prefetch this group's rows in the next block.
 
         Two passes use memory in bursts, which the CPU does not foresee across the other pass.
         """
@@ -94,15 +94,15 @@ class LaneGroup:
             return array.store(offset, whole, multiple=value.channels)
 
         def store_live_lanes() -> None:
-            spare = scratch(array.dtype, whole.size)
-            spare.store(0, whole)
-            array.shifted(offset).copy_from(spare, self.live * value.channels)
+            padded = scratch(array.dtype, whole.size)
+            padded.store(0, whole)
+            array.shifted(offset).copy_from(padded, self.live * value.channels)
 
         full = self.live == self.lanes
         return either(full, lambda: array.store(offset, whole), store_live_lanes, likely=True)
 
     def items_where(self, mask: Value) -> Iterator[LaneGroup]:
-        """A loop over the live items for which a rare mask holds in any channel."""
+        """Loop over the live items for which a rare mask holds in any channel."""
         with when(any_of(mask), likely=False):
             if self.lanes == 1:
                 yield self
@@ -125,7 +125,7 @@ class Span:
     column: Value
 
     def groups(self, lanes: int = 1) -> Iterator[LaneGroup]:
-        """A loop over the items, `lanes` at a time on the CPU."""
+        """Loop over the items, `lanes` at a time on the CPU."""
         if on_gpu():
             yield LaneGroup(self.first, self.length, 1, self.row, self.column)
             return
@@ -134,45 +134,74 @@ class Span:
             yield LaneGroup(self.first + k, live, lanes, self.row, self.column + k)
 
     def blocks(self, length: Number) -> Iterator[Span]:
-        """A loop over pieces of at most `length` items."""
+        """Loop over pieces of at most `length` items."""
         if on_gpu():
             yield self
             return
         for k in count(0, self.length, length):
             yield Span(self.first + k, minimum(self.length - k, length), self.row, self.column + k)
 
-    def in_two_passes(
-        self, prepare: Callable[[LaneGroup], T], lanes: int, then_lanes: int
-    ) -> Iterator[tuple[LaneGroup, Callable[[int, int], T]]]:
-        """A loop over groups of `then_lanes`, each with `recall(skip, lanes)`.
+    def prepared_blocks(
+        self, prepare: Callable[[LaneGroup], T], lanes: int
+    ) -> Iterator[PreparedBlock[T]]:
+        """Loop over blocks of items, each after `prepare` has run on all of it, `lanes` at a time.
 
-        That is what `prepare` gave for `lanes` items, from `skip` past the group's first. It is
-        rubbish past the end of the work. The CPU prepares a whole block first, so that the loads of
-        the second pass wait on no arithmetic, and many are in flight at once.
+        On the CPU the loads of a second pass then wait on no arithmetic, so many are in flight at
+        once. On the GPU a block is the thread's one item.
         """
         if on_gpu():
-            for group in self.groups():
-                prepared = prepare(group)
-                yield group, lambda skip, lanes: prepared  # noqa: B023
+            prepared = prepare(next(self.groups()))
+            yield PreparedBlock(self, lambda position, lanes: prepared)
             return
         for block in self.blocks(BLOCK):
             for group in block.groups(lanes):
                 leaves, structure = flatten(prepare(group))
-                notes = [scratch(leaf.dtype, 2 * BLOCK) for leaf in leaves]
-                for note, leaf in zip(notes, leaves, strict=True):
-                    note.store(group.first - block.first, leaf.spread(lanes))
-            for group in block.groups(then_lanes):
-                yield group, partial(_recall, structure, notes, group.first - block.first)
+                buffers = [scratch(leaf.dtype, 2 * BLOCK) for leaf in leaves]
+                for buffer, leaf in zip(buffers, leaves, strict=True):
+                    buffer.store(group.first - block.first, leaf.spread(lanes))
+            yield PreparedBlock(block, partial(_reload, structure, buffers))
+
+    def in_two_passes(
+        self, prepare: Callable[[LaneGroup], T], lanes: int, then_lanes: int
+    ) -> Iterator[tuple[LaneGroup, Callable[[int, int], T]]]:
+        """Loop once over the groups of every prepared block."""
+        for block in self.prepared_blocks(prepare, lanes):
+            yield from block.groups(then_lanes)
 
 
-def _recall(structure: Hashable, notes: list[Array], first: Value, skip: int, lanes: int) -> Any:
-    def read(note: Array) -> Value:
-        if note.dtype.kind == "f" and lanes > 2:
-            return note.load_lanes(first + skip, lanes)
+@dataclass(frozen=True)
+class PreparedBlock(Generic[T]):
+    """At most `BLOCK` items, with what a first pass found for each."""
+
+    span: Span
+    reload: Callable[[Value, int], T]
+
+    def groups(self, lanes: int) -> Iterator[tuple[LaneGroup, Callable[[int, int], T]]]:
+        """Loop over the groups, each with a function `prepared(skip, lanes)`.
+
+        That gives the first pass's results for `lanes` items, from `skip` past the group's first.
+        They are undefined past the last group that the first pass made.
+        """
+        for group in self.span.groups(lanes):
+            position = self.position(group)
+            yield group, lambda skip, lanes: self.reload(position + skip, lanes)  # noqa: B023
+
+    def position(self, group: LaneGroup) -> Value:
+        return group.first - self.span.first
+
+    def buffer(self, dtype: np.dtype) -> Array:
+        """Give uninitialised memory with an element at the `position` of each item."""
+        return scratch(dtype, 1 if on_gpu() else BLOCK)
+
+
+def _reload(structure: Hashable, buffers: list[Array], position: Value, lanes: int) -> Any:
+    def read(buffer: Array) -> Value:
+        if buffer.dtype.kind == "f" and lanes > 2:
+            return buffer.load_lanes(position, lanes)
         # Offsets go to scalar registers, and a few fractions are broadcast straight from memory.
-        return join_lanes([note.load(first + (skip + k)) for k in range(lanes)])
+        return join_lanes([buffer.load(position + k) for k in range(lanes)])
 
-    return unflatten(structure, map(read, notes))
+    return unflatten(structure, map(read, buffers))
 
 
 @dataclass(frozen=True)
@@ -184,11 +213,11 @@ class Team:
     size: int
 
     def share(self, items: Number) -> Iterator[Value]:
-        """A loop over this thread's part of `range(items)`."""
+        """Loop over this thread's part of `range(items)`."""
         return count(self.rank, items, self.size)
 
     def spans(self, first: Value, length: Value) -> Iterator[Span]:
-        """A loop over this thread's part of a row of items from flat index `first`."""
+        """Loop over this thread's part of a row of items from flat index `first`."""
         if not on_gpu():
             yield Span(first, length, (), cast(0, np.int64))
             return
@@ -207,7 +236,7 @@ def _register(name: str) -> Value:
 
 
 def gpu_index(name: str, first_block: Value) -> Value:
-    """This thread's place along CUDA's axis "x", "y" or "z"."""
+    """Give this thread's index along CUDA's axis "x", "y" or "z"."""
     block = first_block.astype(np.uint32) + _register(f"ctaid.{name}")
     size, rank = _register(f"ntid.{name}"), _register(f"tid.{name}")
     return block.astype(np.int64) * size.astype(np.int64) + rank.astype(np.int64)
@@ -223,7 +252,7 @@ def cpu_teams(start: Value, stop: Value) -> Iterator[Team]:
 
 
 def gpu_span(shape: tuple[Value, ...], first_blocks: tuple[Value, ...]) -> Iterator[Span]:
-    """This thread's item, if it has one."""
+    """Run the loop's body for this thread's item, if it has one."""
     position = list(map(gpu_index, "zyx"[-len(shape) :], first_blocks))
     flat, inside = position[0], position[0] < shape[0]
     for i, length in zip(position[1:], shape[1:], strict=True):
@@ -233,7 +262,7 @@ def gpu_span(shape: tuple[Value, ...], first_blocks: tuple[Value, ...]) -> Itera
 
 
 def cpu_spans(shape: tuple[Value, ...], start: Value, stop: Value) -> Iterator[Span]:
-    """A loop over the rows that hold the items from `start` to `stop`."""
+    """Loop over the rows that hold the items from `start` to `stop`."""
     if len(shape) == 1:
         yield Span(start, stop - start, (), start)
         return

@@ -27,8 +27,17 @@ class Constant(NamedTuple):
 
 
 class Branch(NamedTuple):
-    kind: type
+    kind: Any
     children: tuple[Hashable, ...]
+
+
+class _Keys(NamedTuple):
+    """The kind of a dictionary, which may be part of a tree inside a kernel but not an argument."""
+
+    keys: tuple[Any, ...]
+
+    def __call__(self, *values: Any) -> dict[Any, Any]:
+        return dict(zip(self.keys, values, strict=True))
 
 
 def is_leaf(thing: object) -> bool:
@@ -36,7 +45,7 @@ def is_leaf(thing: object) -> bool:
 
 
 def parts_of(thing: Any) -> Sequence[Any] | None:
-    """The children of a tuple or dataclass; `None` for anything else."""
+    """Give the children of a tuple or dataclass, or `None` for anything else."""
     if isinstance(thing, tuple):
         return thing
     if dataclasses.is_dataclass(thing) and not isinstance(thing, type):
@@ -49,13 +58,16 @@ def assemble(kind: type, parts: Sequence[Any]) -> Any:
 
 
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
-    """The leaves in order, and the structure that holds them. A leaf's structure is `None`."""
+    """Give the leaves in order, and the structure that holds them. A leaf's structure is `None`."""
     leaves: list[Any] = []
 
     def structure(thing: Any) -> Hashable:
         if is_leaf(thing):
             leaves.append(thing)
             return None
+        if isinstance(thing, dict):
+            keys = _Keys(tuple(sorted(thing)))
+            return Branch(keys, tuple(structure(thing[key]) for key in keys.keys))
         parts = parts_of(thing)
         if parts is None:
             return Constant(thing, type(thing))

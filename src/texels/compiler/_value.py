@@ -87,7 +87,12 @@ def _modulo(a: Number, b: Number) -> Value:
 
 def _floor_divide(a: Number, b: Number) -> Value:
     x, y = match(a, b)
-    return _quotient(x if x.dtype.kind == "u" else x - x % y, y)
+    if x.dtype.kind == "f":
+        return elementwise("rint", (x - x % y) / y)
+    if x.dtype.kind == "u":
+        return _quotient(x, y)
+    rest = _remainder(x, y)  # The instruction rounds towards zero, and Python rounds down.
+    return _quotient(x, y) - ((rest != 0) & ((rest < 0) ^ (y < 0)))
 
 
 class Value:
@@ -177,14 +182,14 @@ class Value:
         return self.like(getattr(builder(), name)(self.code, llvm_type(new, self.size)), new)
 
     def view(self, dtype: DTypeLike) -> Value:
-        """The same bits as another type. A change of width changes the number of channels."""
+        """Give the same bits as another type. A change of width changes the number of channels."""
         new = np.dtype(dtype)
         channels = self.channels * self.dtype.itemsize // new.itemsize
         code = builder().bitcast(self.code, llvm_type(new, self.lanes * channels))
         return Value(code, new, self.lanes, channels)
 
     def shuffle(self, order: Sequence[int], lanes: int) -> Value:
-        """The elements at `order`, shared out among `lanes`."""
+        """Give the elements at `order`, shared out among `lanes`."""
         if list(order) == list(range(self.size)):
             code = self.code
         elif len(order) == 1:
@@ -205,12 +210,12 @@ class Value:
         return self.shuffle(order, lanes)
 
     def pick(self, lanes: Sequence[int]) -> Value:
-        """These lanes, in this order."""
+        """Give these lanes, in this order."""
         order = [int(lane) * self.channels + k for lane in lanes for k in range(self.channels)]
         return self.shuffle(order, len(lanes))
 
     def lane(self, lane: int | Value) -> Value:
-        """One work item's numbers."""
+        """Give one work item's numbers."""
         if self.lanes == 1:
             return self
         if isinstance(lane, Value):
@@ -220,12 +225,12 @@ class Value:
         return self.pick([lane])
 
     def channel(self, first: int, count: int = 1) -> Value:
-        """`count` channels from `first`, in every lane."""
+        """Give `count` channels from `first`, in every lane."""
         starts = range(first, self.size, self.channels)
         return self.shuffle([start + k for start in starts for k in range(count)], self.lanes)
 
     def split(self) -> tuple[Value, ...]:
-        """Each channel as a value of its own."""
+        """Give each channel as a value of its own."""
         return tuple(self.channel(k) for k in range(self.channels))
 
 
@@ -234,7 +239,7 @@ def is_number(thing: object) -> bool:
 
 
 def cast(number: Number, dtype: DTypeLike) -> Value:
-    """A `Value` of this type, from another or from a constant."""
+    """Make a `Value` of this type, from another or from a constant."""
     if isinstance(number, Value):
         return number.astype(dtype)
     kind = np.dtype(dtype)
@@ -257,13 +262,13 @@ def broadcast(*values: Value) -> list[Value]:
 
 
 def match(*numbers: Number) -> list[Value]:
-    """The numbers in one type and shape."""
+    """Give the numbers in one type and shape."""
     dtype = common_type(*numbers)
     return broadcast(*(cast(n, dtype) for n in numbers))
 
 
 def where(condition: Value | bool, a: Number, b: Number) -> Value:
-    """`a` where the condition holds, else `b`. Both are computed."""
+    """Give `a` where the condition holds, and `b` elsewhere. Both are computed."""
     mask, x, y = broadcast(cast(condition, BOOL), *match(a, b))
     return x.like(builder().select(mask.code, x.code, y.code))
 
@@ -291,13 +296,13 @@ def _concatenate(parts: Sequence[Value]) -> Value:
 
 
 def join_lanes(parts: Sequence[Value]) -> Value:
-    """One value with the lanes of these equal parts, one after another."""
+    """Make one value with the lanes of these equal parts, one after another."""
     first = parts[0]
     return Value(_concatenate(parts).code, first.dtype, first.lanes * len(parts), first.channels)
 
 
 def join_channels(parts: Sequence[Number]) -> Value:
-    """One value with the channels of these equal parts side by side."""
+    """Make one value with the channels of these equal parts side by side."""
     values = match(*parts)
     lanes, channels, size = values[0].lanes, values[0].channels, values[0].size
     order = [
@@ -310,7 +315,7 @@ def join_channels(parts: Sequence[Number]) -> Value:
 
 
 def transpose(rows: Sequence[Value]) -> list[Value]:
-    """Turn a square of values of one lane, whose side is a power of two, by interleaving halves."""
+    """Transpose a square of values of one lane, whose side is a power of two, by interleaving halves."""
     side, half = len(rows), len(rows) // 2
     zips = [[k // 2 + start + side * (k % 2) for k in range(side)] for start in (0, half)]
     for _ in range(side.bit_length() - 1):
@@ -332,7 +337,7 @@ def libdevice(name: str, *values: Value) -> Value:
 
 
 def intrinsic(name: str, *values: Value) -> Value:
-    """LLVM's intrinsic of this name. The GPU compiler takes only the scalar forms."""
+    """Call LLVM's intrinsic of this name. The GPU compiler takes only the scalar forms."""
     first = values[0]
     suffix = f"{'f' if first.dtype.kind == 'f' else 'i'}{8 * first.dtype.itemsize}"
     if on_gpu() or first.size == 1:
@@ -342,5 +347,5 @@ def intrinsic(name: str, *values: Value) -> Value:
 
 
 def elementwise(name: str, *numbers: Number) -> Value:
-    """The C library's float function of this name."""
+    """Call the C library's float function of this name."""
     return (libdevice if on_gpu() else intrinsic)(name, *match(*numbers))

@@ -15,7 +15,7 @@ from texels.compiler._value import Value, cast
 
 
 def components_of(thing: Any, length: int, name: str) -> tuple[Any, ...]:
-    """The `length` components of a vector, tuple or one-dimensional array."""
+    """Give the `length` components of a vector, tuple or one-dimensional array."""
     if isinstance(thing, Array):
         if len(thing.shape) != 1:
             raise TypeError(f"{name} must have one axis, not {len(thing.shape)}")

@@ -11,7 +11,7 @@ KEY_STEPS = 0x9E3779B9, 0xBB67AE85
 
 
 def philox(counter: Sequence[Value], seed: Value) -> tuple[Value, ...]:
-    """Four uint32 for four, and a 64-bit seed: Philox4x32-10 of Salmon, Moraes, Dror and Shaw."""
+    """Turn a counter of four uint32 and a 64-bit seed into four random uint32, by Philox4x32-10."""
     a, b, c, d = counter
     keys = [seed.astype(np.uint32), (seed >> 32).astype(np.uint32)]
     for _ in range(10):
@@ -27,6 +27,6 @@ def _product(word: Value, multiplier: int) -> tuple[Value, Value]:
 
 
 def uniform(high: Value, low: Value) -> Value:
-    """A float32 in (0, 1] from two uint32. Small ones keep their digits, down to 2**-63."""
+    """Make a float32 in (0, 1] from two uint32. Small ones keep their digits, down to 2**-63."""
     coarse, fine = ((word >> 1).view(np.int32).astype(np.float32) for word in (high, low))
     return (coarse + (fine + 0.5) * 2.0**-31) * 2.0**-31

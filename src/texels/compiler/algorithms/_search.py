@@ -8,7 +8,7 @@ from texels.compiler._value import Value, cast, where
 
 
 def last_not_above(ascending: Array, length: Value, x: Value) -> Value:
-    """The last of the first `length` entries that is at most `x`, or 0.
+    """Find the last of the first `length` entries that is at most `x`, or 0.
 
     It bisects in the same number of steps for every lane.
     """

@@ -17,7 +17,7 @@ from texels.compiler._value import Value, cast, elementwise, where
 
 @cache
 def _exp2_series(bits: int) -> list[float]:
-    """Coefficients for -1/2 to 1/2. In float32, Chebyshev's nodes save a term on Taylor's."""
+    """Give a polynomial for 2**x from -1/2 to 1/2. In float32, Chebyshev's nodes save a term on Taylor's."""
     if bits == 64:
         return [math.log(2) ** k / math.factorial(k) for k in range(13)]
     nodes = np.polynomial.chebyshev.chebpts1(6) / 2
@@ -32,7 +32,7 @@ def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
 
 
 def fast_exp2(x: Value) -> Value:
-    """2**x, where that does not overflow. It may stop falling at the least normal numbers."""
+    """Give 2**x, where that does not overflow. It may stop falling at the least normal numbers."""
     if on_gpu():
         return elementwise("exp2", x)
     kind, words = np.finfo(x.dtype.name), f"i{x.dtype.itemsize}"
@@ -45,7 +45,11 @@ def fast_exp2(x: Value) -> Value:
 
 
 def fast_log(x: Value) -> Value:
-    """ln x, for positive normal numbers."""
+    """Give ln x, for positive normal numbers.
+
+    Subtracting the bits of √½ splits x into 2**twos times a number m between √½ and √2. Then
+    ln m = 2 artanh((m - 1) / (m + 1)), whose series converges quickly.
+    """
     kind, words = np.finfo(x.dtype.name), f"i{x.dtype.itemsize}"
     root_half = int(np.array(math.sqrt(0.5), x.dtype).view(words))
     twos = (x.view(words) - root_half) >> kind.nmant
@@ -57,7 +61,10 @@ def fast_log(x: Value) -> Value:
 
 
 def on_circle(word: Value) -> tuple[Value, Value]:
-    """A float32 point on the unit circle. Uniform uint32 words give uniform angles."""
+    """Give a float32 point on the unit circle. Uniform uint32 words give uniform angles.
+
+    The low 30 bits are an angle within 45° of the x axis, and the top two choose the quadrant.
+    """
     angle = (word << 2).view(np.int32).astype(np.float32) * (math.pi / 2**33)
     square, terms = angle * angle, [(-1) ** (k // 2) / math.factorial(k) for k in range(10)]
     along, across = _polynomial(square, terms[::2]), angle * _polynomial(square, terms[1::2])

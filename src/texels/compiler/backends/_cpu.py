@@ -2,6 +2,7 @@
 
 import ctypes
 import itertools
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any
@@ -17,8 +18,11 @@ from texels.compiler._span import cpu_spans, cpu_teams
 from texels.compiler._value import Value
 from texels.compiler.backends import _llvm
 
-CpuEntry = Callable[[bytes, int, int], bytes | None]
-"""`entry(words, start, stop)` runs those items. It gives an error's message, or `None`."""
+CpuEntry = Callable[[bytes, int, int], bytes | int | None]
+"""`entry(words, start, stop)` runs those items.
+
+It gives an error's message, or the first item that it has not done, or `None`.
+"""
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int64, ctypes.c_int64)
 _INT64, _TEXT = ir.IntType(64), ir.IntType(8).as_pointer()
@@ -57,9 +61,17 @@ def _linker() -> Any:
 class CpuBackend:
     capability = None
 
+    @property
+    def register_bytes(self) -> int:
+        """The widest registers that the processor has, unless `TEXELS_VECTOR_BYTES` says otherwise."""
+        widest = "64" if "+avx512bw" in _features() else "32" if "+avx," in _features() else "16"
+        if (chosen := os.environ.get("TEXELS_VECTOR_BYTES") or widest) not in ("16", "32", "64"):
+            raise ValueError(f"TEXELS_VECTOR_BYTES must be 16, 32 or 64, not {chosen!r}")
+        return int(chosen)
+
     def describe(self) -> str:
         """Name everything outside texels that the machine code depends on."""
-        return f"llvmlite {llvmlite.__version__} {processor_name()} {_features()}"
+        return f"llvmlite {llvmlite.__version__} {processor_name()} {_features()} {self.register_bytes}"
 
     def emit_error(self, message: str) -> None:
         code, text = builder(), bytearray(message.encode() + b"\0")

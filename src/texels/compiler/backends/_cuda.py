@@ -34,6 +34,7 @@ def _libdevice() -> bytes:
 @dataclass(frozen=True)
 class CudaBackend:
     capability: Capability
+    register_bytes = 32  # A GPU thread has one lane, whatever a kernel asks for.
 
     def describe(self) -> str:
         """Name everything outside texels that the machine code depends on."""

@@ -5,17 +5,28 @@ import pickle
 from typing import Any
 
 import numba
+import numpy as np
+from llvmlite import ir
 from numba import njit, types
 from numba.core import serialize
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import Environment
 from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 
+from texels.compiler._emitter import call, emitting
+from texels.compiler._memory import scratch
 from texels.compiler._program import Program
+from texels.compiler._value import INT32
 from texels.compiler.backends import CpuEntry
 from texels.compiler.numba_bridge._arguments import CPU_WORDS, reader
 from texels.compiler.numba_bridge._snapshot import Snapshot
+from texels.compiler.numba_bridge._types import NumbaTarget
+
+# Nothing is known of what a user's items cost, so the loop over them looks at the clock. It returns
+# early after this many seconds, and Python can then answer Ctrl-C. A look takes about 25 ns.
+PATIENCE, ITEMS_BETWEEN_LOOKS = 0.05, 256
 
 if hasattr(os, "register_at_fork"):
     # A child must not inherit a compiler that another thread is half way through using.
@@ -24,6 +35,19 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=global_compiler_lock.release,
         after_in_child=global_compiler_lock.release,
     )
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _seconds(_: Any) -> Any:
+    """Read C's clock of the time of day."""
+
+    def lower(context: Any, code: ir.IRBuilder, signature: Any, arguments: Any) -> ir.Value:
+        with emitting(code, NumbaTarget(context, code)):
+            timespec = scratch(np.int64, 2)
+            call("timespec_get", INT32, timespec.base, INT32(1))
+            return (timespec[0] + 1e-9 * timespec[1].astype(np.int32).astype(np.float64)).code
+
+    return types.float64(), lower
 
 
 def describe_cpu() -> str:
@@ -40,13 +64,18 @@ def build_for_cpu(program: Program, snapshot: Snapshot, key: str) -> tuple[CpuEn
             function, boundscheck=True, forceinline=True, no_cpython_wrapper=True, **options
         )
 
-        def entry(words: bytes, start: int, stop: int) -> None:
-            arguments = read(words)[2]
-            for i in range(start, stop):
-                body(i, *arguments)
+        def entry(words: bytes, start: int, stop: int) -> int:
+            arguments, deadline = read(words)[2], _seconds() + PATIENCE
+            for first in range(start, stop, ITEMS_BETWEEN_LOOKS):
+                last = min(first + ITEMS_BETWEEN_LOOKS, stop)
+                for i in range(first, last):
+                    body(i, *arguments)
+                if _seconds() > deadline:
+                    return last
+            return stop
 
         entry.__qualname__ = f"kernel_{key}"  # Code from other processes must not share a name.
-        signature = types.void(CPU_WORDS, types.int64, types.int64)
+        signature = types.int64(CPU_WORDS, types.int64, types.int64)
         compiled = njit(signature, nogil=True, **options)(entry).overloads[signature.args]
         # Numba refers to a large or strided global array by its address in this process.
         portable = not compiled.library.has_dynamic_globals

@@ -32,6 +32,8 @@ from texels.compiler._vector import Complex, Vector
 class NumbaTarget:
     """The target of a formula that is traced into a function of Numba's."""
 
+    register_bytes = 32  # Such a formula has one lane.
+
     def __init__(self, context: Any, code: ir.IRBuilder) -> None:
         self.context = context
         # No formula that Numba can reach depends on the model of the GPU.
