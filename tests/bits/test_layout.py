@@ -5,6 +5,7 @@ import struct
 
 import numpy as np
 import pytest
+from harness import peak_bytes
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -246,3 +247,12 @@ def test_every_kernel_compiles_for_the_gpu(ptx):
         tx.bits.unpack(Ragged(np.array([0, 3]), np.zeros(3, "u1")), "i12")
         next_day[1](layout, words, words)
     assert any("ld.shared.v4" in text for text in code)
+
+
+def test_packing_bits_takes_little_more_memory_than_they_do():
+    bits = np.random.default_rng(0).integers(0, 2, 4_000_003, "u1")
+    assert (tx.bits.pack(bits, "u1") == np.packbits(bits)).all()
+    assert peak_bytes(lambda: tx.bits.pack(bits, "u1")) < 1.5 * bits.nbytes
+    bits[3_000_001] = 2
+    with pytest.raises(ValueError, match="row 3000001: 2 does not fit"):
+        tx.bits.pack(bits, "u1")

@@ -23,7 +23,7 @@ def _coding(field: Field, bit_order: str) -> kernels.Coding:
     return kernels.Coding(np.int32(field.bits), np.int32(flags))  # type: ignore[arg-type]
 
 
-def _finished(field: Field, raw: Native) -> Native:
+def _converted(field: Field, raw: Native) -> Native:
     """The kernels give bits, and extend two's complement. The rarer codes are left to `meaning`."""
     return raw.view(field.dtype) if field.kind == "signed" else meaning(field, raw)
 
@@ -32,54 +32,52 @@ def _stream(device: str, data: Native, bit_order: str) -> Stream:
     return Stream(move(data, device), bit_order)
 
 
-class _Table(NamedTuple):
-    stretches: Native
+class _FieldTable(NamedTuple):
+    tiles: Native
     fields: Native
     before: list[int]  # for each field as given, a record's bytes in the columns before its own
     width: int
 
 
 @lru_cache(maxsize=256)
-def _table(device: str, fields: tuple[Field, ...], bit_order: str) -> _Table:
+def _table(device: str, fields: tuple[Field, ...], bit_order: str) -> _FieldTable:
     sizes = [word_type(field.bits).itemsize for field in fields]
     before = np.cumsum([0, *sizes]).tolist()
-    stretches: list[list[int]] = []
+    tiles: list[list[int]] = []
     rows: list[list[Any]] = []
     for k in sorted(range(len(fields)), key=lambda k: fields[k].offset or 0):
         start, end = fields[k].offset or 0, (fields[k].offset or 0) + fields[k].bits
-        if not stretches or end - stretches[-1][0] > 32 * kernels.STRETCH_WORDS:
-            stretches.append([start & ~31, 0, len(rows), 0])
-        stretch = stretches[-1]
-        rows.append([start - stretch[0], *_coding(fields[k], bit_order), before[k]])
-        stretch[1], stretch[3] = max(stretch[1], -(-(end - stretch[0]) // 32)), len(rows)
-    tables = move(np.array(stretches, np.int64), device), move(np.array(rows, np.int32), device)
-    return _Table(*tables, before[:-1], before[-1])
+        if not tiles or end - tiles[-1][0] > 32 * kernels.TILE_WORDS:
+            tiles.append([start & ~31, 0, len(rows), 0])
+        tile = tiles[-1]
+        rows.append([start - tile[0], *_coding(fields[k], bit_order), before[k]])
+        tile[1], tile[3] = max(tile[1], -(-(end - tile[0]) // 32)), len(rows)
+    tables = move(np.array(tiles, np.int64), device), move(np.array(rows, np.int32), device)
+    return _FieldTable(*tables, before[:-1], before[-1])
 
 
 def _read_scalars(
     device: str, stream: Stream, starts: Native, fields: tuple[Field, ...]
 ) -> list[Native]:
-    """The columns share one allocation: the system gives a large one far fewer page faults."""
+    """Read fields into columns that share one allocation, which takes far fewer page faults."""
     table, records = _table(device, fields, stream.bit_order), len(starts)
     block = kernels.CPU_RECORDS if device == CPU else kernels.GPU_RECORDS
     rows = (-(-records // 64) | 1) * 64  # odd, so that the columns fall in different cache sets
     slab = array_module(device).empty(rows * table.width, np.uint8)
-    teams = -(-records // block) * len(table.stretches)
-    kernels.read_scalars.run(
-        device, teams, stream, starts, table.stretches, table.fields, rows, slab
-    )
+    teams = -(-records // block) * len(table.tiles)
+    kernels.read_scalars.run(device, teams, stream, starts, table.tiles, table.fields, rows, slab)
     columns = []
     for field, before in zip(fields, table.before, strict=True):
         word = word_type(field.bits)
         raw = slab[before * rows : before * rows + records * word.itemsize].view(word)
-        columns.append(_finished(field, raw))
+        columns.append(_converted(field, raw))
     return columns
 
 
 def read_array(
     device: str, data: Native, starts: Native, field: Field, bit_order: str, step: int | None = None
 ) -> Native:
-    """A field of any shape and kind. Its elements are `step` bits apart, by default adjacent."""
+    """Read a field of any shape and kind. Its elements are `step` bits apart, by default adjacent."""
     xp, offset = array_module(device), field.offset or 0
     step = field.bits if step is None else step
     if field.kind in STRINGS:
@@ -97,11 +95,11 @@ def read_array(
     raw = xp.empty((len(starts), math.prod(field.shape)), word_type(field.bits))
     arguments = starts, offset, step, _coding(field, bit_order), raw.ravel().view(np.uint8)
     kernels.read_arrays.run(device, raw.shape, _stream(device, data, bit_order), *arguments)
-    return _finished(field, raw).reshape(len(starts), *field.shape)
+    return _converted(field, raw).reshape(len(starts), *field.shape)
 
 
 def _byte_parts(field: Field, bit_order: str) -> list[Field]:
-    """A string as arrays of unsigned bytes. Spare bits are the low bits of its most significant."""
+    """Describe a string as arrays of unsigned bytes. Spare bits are the low bits of its most significant."""
     (whole, spare), offset = divmod(field.bits, 8), field.offset or 0
     runs = [(spare, 1), (8, whole)][:: 1 if bit_order == "msb" else -1]
     offsets = offset, offset + math.prod(runs[0])
@@ -112,7 +110,7 @@ def _byte_parts(field: Field, bit_order: str) -> list[Field]:
 def read_fields(
     device: str, data: Native, starts: Native, fields: Sequence[Field], bit_order: str = "msb"
 ) -> list[Native]:
-    """A column for each field of the records that start at the bits `starts` of the bytes `data`.
+    """Read a column for each field of the records that start at the bits `starts` of the bytes `data`.
 
     A column has shape (records, *field.shape). Text and bytes have one more axis, of uint8.
     """
@@ -138,7 +136,7 @@ def read_fields(
 def read_runs(
     device: str, data: Native, starts: Native, counts: Native, field: Field, bit_order: str = "msb"
 ) -> tuple[Native, Native]:
-    """`counts[i]` elements from bit `starts[i]` on, as offsets and values.
+    """Read `counts[i]` elements from bit `starts[i]` on, as offsets and values.
 
     The field is one element; its offset is not used. Text or bytes of 8 bits give flat uint8.
     """
@@ -156,18 +154,18 @@ def read_runs(
     kernels.read_runs.run(
         device, len(starts) if total else 0, _stream(device, data, bit_order), *arguments
     )
-    return offsets, _finished(field, raw)
+    return offsets, _converted(field, raw)
 
 
 def blank_records(device: str, bits: int) -> Native:
-    """Zeroed words for `write_array`."""
+    """Give zeroed words for `write_array`."""
     return array_module(device).zeros(-(-bits // 32), np.uint32)
 
 
 def write_array(
     device: str, words: Native, stride: int, field: Field, raw: Native, bit_order: str
 ) -> None:
-    """Set a field in records `stride` bits apart. `raw` is a column of its bits, as uint64."""
+    """Set a field in records `stride` bits apart. `raw` is a column of its bits, unsigned."""
     if field.kind in STRINGS:
         for k, index in enumerate(np.ndindex(field.shape)):
             one, taken = replace(field, offset=(field.offset or 0) + k * field.bits), 0

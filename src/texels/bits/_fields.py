@@ -34,7 +34,7 @@ MOST_BITS = 2**40
 
 
 def word_type(bits: int) -> np.dtype:
-    """The smallest unsigned type of at least so many bits."""
+    """Give the smallest unsigned type of at least so many bits."""
     return np.dtype(f"u{next(size for size in (1, 2, 4, 8) if bits <= 8 * size)}")
 
 
@@ -132,7 +132,7 @@ def is_swapped(field: Field, bit_order: str) -> bool:
 
 
 def limits(field: Field) -> tuple[int, int]:
-    """The least and greatest integer that a field holds."""
+    """Give the least and greatest integer that a field holds."""
     half = 1 << (field.bits - 1)
     if field.kind == "bcd":
         digits, spare = divmod(field.bits, 4)
@@ -143,7 +143,7 @@ def limits(field: Field) -> tuple[int, int]:
 
 
 def meaning(field: Field, raw: Any) -> Any:
-    """The value of a field's bits, which are the low bits of `raw`, in its `word_type`.
+    """Give the value of a field's bits, which are the low bits of `raw`, in its `word_type`.
 
     `raw` is an array or a kernel's `Value`. A `Value` cannot be float16: use `from_half`.
     """
@@ -162,7 +162,7 @@ def meaning(field: Field, raw: Any) -> Any:
 
 
 def bits_of(field: Field, value: Any) -> Any:
-    """The inverse of `meaning`, as uint64, for a value of the field's `dtype` within its limits."""
+    """Invert `meaning`, as uint64, for a value of the field's `dtype` within its limits."""
     if field.kind == "float":
         return value.view(word_type(field.bits)).astype(np.uint64)
     if field.kind == "bcd":

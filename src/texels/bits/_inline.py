@@ -15,7 +15,7 @@ MOST_ELEMENTS = 64
 
 @dataclass(frozen=True)
 class InlineLayout:
-    """`spelling` is JSON, since a string is a constant that a kernel can be keyed on."""
+    """A layout as a kernel's argument. Its fields are JSON text, which a kernel is compiled for."""
 
     spelling: str
     bit_order: str
@@ -29,7 +29,7 @@ class InlineLayout:
         return max((field.offset or 0) + field.total_bits for field in self._fields.values())
 
     def _shift(self, field: Field) -> int:
-        """Of a field within a word."""
+        """Give the position of a field's lowest bit in a word."""
         if self._bits > 64:
             raise TypeError(f"a layout of {self._bits} bits is a row of bytes, not a word")
         offset = field.offset or 0
@@ -37,7 +37,7 @@ class InlineLayout:
 
     @exposed
     def unpack(self, source: Any) -> "Record":
-        """A word, or a row of bytes, to read by name: `layout.unpack(word)["day"]`."""
+        """Take a word, or a row of bytes, to read by name, as in `layout.unpack(word)["day"]`."""
         if isinstance(source, Array):
             if source.dtype != np.uint8 or len(source.shape) != 1:
                 raise TypeError("a record must be a word, or a row of uint8")
@@ -48,7 +48,7 @@ class InlineLayout:
 
     @exposed
     def pack(self, *values: Value) -> Value:
-        """The word with a value for each field, in order. On a GPU, a misfit is cut short."""
+        """Give the word with a value for each field, in order. On a GPU, a misfit is cut short."""
         fields = {name: field for name, field in self._fields.items() if field.kind != "pad"}
         if len(values) != len(fields):
             raise TypeError(f"pack takes a value for each field, in order: {', '.join(fields)}")
@@ -100,7 +100,7 @@ class Record:
         return from_half(raw) if field.dtype == np.float16 else meaning(field, raw)
 
     def _bits(self, field: Field) -> Value:
-        """A number whose low bits are the field's."""
+        """Give a number whose low bits are the field's."""
         if isinstance(self.source, Value):
             word = self.source.view(f"u{self.source.dtype.itemsize}")
             return word.astype(word_type(max(self.layout._bits, 32))) >> self.layout._shift(field)

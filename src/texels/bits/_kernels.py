@@ -26,8 +26,8 @@ from texels.compiler import (
 )
 from texels.runtime import compiled
 
-# A stretch is as much of a record as is staged at once, in 32-bit words.
-STRETCH_WORDS = 64
+# A tile is as much of a record as is staged at once, in 32-bit words.
+TILE_WORDS = 64
 # Records staged at once. On the CPU, enough that each column is written in long bursts. On the GPU,
 # what fits in shared memory.
 CPU_RECORDS, GPU_RECORDS = 256, 128
@@ -40,13 +40,13 @@ class Coding(NamedTuple):
     bits: Value
     flags: Value
 
-    def finished(self, number: Value) -> Value:
+    def converted(self, number: Value) -> Value:
         bits = self.bits.astype(number.dtype)
         ordered = either(self.flags & SWAPPED != 0, lambda: swapped(number, bits), lambda: number)
         return sign_extended(ordered, (self.flags & SIGNED != 0).astype(number.dtype) << (bits - 1))
 
     def sizes(self, *sizes: int) -> Iterator[np.dtype]:
-        """A switch over the element's type."""
+        """Switch over the element's type."""
         for size in sizes:
             with when(self.flags & 15 == size):
                 yield np.dtype(f"u{size}")
@@ -57,22 +57,22 @@ def read_scalars(
     team: Team,
     stream: Stream,
     starts: Array,
-    stretches: Array,
+    tiles: Array,
     table: Array,
     rows: Value,
     out: Array,
 ) -> None:
-    """Stage a stretch of many records as [word][record], so that a field is a shift of whole rows.
+    """Stage a tile of many records as [word][record], so that a field is a shift of whole rows.
 
-    A stretch is (first bit, words, first field, last field). A field is (bit in the stretch, bits,
+    A tile is (first bit, words, first field, last field). A field is (bit in the tile, bits,
     flags, bytes of the columns before it). Each column has room for `rows` elements.
     """
     records, together = (GPU_RECORDS, 4) if on_gpu() else (CPU_RECORDS, 32)
     pitch = records + (4 if on_gpu() else 16)  # keeps a record's words out of one bank or cache set
-    stage = shared(np.uint32, (STRETCH_WORDS + 2) * pitch)
-    first = team.index // stretches.shape[0] * records
-    bit, words, first_field, last_field = stretches.load(
-        4 * (team.index % stretches.shape[0]), 4, 4
+    stage = shared(np.uint32, (TILE_WORDS + 2) * pitch)
+    first = team.index // tiles.shape[0] * records
+    bit, words, first_field, last_field = tiles.load(
+        4 * (team.index % tiles.shape[0]), 4, 4
     ).split()
     live = minimum(starts.size - first, records).astype(np.int32)
 
@@ -87,9 +87,9 @@ def read_scalars(
 
     across = min(team.size, records // together)  # threads that share a field
     for field in count(first_field + team.rank // across, last_field, team.size // across):
-        place, bits, flags, before = table.load(4 * field, 4, 4).split()
-        coding, skip = Coding(bits, flags), (place & 31).astype(np.uint32)
-        column, source = out.shifted(before * rows), stage.shifted((place >> 5) * pitch)
+        start, bits, flags, before = table.load(4 * field, 4, 4).split()
+        coding, skip = Coding(bits, flags), (start & 31).astype(np.uint32)
+        column, source = out.shifted(before * rows), stage.shifted((start >> 5) * pitch)
         for dtype in coding.sizes(1, 2, 4, 8):
             for record in count(team.rank % across * together, live, across * together):
                 staged = [source.load(k * pitch + record, together, 4) for k in range(3)]
@@ -97,7 +97,7 @@ def read_scalars(
                 if dtype.itemsize == 8:
                     halves = word, funnel(staged[1], staged[2], skip, stream.bit_order)
                     word = _joined(*halves[:: 1 if stream.bit_order == "msb" else -1])
-                number = coding.finished(leading(word, bits, stream.bit_order))
+                number = coding.converted(leading(word, bits, stream.bit_order))
                 column.view(dtype).store(first + record, number, multiple=together)
 
 
@@ -109,9 +109,9 @@ def _stage_by_threads(
     team: Team, stream: Stream, start_of: Any, words: Value, stage: Array, pitch: int
 ) -> None:
     """Neighbouring threads read neighbouring words. Each has eight loads in flight."""
-    word, step = team.rank % STRETCH_WORDS, team.size // STRETCH_WORDS
+    word, step = team.rank % TILE_WORDS, team.size // TILE_WORDS
     with when(word < words):
-        for first in count(team.rank // STRETCH_WORDS * 8, GPU_RECORDS, 8 * step):
+        for first in count(team.rank // TILE_WORDS * 8, GPU_RECORDS, 8 * step):
             bits = [start_of(first + k) for k in range(8)]
             read = _guarded(stream, bits, words, partial(stream.word, after=word))
             stage.store(word * pitch + first, join_channels(read), multiple=4)
@@ -120,7 +120,7 @@ def _stage_by_threads(
 def _guarded(
     stream: Stream, bits: list[Value], words: Value, read: Callable[[Value, bool], Value]
 ) -> tuple[Value, ...]:
-    """`read(bit, inside)` for each record. Only near the data's end is `inside` false."""
+    """Give `read(bit, inside)` for each record. Only near the data's end is `inside` false."""
     inside = reduce(maximum, bits) <= 8 * (stream.data.size - 4 * words - 36)
 
     def each(inside: bool) -> tuple[Value, ...]:
@@ -132,7 +132,7 @@ def _guarded(
 def _stage_by_lanes(
     stream: Stream, start_of: Any, live: Value, words: Value, stage: Array, pitch: int
 ) -> None:
-    """Eight words of eight records at a time, turned in registers."""
+    """Stage eight words of eight records at a time, transposed in registers."""
     for first in count(0, live, 8):
         bits = [start_of(first + k) for k in range(8)]
         for word in count(0, words, 8):
@@ -149,7 +149,7 @@ def _read_elements(
     def convert() -> None:
         for group in span.groups(8):
             position = bit + (group.column + (group.index() - group.first)) * step
-            number = coding.finished(stream.number(position, coding.bits))
+            number = coding.converted(stream.number(position, coding.bits))
             for dtype in coding.sizes(1, 2, 4, 8):
                 group.store(out.view(dtype), number)
 
@@ -173,7 +173,7 @@ def read_arrays(
     coding: Coding,
     out: Array,
 ) -> None:
-    """Over (records, elements)."""
+    """Read an array field. It runs over (records, elements)."""
     _read_elements(span, stream, starts.load(span.row[0]) + offset, step, coding, out)
 
 
@@ -200,11 +200,11 @@ def write_arrays(
     bit_order: str,
     out: Array,
 ) -> None:
-    """Over (records, elements). Fields do not overlap, so adding to zeroed words sets them."""
+    """Write a field, over (records, elements). Fields do not overlap, so it adds to zeroed words."""
     bits = coding.bits.astype(np.uint64)
     for group in span.groups():
         bit = span.row[0] * stride + offset + group.column * step
-        number = group.load(numbers)
+        number = group.load(numbers).astype(np.uint64)
         number = where(coding.flags & SWAPPED != 0, swapped(number, bits), number)
         halves = (number << (64 - bits) if bit_order == "msb" else number).view(np.uint32).split()
         zero = cast(0, np.uint32)

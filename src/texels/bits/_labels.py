@@ -16,7 +16,7 @@ from texels.compiler import Array, Value, minimum, where
 def cut_labels(
     data: Array, first: Value, count: int, bits: int, bit_order: str, inside: bool
 ) -> list[Value]:
-    """`count` uint32 labels from number `first`, a multiple of `count`. Past the end are zeros.
+    """Cut `count` uint32 labels from number `first`, a multiple of `count`. Past the end are zeros.
 
     `inside` promises that the labels lie in the data, and one byte more.
     """
@@ -42,7 +42,7 @@ def cut_labels(
 
 
 def join_labels(labels: Sequence[Value], bits: int, bit_order: str) -> list[Value]:
-    """The bytes that these uint32 labels fill, which must be a whole number."""
+    """Give the bytes that these uint32 labels fill, which must be a whole number."""
 
     def share(k: int, byte: int) -> Value:
         up = bits * k - 8 * byte if bit_order == "lsb" else 8 * (byte + 1) - bits * (k + 1)

@@ -7,6 +7,7 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -24,7 +25,17 @@ from texels.bits._values import (
     refuse,
     whole_numbers,
 )
-from texels.runtime import AnyArray, Call, KernelArgument, Native, Packed, eager, one_of, pack
+from texels.runtime import (
+    AnyArray,
+    Call,
+    KernelArgument,
+    Native,
+    Packed,
+    Signature,
+    eager,
+    one_of,
+    pack,
+)
 
 
 class Layout(KernelArgument):
@@ -85,15 +96,22 @@ class Layout(KernelArgument):
         return hash(repr(self))
 
     def _packed(self, device: str) -> Packed:
-        return pack(InlineLayout(json.dumps(self._spelling()), self.bit_order))
+        return pack(InlineLayout(self._as_json, self.bit_order))
+
+    @cached_property
+    def _as_json(self) -> str:
+        return json.dumps(self._spelling())
+
+    def _signature(self) -> Signature:
+        return (Layout, self._as_json, self.bit_order), 0, 0
 
     @eager
     def unpack(self, data: AnyArray, *, device: str | None = None) -> dict[str, AnyArray]:
-        """A column for each field, in the smallest type that holds it.
+        """Give a column for each field, in the smallest type that holds it.
 
         `data` is integer words, or bytes that hold whole records, each starting on a byte: a
-        `bytes`, or a uint8 array that is flat or has a record along its last axis. To a layout of
-        up to 8 bits, a uint8 array is words.
+        `bytes`, or a uint8 array that is flat or has a record along its last axis. If a layout has
+        at most 8 bits, each element of a uint8 array is one record.
         """
         with Call(data, device=device) as call:
             is_bytes = isinstance(data, BYTES)
@@ -152,7 +170,7 @@ class Layout(KernelArgument):
 
     @eager
     def pack(self, columns: Mapping[str, AnyArray] | None = None, /, **named: AnyArray) -> AnyArray:
-        """The inverse of `unpack`. Give every field but padding, by keyword or in a mapping.
+        """Pack columns, as the inverse of `unpack`. Give every field but padding, by keyword or in a mapping.
 
         The columns broadcast against each other. Up to 64 bits give words of the smallest unsigned
         type, and more give uint8 with a record along the last axis.
@@ -177,7 +195,7 @@ class Layout(KernelArgument):
     def _encoded(
         self, call: Call, given: Mapping[str, Any]
     ) -> tuple[dict[str, Native], tuple[int, ...]]:
-        """Each field's bits, one row a record, and the shape of the array of records."""
+        """Give each field's bits, one row a record, and the shape of the array of records."""
         self._check_packable(given)
         raws, inner, outer = {}, {}, {}
         for name, field in self._named.items():
@@ -211,7 +229,7 @@ class Layout(KernelArgument):
     def _written(
         self, call: Call, raws: Mapping[str, Native], records: int, stride: int, skip: int
     ) -> Native:
-        """The bytes of records that are `stride` bits apart, and start `skip` bits in."""
+        """Give the bytes of records that are `stride` bits apart, and start `skip` bits in."""
         words = blank_records(call.device, records * stride)
         for name, field in self._named.items():
             placed = replace(field, offset=(field.offset or 0) + skip)

@@ -37,7 +37,7 @@ def unpack(
     trim: bool = False,
     device: str | None = None,
 ) -> Any:
-    """The values packed in `data`: an array, or for a Layout, a column for each field.
+    """Read the values packed in `data`: an array, or for a Layout, a column for each field.
 
     Args:
         data: `bytes`; an integer array whose last axis is the stream; or a `Ragged` column of
@@ -61,7 +61,7 @@ def unpack(
 
 
 def bytes_of(call: Call, data: AnyArray, bit_order: str) -> Native:
-    """The streams as uint8. Wider words are cut from the end that the bit order starts at."""
+    """Give the streams as uint8. Wider words are cut from the end that the bit order starts at."""
     if isinstance(data, BYTES):
         return call.read(np.frombuffer(data, np.uint8))
     words = call.view(data, "data")
@@ -76,7 +76,7 @@ def bytes_of(call: Call, data: AnyArray, bit_order: str) -> Native:
 
 
 def _counts(lengths: Native, bits: int, count: int | None, trim: bool) -> Native:
-    """How many elements to read from streams of so many bytes."""
+    """Count the elements to read from streams of so many bytes."""
     if count is not None:
         refuse(
             "data",
@@ -139,8 +139,9 @@ def pack(
     *,
     bit_order: str | None = None,
 ) -> AnyArray:
-    """The inverse of `unpack`: uint8, with each stream along the last axis, padded with zero bits.
+    """Pack values, as the inverse of `unpack`.
 
+    The result is uint8, with each stream along the last axis, padded with zero bits.
     For a Layout, `values` maps each field to its column.
 
     >>> import texels as tx
@@ -155,12 +156,12 @@ def pack(
         raws, shape = layout._encoded(call, given)
         streams, each = math.prod(shape[:-1]), math.prod(shape[-1:])
         # Blank records lengthen each stream to whole bytes, and are then cut off.
-        padded = each + -each % (8 // math.gcd(layout.bits, 8))
+        padded = each if streams == 1 else each + -each % (8 // math.gcd(layout.bits, 8))
         for name, raw in raws.items():
             if padded != each:
                 widths = [(0, 0), (0, padded - each), *[(0, 0)] * (raw.ndim - 1)]
                 longer = call.xp.pad(raw.reshape(streams, each, *raw.shape[1:]), widths)
                 raws[name] = longer.reshape(streams * padded, *raw.shape[1:])
         rows = layout._written(call, raws, streams * padded, layout.bits, 0)
-        rows = rows.reshape(*shape[:-1], padded * layout.bits // 8)
+        rows = rows.reshape(*shape[:-1], -(-padded * layout.bits // 8))
         return call.result(call.read(rows[..., : -(-each * layout.bits // 8)]))

@@ -35,7 +35,7 @@ class Ragged:
         return (self[i] for i in range(len(self)))
 
     def tolist(self) -> list[Any]:
-        """The rows as nested lists."""
+        """Give the rows as nested lists."""
         flat, ends = self.values.tolist(), self.offsets.tolist()
         return [flat[start:stop] for start, stop in itertools.pairwise(ends)]
 
@@ -45,14 +45,14 @@ class Ragged:
 
 
 def offsets_of(xp: Any, counts: Native) -> Native:
-    """Where rows of these lengths start, and where the last ends."""
+    """Find where rows of these lengths start, and where the last ends."""
     offsets = xp.zeros(len(counts) + 1, np.int64)
     xp.cumsum(counts, out=offsets[1:])
     return offsets
 
 
 def owners(xp: Any, counts: Native) -> Native:
-    """Each row's number, as many times as its count."""
+    """Repeat each row's number as many times as its count."""
     if xp is np:
         return np.repeat(np.arange(len(counts)), counts)
     ends = xp.cumsum(counts)
@@ -60,5 +60,5 @@ def owners(xp: Any, counts: Native) -> Native:
 
 
 def element_starts(xp: Any, starts: Native, offsets: Native, owner: Native, step: int) -> Native:
-    """The start of every element, for rows whose elements are `step` apart from their `starts`."""
+    """Give the start of every element, for rows whose elements are `step` apart from their `starts`."""
     return starts[owner] + (xp.arange(len(owner)) - offsets[owner]) * step

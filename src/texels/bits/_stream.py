@@ -20,12 +20,15 @@ from texels.compiler import (
 
 
 def in_order(word: Value, bit_order: str) -> Value:
-    """A word as loaded, with its first bit at the top ("msb") or the bottom ("lsb"); and back."""
+    """Put a loaded word's first bit at the top ("msb") or the bottom ("lsb"). It is its own inverse."""
     return byteswap(word) if bit_order == "msb" else word
 
 
 def funnel(first: Value, second: Value, skip: Value, bit_order: str) -> Value:
-    """The word that starts `skip` bits into one word, and runs on into the next."""
+    """Give the word that starts `skip` bits into one word, and runs on into the next.
+
+    The second word is shifted in two steps, since a shift by its whole width is undefined.
+    """
     rest = 8 * first.dtype.itemsize - 1 - skip
     if bit_order == "msb":
         return first << skip | second >> 1 >> rest
@@ -33,30 +36,33 @@ def funnel(first: Value, second: Value, skip: Value, bit_order: str) -> Value:
 
 
 def leading(word: Value, bits: Value | int, bit_order: str) -> Value:
-    """A word's first bits, as an unsigned number."""
+    """Give a word's first bits, as an unsigned number."""
     spare = 8 * word.dtype.itemsize - bits
     return (word if bit_order == "msb" else word << spare) >> spare
 
 
 def swapped(number: Value, bits: Value | int) -> Value:
-    """An unsigned number of whole bytes, with those in the other order."""
+    """Reverse the bytes of an unsigned number that has a whole number of them."""
     return byteswap(number) >> (8 * number.dtype.itemsize - bits)
 
 
 def sign_extended(number: Value, sign: Value) -> Value:
-    """`sign` is the sign bit, or 0 to leave the number unsigned."""
+    """Extend the sign bit `sign` upwards. With 0 for it, the number is left unsigned.
+
+    Flipping the bit and subtracting it changes nothing if it was clear, and borrows if it was set.
+    """
     return (number ^ sign) - sign
 
 
 @dataclass(frozen=True)
 class Stream:
-    """An array of bytes, read at any bit. Bits past its end are rubbish."""
+    """An array of bytes, read at any bit. Bits past its end are undefined."""
 
     data: Array
     bit_order: str
 
     def number(self, bit: Value, bits: Value | int) -> Value:
-        """The `bits` bits, up to 64, from each lane's `bit` on."""
+        """Read the `bits` bits, up to 64, from each lane's `bit` on."""
         byte, skip = bit >> 3, bit & 7
         last = self.data.size - 1
 
@@ -69,8 +75,8 @@ class Stream:
 
         def bytewise() -> tuple[Value, Value]:
             def add(k: Value, word: Value) -> Value:
-                place = 56 - 8 * k if self.bit_order == "msb" else 8 * k
-                return word | self.data.load(minimum(byte + k, last)).astype(np.uint64) << place
+                shift = 56 - 8 * k if self.bit_order == "msb" else 8 * k
+                return word | self.data.load(minimum(byte + k, last)).astype(np.uint64) << shift
 
             needed = minimum((cast(bits, np.int32) + 14) >> 3, 8)
             return repeat(needed, add, cast(0, np.uint64).spread(bit.lanes)), ninth()
@@ -83,7 +89,7 @@ class Stream:
         return leading(funnel(word, following, skip, self.bit_order), bits, self.bit_order)
 
     def word(self, bit: Value, inside: bool, after: Value) -> Value:
-        """The 32 bits that start `after` words past `bit`, by aligned loads.
+        """Read the 32 bits that start `after` words past `bit`, by aligned loads.
 
         `inside` promises that the two words that they lie in are whole.
         """
@@ -94,7 +100,7 @@ class Stream:
         return funnel(a, b, bit.astype(np.uint32) & 31, self.bit_order)
 
     def eight_words(self, bit: Value, inside: bool, after: Value) -> Value:
-        """As `word`, but eight, for the CPU. `inside` promises that 36 bytes are there."""
+        """Read eight words as `word` reads one, on the CPU. `inside` promises that 36 bytes are there."""
         source = self.data.shifted((bit >> 3) + 4 * after)
         if not inside:
             spare, left = scratch(np.uint8, 36), self.data.size - (bit >> 3) - 4 * after

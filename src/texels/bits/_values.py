@@ -1,25 +1,29 @@
 """Checking users' values against their fields, on the way in and out."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from texels.bits._fields import STRINGS, Field, bits_of, limits, meaning
-from texels.runtime import AnyArray, Call, Native, first_true, to_host
+from texels.bits._fields import STRINGS, Field, bits_of, limits, meaning, word_type
+from texels.runtime import AnyArray, Call, Native, to_host
 
 BYTES = bytes, bytearray, memoryview
+# Values are checked this many at a time, which bounds the temporary arrays.
+VALUES_AT_ONCE = {"cpu": 1 << 16, "cuda": 1 << 24}
 
 
-def refuse(name: str, wrong: Native, values: Native, fault: str) -> None:
-    """Raise for the first value that is wrong, if any is."""
-    if (at := first_true(wrong)) is not None:
-        place = f", row {at[0] if len(at) == 1 else at}" if at else ""
-        raise ValueError(f"{name}{place}: {values[at]} {fault}")
+def refuse(name: str, wrong: Native, values: Native, fault: str, start: int = 0) -> None:
+    """Raise for the first value that is wrong. `wrong` may be for the flat values from `start` on."""
+    if wrong.any():
+        at = tuple(map(int, np.unravel_index(start + int(wrong.argmax()), values.shape)))
+        row = f", row {at[0] if len(at) == 1 else at}" if at else ""
+        raise ValueError(f"{name}{row}: {values[at]} {fault}")
 
 
 def whole_numbers(call: Call, given: Any, name: str) -> Native:
-    """`call.view`, but Python's integers stay exact where NumPy would round them or give up."""
+    """Do as `call.view`, but keep Python's integers exact where NumPy would round them or give up."""
     if isinstance(given, int | list | tuple):
         exact = np.array(given, object)
         if all(isinstance(number, int | np.integer) for number in exact.flat):
@@ -37,28 +41,38 @@ def whole_numbers(call: Call, given: Any, name: str) -> Native:
 
 
 def encoded(call: Call, name: str, field: Field, given: AnyArray) -> Native:
-    """The bits of each value, as uint64. Text and bytes gain a last axis."""
+    """Give the bits of each value, in the field's `word_type`. Text and bytes gain a last axis."""
     if field.kind in STRINGS:
-        return call.read(_byte_rows(call, name, field, given), np.uint64)
+        return call.read(_byte_rows(call, name, field, given), np.uint8)
     values = call.read(
         call.view(given, name) if field.kind == "float" else whole_numbers(call, given, name)
     )
     if values.dtype.kind == "c":
         raise TypeError(f"{name} must be real, not complex")
-    xp, spelling = call.xp, replace(field, offset=None)
-    with np.errstate(over="ignore", invalid="ignore"):
-        typed = values.astype(field.dtype)
+    raw, step = call.xp.empty(values.size, word_type(field.bits)), VALUES_AT_ONCE[call.device[:4]]
+    for start in range(0, values.size, step):
+        piece = values.reshape(-1)[start : start + step]
+        with np.errstate(over="ignore", invalid="ignore"):
+            typed = piece.astype(field.dtype)
+        for wrong, fault in _faults(call.xp, field, piece, typed):
+            refuse(name, wrong, values, fault, start)
+        raw[start : start + step] = bits_of(field, typed)
+    return raw.reshape(values.shape)
+
+
+def _faults(xp: Any, field: Field, values: Native, typed: Native) -> Iterator[tuple[Native, str]]:
+    """Give each way in which values can fail to fit a field, and which of them do."""
+    misfit = f"does not fit in {replace(field, offset=None)}"
     if field.kind == "float":
-        refuse(name, xp.isinf(typed) & xp.isfinite(values), values, f"does not fit in {spelling}")
-    else:
-        if values.dtype.kind == "f":
-            refuse(name, values != xp.floor(values), values, "is not a whole number")
-        low, high = limits(field)
-        # Comparing in the field's own type is exact; what changed on the way there did not fit.
-        changed = (typed.astype(values.dtype) != values) | ((typed < 0) != (values < 0))
-        wrong = changed | (typed < field.dtype.type(low)) | (typed > field.dtype.type(high))
-        refuse(name, wrong, values, f"does not fit in {spelling}, which holds {low} to {high}")
-    return xp.asarray(bits_of(field, typed.reshape(-1))).reshape(typed.shape)
+        yield xp.isinf(typed) & xp.isfinite(values), misfit
+        return
+    if values.dtype.kind == "f":
+        yield values != xp.floor(values), "is not a whole number"
+    low, high = limits(field)
+    # Comparing in the field's own type is exact; what changed on the way there did not fit.
+    changed = (typed.astype(values.dtype) != values) | ((typed < 0) != (values < 0))
+    wrong = changed | (typed < field.dtype.type(low)) | (typed > field.dtype.type(high))
+    yield wrong, f"{misfit}, which holds {low} to {high}"
 
 
 def _byte_rows(call: Call, name: str, field: Field, given: Any) -> Native:
@@ -113,13 +127,13 @@ def as_read(field: Field) -> Field:
 
 
 def over_nine(words: Native, digit_bits: int = 4) -> Native:
-    """Whether each word has a BCD digit that is no decimal one."""
+    """Whether each word has a BCD digit over 9, which is one with its 8 and its 4 or 2 bit set."""
     eights = sum(8 << k for k in range(0, 8 * words.itemsize, digit_bits))
     return words & (words << 1 | words << 2) & words.dtype.type(eights) != 0
 
 
 def decoded(call: Call, name: str, field: Field, column: Native) -> AnyArray:
-    """A column that was read `as_read`, as the caller's kind of array. Text is always NumPy's."""
+    """Give a column that was read `as_read`, as the caller's kind of array. Text is always NumPy's."""
     if field.kind == "text":
         raw = np.ascontiguousarray(to_host(column)).view(f"S{field.bits // 8}")[..., 0]
         return np.strings.decode(raw, "utf-8", "replace")
