@@ -77,14 +77,14 @@ def ptx(monkeypatch):
     def compiling(package_name=None):
         code, seen = [], set()
 
-        def run_and_compile(kernel, device, size, *arguments):
+        def run_and_compile(kernel, device, size, *arguments, **options):
             ndim = len(size) if isinstance(size, tuple) else 1
             key = kernel, ndim, *(pack(argument).type for argument in arguments)
             if key not in seen and not kernel.host_only:
                 seen.add(key)
                 code.append(kernel.ptx(ndim, arguments))
                 assert ".entry" in code[-1]
-            run(kernel, device, size, *arguments)
+            run(kernel, device, size, *arguments, **options)
 
         with monkeypatch.context() as patch:
             patch.setattr(Kernel, "run", run_and_compile)

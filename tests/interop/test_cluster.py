@@ -13,7 +13,7 @@ from telemetry_inputs import packet
 
 import texels as tx
 from texels.interop._cluster import local_cluster, working
-from texels.interop._travelling import Travelling
+from texels.interop._portable_texture import PortableTexture
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
@@ -221,7 +221,7 @@ def test_sample_command(client, command, tmp_path, device, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = f"sample grid.npy --points points.npy --device {device}".split()
     assert not command(*words, "-o", "one.npy").status
-    with sent_once(client, monkeypatch, Travelling):
+    with sent_once(client, monkeypatch, PortableTexture):
         assert not command(*words, "-o", "many.npy", "--scheduler", client.scheduler.address).status
     np.testing.assert_array_equal(np.load("many.npy"), np.load("one.npy"))
 

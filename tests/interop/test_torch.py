@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import texels as tx
+from texels.runtime._launches import recording
 
 torch = pytest.importorskip("torch")
 
@@ -36,7 +37,7 @@ def test_gradcheck(device, shape, dtype, options):
 
 
 def test_opcheck(device):
-    from texels.interop._torch_sampling import operators
+    from texels.interop._torch_autograd import operators
 
     values, points = leaves(device, (4, 5, 2), 5, 2)
     results = torch.library.opcheck(torch.ops.texels.sample, (values, points, '{"ndim": 2}'))
@@ -70,6 +71,12 @@ def slopes(f, which):
         lambda f: lambda v, p: torch.vmap(slopes(f, (0, 1)), (None, 0))(v[0], p),
         lambda f: lambda v, p: torch.vmap(slopes(f, 0), (0, None))(v, p[0]),
         lambda f: lambda v, p: torch.func.jacrev(f, (0, 1))(v[0], p[0]),
+        lambda f: lambda v, p: torch.func.jacfwd(f, (0, 1))(v[0], p[0]),
+        lambda f: lambda v, p: torch.func.jacfwd(slopes(f, (0, 1)), (0, 1))(v[0], p[0]),
+        lambda f: (
+            lambda v, p: torch.vmap(torch.vmap(slopes(f, (0, 1)), (None, 0)), (0, None))(v, p)
+        ),
+        lambda f: lambda v, p: torch.vmap(torch.vmap(slopes(f, 1), (0, None)), (None, 0))(v, p),
     ],
 )
 def test_under_each_transform_of_torch_func(device, transform):
@@ -78,14 +85,91 @@ def test_under_each_transform_of_torch_func(device, transform):
     torch.testing.assert_close(transform(line)(*inputs), transform(by_hand)(*inputs))
 
 
-def test_other_derivatives_are_refused_and_never_zero():
-    values, points = torch.rand(6, requires_grad=True), torch.rand(4, requires_grad=True)
-    (slope,) = torch.autograd.grad(line(values, points).sum(), points, create_graph=True)
-    with pytest.raises(NotImplementedError, match="once, in reverse mode"):
-        slope.sum().backward()
+SMOOTH = [
+    ((5, 6, 2), torch.float64, {"ndim": 2, "filter": "bspline", "address": ["wrap", "border"]}),
+    ((4, 5), torch.complex128, {"ndim": 2, "filter": "cubic", "spacing": (1.5, -2), "origin": 1}),
+    ((3, 4), torch.float64, {"ndim": 2, "address": "border", "fill": 3.0}),
+]
+
+
+@pytest.mark.parametrize(("shape", "dtype", "options"), SMOOTH)
+@pytest.mark.parametrize("method", ["sample", "gradient", "splat"])
+def test_every_method_has_derivatives_in_both_modes_and_twice(
+    device, method, shape, dtype, options
+):
+    values, points = leaves(device, shape, 6, 2, dtype)
+    if method == "splat":
+        texture = tx.Texture(values, **options)
+        function, inputs = texture.splat, (points, texture.sample(points).detach().requires_grad_())
+    else:
+        inputs = values, points
+
+        def function(v, p):
+            return getattr(tx.Texture(v, **options), method)(p)
+
+    checks = {"nondet_tol": 1e-12, "fast_mode": True}
+    assert torch.autograd.gradcheck(function, inputs, check_forward_ad=True, **checks)
+    assert torch.autograd.gradgradcheck(function, inputs, check_fwd_over_rev=True, **checks)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_grid_sample_has_second_derivatives(device, layout):
+    input, grid = leaves(device, (2, 2, 4, 5), 12, 2)
+    input = input.detach().to(memory_format=layout).requires_grad_()
+    grid = (grid.detach().view(2, 2, 3, 2) / 2 - 1).requires_grad_()
+    assert torch.autograd.gradgradcheck(
+        tx.grid_sample, (input, grid), nondet_tol=1e-12, fast_mode=True
+    )
+
+
+@tx.kernel
+def lookup(i, texture, out):
+    out[i] = texture.at(0.5)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: lookup[1](tx.Texture(x), np.zeros(1)),
+        lambda x: lookup[1](tx.Texture([1.0, 2.0]), x),
+        lambda x: tx.Texture(np.ones(4), axes=[x]),
+        lambda x: tx.Texture(np.ones(4), origin=x[0]),
+        lambda x: tx.map_coordinates(x, [[0.5]]),
+        lambda x: tx.map_coordinates(np.ones(4), [[0.5]], cval=x[0]),
+        lambda x: tx.fluid.move_tracers(x.view(2, 2), np.ones((3, 3, 2)), 1.0),
+        lambda x: tx.fluid.move_tracers(np.ones((1, 2)), np.ones((3, 3, 2)), x[0]),
+        lambda x: tx.bits.pack(x, "f32"),
+        lambda x: tx.modem.qam(4).llr(x + 0j, 0.1),
+        lambda x: tx.modem.qam(4).llr([1j], x[1]),
+    ],
+)
+@pytest.mark.parametrize("mode", ["reverse", "forward"])
+def test_a_call_that_gives_no_derivative_says_so(call, mode):
     forward = torch.autograd.forward_ad
-    with forward.dual_level(), pytest.raises(NotImplementedError, match="in reverse mode"):
-        line(values.detach(), forward.make_dual(points.detach(), torch.ones(4)))
+    with forward.dual_level():
+        x = torch.arange(4.0)
+        x = x.requires_grad_() if mode == "reverse" else forward.make_dual(x, torch.ones(4))
+        with pytest.raises((TypeError, ValueError), match=r"gradient|must be"):
+            call(x)
+
+
+WITHOUT_PRIVATE_NAMES = """
+import torch
+hidden = {n: getattr(torch._C, n) for n in ["_are_functorch_transforms_active", "_len_torch_dispatch_stack"]}
+for name in hidden:
+    delattr(torch._C, name)
+import texels as tx, texels.interop._torch_autograd
+for name, function in hidden.items():  # torch needs them itself.
+    setattr(torch._C, name, function)
+values, point = torch.tensor([1.0, 4.0]), torch.tensor(0.5, requires_grad=True)
+tx.Texture(values).sample(point).backward()
+print(point.grad.item(), torch.func.grad(lambda v: tx.Texture(v).sample(point))(values).tolist())
+"""
+
+
+def test_sampling_works_without_torchs_private_names():
+    output = subprocess.check_output([sys.executable, "-c", WITHOUT_PRIVATE_NAMES], text=True)
+    assert output.strip() == "3.0 [0.5, 0.5]"
 
 
 @pytest.mark.parametrize("filter", ["linear", "cubic"])
@@ -275,3 +359,22 @@ def test_grid_sample_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         for mode in "nearest", "bilinear":
             tx.grid_sample(input, grid, mode, "reflection")
     assert len(code) == 2 and not any(".f64" in text for text in code)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("channels", [1, 3, 4, 12, 19, 32])
+@pytest.mark.parametrize("size", [(9, 11), (23, 25)])
+def test_a_batch_is_one_launch_a_pass_in_every_layout(device, layout, channels, size):
+    torch.manual_seed(channels)
+    input = torch.randn(5, channels, 9, 11, device=device).to(memory_format=layout).requires_grad_()
+    grid = (2.6 * torch.rand(5, *size, 2, device=device) - 1.3).requires_grad_()
+    weights = torch.randn(5, channels, *size, device=device)
+    expected = torch.nn.functional.grid_sample(input, grid, align_corners=False)
+    with torch.autograd.set_multithreading_enabled(False), recording() as record:
+        torch.autograd.grad(tx.grid_sample(input, grid), [input, grid], weights)
+    assert len(record.launches) == 2
+    for inputs in [input, grid], [input], [grid], [input, grid], [input, grid]:
+        tensors = [x if any(x is y for y in inputs) else x.detach() for x in (input, grid)]
+        torch.testing.assert_close(found := tx.grid_sample(*tensors), expected)
+        gradients = (torch.autograd.grad(y, inputs, weights, True) for y in (found, expected))
+        torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numba
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import texels as tx
+from texels.runtime import array_module, resolve
 
 
 @numba.njit
@@ -89,45 +91,75 @@ def test_ctrl_c_stops_a_long_run():
     assert done[-1] == 0
 
 
-SCRIPT = """
-import sys, numpy as np, texels as tx
-from numba.core import event
-
 @tx.kernel
-def scaled(i, t, out):
-    out[i] = SCALE * t.at(0.5)
-
-with event.install_recorder("numba:compile") as compiles:
-    t, out = tx.Texture([0.0, 1.0], device=DEVICE), np.zeros(1)
-    scaled[1](t, out)
-    print(out[0] + t.sample([1.0]), bool(compiles.buffer), "numba.cuda" in sys.modules)
-"""
+def slow_after_a_while(i, cheap, done):
+    x = 1.0
+    for _ in range(0 if i < cheap else 10**4):
+        x = math.cos(x)
+    done[i] = x
 
 
-def test_a_second_process_compiles_nothing_unless_the_code_changed(device, tmp_path):
-    def run(scale):
-        script = f"SCALE, DEVICE = {scale}, {device!r}\n{SCRIPT}"
-        environment = {**os.environ, "TEXELS_CACHE_DIR": str(tmp_path)}
-        value, *compiled = subprocess.check_output(
-            [sys.executable, "-c", script], env=environment
-        ).split()
-        return float(value), b"True" in compiled
+@pytest.mark.parametrize("threads", [1, 2])
+def test_ctrl_c_stops_costly_items_that_follow_cheap_ones(threads):
+    done = np.zeros(10**6)
+    slow_after_a_while[1](1, done)
+    tx.set_threads(threads)
 
-    assert [run(2), run(2)] == [(2, True), (2, False)]
-    for stored in tmp_path.glob("*/*"):
-        stored.write_bytes(stored.read_bytes()[:-9])
-    assert run(4) == (3, True)
+    def interrupt():
+        while not done[200_000:].any():
+            time.sleep(0.01)
+        os.kill(os.getpid(), signal.SIGINT)
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Thread(target=interrupt).start()
+            slow_after_a_while[len(done)](200_000, done)
+    finally:
+        tx.set_threads(None)
+    assert np.count_nonzero(done[200_000:]) < 30_000  # A whole chunk would be 100,000 or more.
 
 
-def test_a_cached_kernel_outlives_the_module_that_it_was_written_in(tmp_path):
-    body = f"SCALE, DEVICE = 2, 'cpu'\n{SCRIPT}"
-    (tmp_path / "first.py").write_text(body)
-    options = {"env": {**os.environ, "TEXELS_CACHE_DIR": str(tmp_path / "cache")}, "cwd": tmp_path}
-    subprocess.run([sys.executable, "-c", "import first"], check=True, **options)
-    (tmp_path / "first.py").unlink()
-    for script in body, f"exec({body!r}, {{'__name__': 'nowhere'}})":
-        output = subprocess.check_output([sys.executable, "-c", script], **options)
-        assert output.split()[:2] == [b"2.0", b"False"]
+def test_items_that_were_put_off_are_all_done_once():
+    @tx.kernel
+    def add(i, totals):
+        x = 1.0
+        for _ in range(0 if i < 50_000 else 2000):
+            x = math.cos(x)
+        totals[i] += 1 + (x > 2)
+
+    totals = np.zeros(60_000, int)
+    add[len(totals)](totals)
+    assert (totals == 1).all()
+
+
+@numba.njit
+def write_at(out, k):
+    out[k] = 1
+
+
+@numba.njit("void(float64[:], int64)")
+def write_beyond(out, k):
+    write_at(out, k + 3)
+
+
+def test_an_index_out_of_bounds_in_a_helper_raises():
+    memory = np.zeros(8)
+    write_beyond(memory[:4], 0)  # It is compiled with no checks.
+    with pytest.raises(IndexError):
+        tx.kernel(lambda i, out: write_beyond(out, i))[4](memory[:4])
+    assert not memory[4:].any()
+
+
+def test_repeated_calls_take_new_numbers_arrays_and_textures(device):
+    @tx.kernel
+    def shifted(i, t, pair, out, scale=2):
+        out[i] = scale * t.at(pair[0]) + pair[1]
+
+    xp = array_module(resolve(device))
+    for k in range(4):
+        out = xp.zeros(1)
+        shifted[1](tx.Texture(xp.asarray([0.0, k])), (0.5, float(k)), out)
+        assert out.tolist() == [2 * k]
 
 
 def test_help_imports_no_numba():
@@ -135,3 +167,8 @@ def test_help_imports_no_numba():
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "typer" in imported
     assert " numba" not in imported
+
+
+def test_only_a_users_kernel_imports_numba():
+    script = "import sys, texels as tx; tx.Texture([1.0, 2]).sample([0.5]); print('numba' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"

@@ -208,7 +208,8 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         texture = tx.Texture(values[0], 2, "bspline", MODES[3:5])
         texture.gradient(points[:, 1:])
         texture.splat(points[:, 1:], 1)
-        texture._pull(points[:, 1:], values[0, 0, :1], np.empty((1, 2), "f4"))
+        wide = tx.Texture(noise((5, 6, 20), "f4"), 2, address="border")
+        wide.splat(points[:, 1:], wide.sample(points[:, 1:]))
     assert not any(".f64" in text for text in code)
     assert "ld.global.v4.f32" in code[0]
     assert any(text.count("tex.3d") == 8 for text in code)

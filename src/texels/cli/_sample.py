@@ -56,16 +56,15 @@ def sample(
     """Interpolate a grid at points, and print or save the values as CSV."""
     import numpy as np
 
-    from texels.io import is_npy, save_table, write_npy, write_table
-    from texels.texture.files import _plot
-    from texels.texture.files import _points as _files
+    from texels.io import is_npy, is_stream, outputs_together, save_table, write_npy, write_table
+    from texels.texture import column_names, plot_texture, read_grid, read_points, warn_outside
 
     if not (at or points or plot):
         raise ValueError("say where to sample with --at or --points, or draw the grid with --plot")
-    if output and output.suffix.lower() not in (".csv", ".npy"):
+    if output and output.suffix.lower() not in (".csv", ".npy") and not is_stream(output):
         raise ValueError(f"cannot write {output}: the output must be .csv or .npy")
     check_outputs(output, plot, grid, points)
-    values, axes, header = _files.read_grid(grid, ndim)
+    values, axes, header = read_grid(grid, ndim)
     if precision == "hardware" and values.dtype == np.float64:
         values = values.astype(np.float32)
     with timing(show_timing, scheduler):
@@ -81,24 +80,25 @@ def sample(
             device=device if scheduler is None else None,
         )
         header = [name.strip() for name in names.split(",")] if names else header
-        labels = _files.column_names(texture, header)
+        labels = column_names(texture, header)
         rows: list[Any] = [numbers("--at", point, texture.ndim) for point in at or ()]
-        places = np.reshape(rows, (-1, texture.ndim))
+        positions = np.reshape(rows, (-1, texture.ndim))
         if points:
-            places = np.concatenate([places, _files.read_points(points, texture.ndim, header)])
+            positions = np.concatenate([positions, read_points(points, texture.ndim, header)])
         if scheduler is None:
-            found = texture.sample(places)
+            found = texture.sample(positions)
         else:
             from texels.interop import _cluster_sampling
 
-            found = _cluster_sampling.sample(texture, places, scheduler, device)
-    _files.warn_outside(texture, places, address)
-    if plot:
-        _plot.plot(texture, labels, places, plot)
-    columns = [*places.T, *found.reshape(len(places), len(labels) - texture.ndim).T]
-    if output and is_npy(output):
-        write_npy(output, found)
-    elif output:
-        save_table(output, labels, columns)
-    elif len(places):
+            found = _cluster_sampling.sample(texture, positions, scheduler, device)
+    warn_outside(texture, positions, address)
+    columns = [*positions.T, *found.reshape(len(positions), len(labels) - texture.ndim).T]
+    with outputs_together():
+        if plot:
+            plot_texture(texture, labels, positions, plot)
+        if output and is_npy(output):
+            write_npy(output, found)
+        elif output:
+            save_table(output, labels, columns)
+    if len(positions) and not output:
         write_table(sys.stdout, labels, columns)

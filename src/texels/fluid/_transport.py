@@ -68,7 +68,9 @@ class NodePaths:
         return runge_kutta(self.order, here, speed, speed_at, -Vector(self.step)).components
 
 
-@compiled(grain=16384, threads=128, resident=lambda field, *_: 12 if field.lean else None)
+@compiled(
+    grain=16384, threads=128, resident=lambda field, *_: 12 if field.needs_few_registers else None
+)
 def carry(span: Span, field: Sampler, paths: Paths, out: Array) -> None:
     store_samples(paths.nodes(span), field, paths.departure, out)
 

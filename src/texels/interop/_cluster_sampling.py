@@ -3,7 +3,7 @@
 import numpy as np
 
 from texels.interop._cluster import Scheduler, working
-from texels.interop._travelling import Travelling
+from texels.interop._portable_texture import PortableTexture
 from texels.texture import Texture
 
 FEWEST_POINTS = 1 << 16  # in a piece: fewer take less time to sample than to send
@@ -12,6 +12,6 @@ FEWEST_POINTS = 1 << 16  # in a piece: fewer take less time to sample than to se
 def sample(
     texture: Texture, points: np.ndarray, scheduler: Scheduler, device: str | None
 ) -> np.ndarray:
-    with working(scheduler, Travelling(texture), device) as workers:
+    with working(scheduler, PortableTexture(texture), device) as workers:
         pieces = np.array_split(points, workers.parts(None, len(points) // FEWEST_POINTS))
-        return np.concatenate(list(workers.map(Travelling.sample, pieces)))
+        return np.concatenate(list(workers.map(PortableTexture.sample, pieces)))

@@ -1,4 +1,4 @@
-"""`Travelling`: a texture on its way to workers."""
+"""`PortableTexture`: a texture on its way to workers."""
 
 import threading
 from typing import Any
@@ -11,12 +11,12 @@ from texels.texture import Texture
 _lock = threading.Lock()
 
 
-class Travelling:
-    """It is made again where it is sampled, once, so only the workers need have its device."""
+class PortableTexture:
+    """A texture's values and options. It is built where it is sampled, so only workers need its device."""
 
     def __init__(self, texture: Texture) -> None:
         self.values: np.ndarray = to_host(texture._values)
-        self.options = texture._recipe.options()
+        self.options = texture._descriptor.options()
         self._made: dict[str, Texture] = {}
 
     def __getstate__(self) -> dict[str, Any]:

@@ -4,8 +4,10 @@ from functools import cache
 
 import numpy as np
 import torch
+from torch.autograd.forward_ad import unpack_dual
 
-from texels.runtime import Library, Native, register_library, wrap_device_memory
+from texels.compiler import WIDEST_ACCESS
+from texels.runtime import Library, Native, Signature, register_library, wrap_device_memory
 
 
 @cache
@@ -31,10 +33,16 @@ def _device_of(tensor: torch.Tensor) -> str:
     return _name_of(tensor.device)
 
 
+def needs_gradient(tensor: torch.Tensor) -> bool:
+    """Whether a result that is computed from the tensor should carry a derivative, in either mode."""
+    is_recorded = tensor.requires_grad and torch.is_grad_enabled()
+    return bool(is_recorded or unpack_dual(tensor).tangent is not None)
+
+
 def _view(tensor: torch.Tensor) -> Native:
-    if tensor.requires_grad and torch.is_grad_enabled():
+    if needs_gradient(tensor):
         raise ValueError(
-            "the tensor requires a gradient, which only sampling gives: pass tensor.detach()"
+            "the tensor requires a gradient, which this call does not give: pass tensor.detach()"
         )
     dtype, plain = numpy_type(tensor.dtype), tensor.detach().resolve_conj().resolve_neg()
     if not plain.is_cuda:
@@ -46,13 +54,23 @@ def _view(tensor: torch.Tensor) -> Native:
     )
 
 
+def _signature(tensor: torch.Tensor) -> Signature | None:
+    if needs_gradient(tensor) or tensor.is_conj() or tensor.is_neg():
+        return None
+    address = tensor.data_ptr()
+    kind = tensor.shape, tensor.stride(), tensor.dtype, tensor.device, address % WIDEST_ACCESS
+    return kind, address, tensor.nbytes
+
+
 def _wrap(array: Native) -> torch.Tensor:
     return torch.from_numpy(array) if isinstance(array, np.ndarray) else torch.from_dlpack(array)
 
 
-def _stream(ordinal: int) -> int:
-    """`torch.cuda.current_stream`'s handle, without the cost of making its object."""
-    return int(torch._C._cuda_getCurrentRawStream(ordinal))
+# The private function saves making an object for the stream, which takes some microseconds.
+_stream = getattr(
+    torch._C,
+    "_cuda_getCurrentRawStream",
+    lambda ordinal: torch.cuda.current_stream(ordinal).cuda_stream,
+)
 
-
-register_library("torch", Library(_device_of, _view, _wrap, _stream))
+register_library("torch", Library(_device_of, _view, _wrap, _stream, signature=_signature))

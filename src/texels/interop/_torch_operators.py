@@ -1,25 +1,18 @@
 """Sampling and its gradients as torch operators, which write into torch's own memory.
 
-Python's time sets their speed on a GPU: torch runs the backward pass on another thread, and each
-thread that wakes finds the processor's caches cold. So the usual case goes straight to the kernels,
-and `torch.library.custom_op`, with its further layers, is not used.
+`options` is the text of a `RecordedSampling`. `torch.library.custom_op` is not used, since its
+further layers of Python would set the speed on a GPU.
 """
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from texels.compiler import WIDEST_ACCESS
 from texels.interop._torch import numpy_type, torch_type
-from texels.runtime import Call, Packed, flat_at
-from texels.texture import Texture
-from texels.texture._descriptor import Recipe, recipe_of
-from texels.texture._frameworks import options_of, spelt
-from texels.texture._storage import sampler_at
-from texels.texture.sampling import _kernels
+from texels.texture import RecordedSampling, amended, deserialise, recorded_sampling
 
 Axes = Sequence[int | None]
 
@@ -36,127 +29,130 @@ _library.define(
 sample, gradients = torch.ops.texels.sample.default, torch.ops.texels.sample_backward.default
 
 
-def _recipe(values: Tensor, options: str) -> Recipe:
-    """For a shape that the compiler has left open, one that is right only in its axes and types."""
+def operation_of(values: Tensor, options: str) -> RecordedSampling:
+    """For a shape that the compiler has left open, give one that is right in its axes and types."""
     shape = tuple(values.shape)
     if not all(type(length) is int for length in shape):
-        known = options_of(options)
-        shape, options = (1,) * len(shape), spelt(known.get("ndim"), known.get("filter", "linear"))
-    return recipe_of(shape, numpy_type(values.dtype), options)
+        shape, options = (1,) * len(shape), amended(options, axes=None, precision="exact")
+    return recorded_sampling(shape, numpy_type(values.dtype), options)
 
 
-def _as_they_are(
-    recipe: Recipe, device: str, values: Tensor, *others: Tensor
-) -> list[Packed] | None:
-    """The values' sampler and then the others, if kernels can use them all with no conversion."""
-    dtype, place = values.dtype, values.device
-    if dtype not in (torch.float32, torch.float64) or recipe.filter == "cubic":
-        return None
-    for tensor in values, *others:
-        if tensor.dtype != dtype or tensor.device != place or tensor.data_ptr() % WIDEST_ACCESS:
-            return None
-    sampler = sampler_at(recipe, device, values.data_ptr())
-    return sampler and [
-        sampler,
-        *(flat_at(t.data_ptr(), t.numel(), recipe.dtype, t) for t in others),
-    ]
+@lru_cache(maxsize=256)
+def _checked(
+    values: Any, dtype: Any, points: Any, options: str
+) -> tuple[RecordedSampling, Any, Any]:
+    """Give the operation for these shapes, and the shape and type of its result."""
+    operation = recorded_sampling(tuple(values), numpy_type(dtype), options)
+    return operation, operation.result_shape(values, points), torch_type(operation.dtype)
 
 
-def _blank_result(values: Tensor, points: Tensor, options: str) -> Tensor:
-    return _result_for(_recipe(values, options), values, points)
-
-
-def _result_for(recipe: Recipe, values: Tensor, points: Tensor) -> Tensor:
-    shape = (*recipe.rows_of(tuple(points.shape)), *values.shape[recipe.ndim :])
-    return points.new_empty(shape, dtype=torch_type(recipe.result))
-
-
-def _sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    recipe = _recipe(values, options)
-    result = _result_for(recipe, values, points)
-    tensors = values.contiguous(), points.contiguous(), result
-    with Call(values, points) as call:
-        if packed := _as_they_are(recipe, call.device, *tensors):
-            _kernels.sample.run(call.device, points.numel() // recipe.ndim, *packed, _kernels.VALUE)
-        else:
-            samples, places, out = (call.view(t.detach(), "a tensor") for t in tensors)
-            Texture._spelt(samples, options).sample(places, out)
+def run_sample(values: Tensor, points: Tensor, options: str) -> Tensor:
+    operation, shape, dtype = _checked(values.shape, values.dtype, points.shape, options)
+    result = points.new_empty(shape, dtype=dtype)
+    operation.sample(values, points, result)
     return result
 
 
-def _blank_gradients(
+def run_gradients(
+    values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
+) -> tuple[Tensor | None, Tensor | None]:
+    operation = _checked(values.shape, values.dtype, points.shape, options)[0]
+    found = (
+        values.new_zeros(values.shape) if to_values else None,
+        points.new_empty(points.shape) if to_points else None,
+    )
+    operation.vjp(values, points, weights.contiguous(), *found)
+    return found
+
+
+def _gradients(values: Tensor, points: Tensor, *rest: Any) -> tuple[Tensor, Tensor]:
+    """An operator cannot give `None`, so a gradient that is not asked for is empty."""
+    to_values, to_points = run_gradients(values, points, *rest)
+    return (
+        values.new_empty(0) if to_values is None else to_values,
+        points.new_empty(0) if to_points is None else to_points,
+    )
+
+
+def _fake_sample(values: Tensor, points: Tensor, options: str) -> Tensor:
+    operation = operation_of(values, options)
+    shape = operation.result_shape(values.shape, points.shape)
+    return points.new_empty(shape, dtype=torch_type(operation.dtype))
+
+
+def _fake_gradients(
     values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
 ) -> tuple[Tensor, Tensor]:
-    """One that is not asked for is empty."""
     return (
-        values.new_zeros(values.shape if to_values else 0),
+        values.new_empty(values.shape if to_values else 0),
         points.new_empty(points.shape if to_points else 0),
     )
 
 
-def _gradients(
-    values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
-) -> tuple[Tensor, Tensor]:
-    recipe = _recipe(values, options)
-    rows = recipe.rows_of(tuple(points.shape))
-    if weights.shape != rows + recipe.channels:
-        raise ValueError(f"weights have shape {tuple(weights.shape)}, which is not the samples'")
-    results = _blank_gradients(values, points, weights, options, to_values, to_points)
-    tensors = values.contiguous(), points.contiguous(), weights.contiguous(), *results
-    with Call(values, points) as call:
-        if packed := _as_they_are(recipe, call.device, *tensors):
-            _kernels.splat.run(call.device, math.prod(rows) * to_values, *packed[:3], packed[3])
-            _kernels.pull.run(call.device, math.prod(rows) * to_points, *packed[:3], packed[4])
-            return results
-        samples, places, amounts, *outs = (call.view(t.detach(), "a tensor") for t in tensors)
-        texture = Texture._spelt(samples, options)
-        if to_values:
-            texture._splat(places, amounts, outs[0])
-        if to_points:
-            texture._pull(places, amounts, outs[1])
-    return results
+def _with_axis_at(position: int, size: int, tensor: Tensor, axis: int | None) -> Tensor:
+    """Move the axis that `vmap` maps over, or make one along which the tensor is broadcast."""
+    if axis is not None:
+        return tensor.movedim(axis, position)
+    return tensor.unsqueeze(position).expand(
+        *tensor.shape[:position], size, *tensor.shape[position:]
+    )
 
 
-def _batch_first(size: int, axes: Axes, *tensors: Tensor) -> list[Tensor]:
-    pairs = zip(tensors, axes, strict=False)
-    return [t.expand(size, *t.shape) if axis is None else t.movedim(axis, 0) for t, axis in pairs]
+def _as_more_points(
+    size: int, values: Tensor, points: Tensor, axis: int | None, options: str
+) -> tuple[Tensor, int, int]:
+    """Make a mapped axis the first axis of each item's points, when the values do not vary along it.
+
+    Give the points, that axis's position in them, and its position in the samples.
+    """
+    operation = operation_of(values, options)
+    position, descriptor = operation.batch_ndim, operation.descriptor
+    moved = _with_axis_at(position, size, points, axis)
+    rows = descriptor.rows_of(tuple(moved.shape[position + 1 :]))
+    shape = (*moved.shape[: position + 1], *rows, descriptor.ndim)
+    return moved.reshape(shape), position, position + operation.channels_first
 
 
-def _with_components(points: Tensor, values: Tensor, options: str) -> Tensor:
-    """A batch of points, with the last axis that those of a texture of one axis may lack."""
-    recipe = _recipe(values, options)
-    return points.reshape(len(points), *recipe.rows_of(tuple(points.shape[1:])), recipe.ndim)
+def _as_a_batch(size: int, axes: Axes, options: str, *tensors: Tensor) -> list[Any]:
+    batched = [_with_axis_at(0, size, *pair) for pair in zip(tensors, axes, strict=False)]
+    return [*batched, amended(options, batch_ndim=deserialise(options).get("batch_ndim", 0) + 1)]
 
 
-def _each(operator: Callable[..., Any], batches: list[Tensor], *rest: Any) -> list[Any]:
-    return [operator(*item, *rest) for item in zip(*batches, strict=True)]
-
-
-def _sample_batch(
+def _vmap_sample(
     info: Any, axes: Axes, values: Tensor, points: Tensor, options: str
 ) -> tuple[Tensor, int]:
-    batches = _batch_first(info.batch_size, axes, values, points)
-    if axes[0] is None:
-        return sample(values, _with_components(batches[1], values, options), options), 0
-    return torch.stack(_each(sample, batches, options)), 0
+    if axes[0] is not None:
+        return sample(*_as_a_batch(info.batch_size, axes, options, values, points)), 0
+    points, _, position = _as_more_points(info.batch_size, values, points, axes[1], options)
+    return sample(values, points, options), position
 
 
-def _gradients_batch(
-    info: Any, axes: Axes, values: Tensor, points: Tensor, weights: Tensor, *rest: Any
+def _vmap_gradients(
+    info: Any,
+    axes: Axes,
+    values: Tensor,
+    points: Tensor,
+    weights: Tensor,
+    options: str,
+    *wanted: bool,
 ) -> tuple[tuple[Tensor, ...], Axes]:
-    options, to_values, _ = rest
-    batches = _batch_first(info.batch_size, axes, values, points, weights)
-    if axes[0] is None and not to_values:
-        places = _with_components(batches[1], values, options)
-        nothing, found = gradients(values, places, batches[2], *rest)
-        return (nothing, found.reshape(batches[1].shape)), (None, 0)
-    return tuple(map(torch.stack, zip(*_each(gradients, batches, *rest), strict=True))), (0, 0)
+    size = info.batch_size
+    if axes[0] is not None or wanted[0]:
+        found = gradients(*_as_a_batch(size, axes, options, values, points, weights), *wanted)
+        return found, tuple(0 if is_wanted else None for is_wanted in wanted)
+    rows, position, in_samples = _as_more_points(size, values, points, axes[1], options)
+    weights = _with_axis_at(in_samples, size, weights, axes[2])
+    nothing, found = gradients(values, rows, weights, options, False, True)
+    return (nothing, found.reshape(_with_axis_at(position, size, points, axes[1]).shape)), (
+        None,
+        position,
+    )
 
 
-for _operator, _kernel, _blank, _batch in (
-    (sample, _sample, _blank_result, _sample_batch),
-    (gradients, _gradients, _blank_gradients, _gradients_batch),
+for _operator, _kernel, _fake, _vmap in (
+    (sample, run_sample, _fake_sample, _vmap_sample),
+    (gradients, _gradients, _fake_gradients, _vmap_gradients),
 ):
     _library.impl(_operator, _kernel, "CompositeExplicitAutograd")
-    torch.library.register_fake(_operator, _blank, lib=_library)
-    torch.library.register_vmap(_operator, _batch, lib=_library)
+    torch.library.register_fake(_operator, _fake, lib=_library)
+    torch.library.register_vmap(_operator, _vmap, lib=_library)

@@ -1,103 +1,53 @@
-"""`Texture.sample` under torch's autograd, `torch.func` and `torch.compile`."""
+"""A `Texture`'s methods under torch's autograd, `torch.func` and `torch.compile`."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch._subclasses import FakeTensor
 
-from texels.interop import _torch_operators as operators
-from texels.runtime import library_of, run_when_compiling
-from texels.texture import Texture
-from texels.texture._frameworks import Framework, frameworks, refuse_derivative
-
-
-def _remember(ctx: Any, inputs: tuple[Tensor, Tensor, str], output: Tensor) -> None:
-    ctx.save_for_backward(*inputs[:2])
-    ctx.options = inputs[2]
-
-
-def _backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
-    to_values, to_points, _ = ctx.needs_input_grad
-    gradients = _Gradients.apply if torch.is_grad_enabled() else operators.gradients
-    found = gradients(*ctx.saved_tensors, weights, ctx.options, to_values, to_points)
-    return found[0] if to_values else None, found[1] if to_points else None, None
-
-
-torch.library.register_autograd(operators.sample, _backward, setup_context=_remember)
-
-
-# torch.func does not take an operator's own derivative, so these give it the same one.
-class _Sample(torch.autograd.Function):  # type: ignore[misc]
-    generate_vmap_rule = True
-    forward = staticmethod(lambda *arguments: operators.sample(*arguments))
-    setup_context = staticmethod(_remember)
-    backward = staticmethod(_backward)
-
-
-class _Gradients(torch.autograd.Function):  # type: ignore[misc]
-    generate_vmap_rule = True
-    forward = staticmethod(lambda *arguments: operators.gradients(*arguments))
-    setup_context = staticmethod(lambda *_: None)
-    backward = staticmethod(refuse_derivative)
-
-
-def _transformed(values: Tensor, points: Tensor, options: str) -> Tensor:
-    return _Sample.apply(values, points, options)
-
-
-@run_when_compiling
-def _admit_to_graphs() -> None:
-    """The compiler would drop `_Sample`'s derivative. Asking any sooner would import it for all."""
-    torch.compiler.allow_in_graph(_transformed)
-
-
-_tracing = getattr(torch.jit, "is_tracing", bool)  # torch is dropping this tracer
-_transforming = torch._C._are_functorch_transforms_active
-
-
-def _is_abstract(tensor: Tensor) -> bool:
-    """Under the compiler, a tracer or a transform of `torch.func`, its memory cannot be read."""
-    if torch.compiler.is_compiling() or _tracing() or isinstance(tensor, FakeTensor):
-        return True
-    return bool(
-        _transforming() and torch._C._functorch.is_functorch_wrapped_tensor(tensor.detach())
-    )
-
-
-def _is_dual(tensor: Tensor) -> bool:
-    return torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None
+from texels.interop import _torch_autograd as autograd
+from texels.interop._torch import needs_gradient, torch_type
+from texels.interop._torch_operators import operation_of
+from texels.runtime import eager, library_of
+from texels.texture import Framework, Texture, frameworks
 
 
 def _tracks(tensor: Tensor) -> bool:
-    """Also under `no_grad`, since an optimiser may have changed a parameter in place."""
-    if tensor.requires_grad or _is_abstract(tensor):
-        return True
-    return bool(torch._C._len_torch_dispatch_stack()) or _is_dual(tensor)  # `make_fx` is a mode
+    """It holds under `no_grad` too, since an optimiser may have changed a parameter in place."""
+    return tensor.requires_grad or autograd.is_observed(tensor) or autograd.is_dual(tensor)
 
 
-def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    if _transforming():
-        if torch.compiler.is_compiling():
-            _admit_to_graphs()
-        return _transformed(values, points, options)
-    if not torch.compiler.is_compiling() and (_is_dual(values) or _is_dual(points)):
-        refuse_derivative()
-    return operators.sample(values, points, options)
-
-
-def _sample(texture: Texture, points: Any) -> Tensor:
+def _as_tensors(texture: Texture, *arrays: Any) -> list[Tensor]:
+    """Give the texture's values and then the arrays, of which at least one is a tensor."""
     values = texture._source
     if not isinstance(values, Tensor):
-        values = (
-            torch.as_tensor(texture._values)
-            if _is_abstract(points)
-            else library_of(points).wrap(texture._values)
-        )
-    if not isinstance(points, Tensor):
-        points = torch.as_tensor(np.asarray(points), device=values.device)
-    return sample(values, points, texture._spelling)
+        like = next(array for array in arrays if isinstance(array, Tensor))
+        is_abstract = autograd.is_abstract(like)
+        values = (torch.as_tensor if is_abstract else library_of(like).wrap)(texture._values)
+    device = next((a.device for a in arrays if isinstance(a, Tensor)), values.device)
+    tensors = (
+        a if isinstance(a, Tensor) else torch.as_tensor(np.asarray(a), device=device)
+        for a in arrays
+    )
+    return [values, *tensors]
 
 
-frameworks["torch"] = Framework(_tracks, _sample, _is_abstract, Tensor.detach)
+def _sample(texture: Texture, points: Any, options: str) -> Tensor:
+    values, points = _as_tensors(texture, points)
+    return autograd.sample(values, points, options)
+
+
+@eager
+def _splat(texture: Texture, points: Any, weights: Any) -> Tensor:
+    values, points, weights = _as_tensors(texture, points, weights)
+    operation = operation_of(values, texture._options)
+    shape = operation.check_weights(values.shape, points.shape, weights.shape, weights.is_complex())
+    dtype = torch_type(operation.descriptor.filtered)
+    arguments = values.detach().to(points.device, dtype), points, weights.to(dtype).expand(shape)
+    return autograd.gradients(*arguments, texture._options, True, False)[0]
+
+
+frameworks["torch"] = Framework(
+    _tracks, _sample, _splat, autograd.is_abstract, Tensor.detach, needs_gradient
+)

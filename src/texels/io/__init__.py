@@ -16,7 +16,7 @@ from texels.io._inputs import (
 )
 from texels.io._netcdf import NetcdfGroup, NetcdfVariable, append_netcdf, read_netcdf, write_netcdf
 from texels.io._npy import is_npy, read_npy, write_npy
-from texels.io._outputs import PathLike, atomic_output, check_writable, outputs_together
+from texels.io._outputs import PathLike, atomic_output, check_writable, is_stream, outputs_together
 from texels.io._tables import TextTable, escape_formula, read_table, save_table, write_table
 from texels.io._units import (
     ANGLE,
@@ -65,6 +65,7 @@ __all__ = [
     "find_columns",
     "is_npy",
     "is_plain_file",
+    "is_stream",
     "new_figure",
     "open_input",
     "outputs_together",

@@ -56,10 +56,14 @@ def read_bytes(path: PathLike) -> bytes:
         return file.read()
 
 
-def read_text(path: PathLike) -> str:
-    """Read a UTF-8 file, with every kind of line end as a newline."""
+def read_text(path: PathLike, contents: bytes | None = None) -> str:
+    """Read a UTF-8 file, with every kind of line end as a newline.
+
+    `contents` is the file's bytes, if the caller has read them: a pipe cannot be read twice.
+    """
+    stream = open_input(path) if contents is None else io.BytesIO(contents)
     try:
-        with io.TextIOWrapper(open_input(path), encoding="utf-8-sig") as file:
+        with io.TextIOWrapper(stream, encoding="utf-8-sig") as file:
             return file.read()
     except UnicodeDecodeError as error:
         raise FormatError(

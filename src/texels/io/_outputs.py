@@ -31,7 +31,8 @@ _finished: ContextVar[list[_Output] | None] = ContextVar("texels outputs", defau
 _temporaries: set[Path] = set()
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
+    """Whether the path names a pipe or a device, which is written through and never replaced."""
     return os.path.abspath(path).startswith(_DESCRIPTORS) or (path.exists() and not path.is_file())
 
 
@@ -40,7 +41,7 @@ def check_writable(path: PathLike) -> Path:
     name = Path(path)
     if name.is_dir():
         raise IsADirectoryError(f"cannot write {name}: it is a folder")
-    if not _is_stream(name):
+    if not is_stream(name):
         folder = Path(os.path.realpath(name)).parent if name.is_symlink() else name.parent
         if not folder.is_dir():
             raise FileNotFoundError(f"cannot write {name}: there is no folder {folder}")
@@ -57,7 +58,7 @@ def atomic_output(path: PathLike) -> Iterator[Path]:
     followed, an old file's permissions are kept, and a pipe or a device is sent the bytes.
     """
     name = check_writable(path)
-    target = None if _is_stream(name) else Path(os.path.realpath(name))
+    target = None if is_stream(name) else Path(os.path.realpath(name))
     folder = Path(tempfile.gettempdir()) if target is None else target.parent
     temporary = folder / f".{name.stem[:40]}.{os.urandom(4).hex()}{name.suffix}"
     output = _Output(name, temporary, target)

@@ -41,6 +41,7 @@ def read_table(
     edit: Callable[[str], str] = str,
     keep: Callable[[str], bool] | None = None,
     on_skip: Callable[[list[str]], None] | None = None,
+    contents: bytes | None = None,
 ) -> TextTable:
     """Read a UTF-8 table whose cells are separated by blanks, commas, semicolons, tabs or bars.
 
@@ -50,9 +51,9 @@ def read_table(
 
     `edit` is given the text first, to turn words into numbers. Under a header with names that
     `keep` accepts, the other columns may hold anything. They are left out, and `on_skip` is given
-    their names; by default it warns of them.
+    their names; by default it warns of them. `contents` is as for `read_text`.
     """
-    text = edit(read_text(path))
+    text = edit(read_text(path, contents))
     lines = [
         (n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"\x1a\xa0')
     ]

@@ -3,11 +3,18 @@
 None of it is public except through `texels` itself.
 """
 
-from texels.runtime._arguments import KernelArgument, Packed, address_of, flat, flat_at, pack
+from texels.runtime._arguments import (
+    KernelArgument,
+    Packed,
+    Signature,
+    address_of,
+    flat,
+    flat_at,
+    pack,
+)
 from texels.runtime._arrays import (
     HOST,
     AnyArray,
-    Call,
     Library,
     Native,
     Placement,
@@ -20,6 +27,7 @@ from texels.runtime._arrays import (
     to_host,
     wait,
 )
+from texels.runtime._call import Call
 from texels.runtime._checks import (
     first_true,
     not_negative,
@@ -32,7 +40,9 @@ from texels.runtime._cuda import on_stream, texture_object, wrap_device_memory
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._kernel import Kernel, compiled
+from texels.runtime._plans import constant, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
+from texels.runtime._sequence import LaunchSequence, in_sequence
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._user import kernel
 
@@ -44,21 +54,25 @@ __all__ = [
     "Device",
     "Kernel",
     "KernelArgument",
+    "LaunchSequence",
     "Library",
     "Native",
     "Packed",
     "Placement",
+    "Signature",
     "Times",
     "address_of",
     "array_module",
     "check_fits",
     "compiled",
+    "constant",
     "copy_into",
     "devices",
     "eager",
     "first_true",
     "flat",
     "flat_at",
+    "in_sequence",
     "kernel",
     "library_of",
     "move",
@@ -68,6 +82,7 @@ __all__ = [
     "pack",
     "phase",
     "placement_of",
+    "planned",
     "positive",
     "register_library",
     "resolve",

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import ctypes
 import dataclasses
 import struct
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ from texels.compiler import (
     argument_type,
 )
 
+Signature = tuple[Hashable, int, int]
+"""All that a plan depends on of an argument, and then its memory's address and size in bytes."""
+
+_pointer_at, _DATA_OFFSET = ctypes.c_size_t.from_address, object.__basicsize__
+
 
 class Packed(NamedTuple):
     """An argument ready to launch. `owner` keeps its memory alive."""
@@ -33,11 +39,18 @@ class Packed(NamedTuple):
 class KernelArgument(ABC):
     """An object, such as a texture, that can be passed to kernels and to `numba.njit` functions."""
 
-    _placement: Any = None  # the `Placement` of its memory, if it has any
+    @property
+    def _placement(self) -> Any:
+        """The `Placement` of its memory, if it has any."""
+        return None
 
     @abstractmethod
     def _packed(self, device: str) -> Packed:
-        """The tree that stands for it inside a kernel on this device."""
+        """Pack the tree that stands for it inside a kernel on this device."""
+
+    def _signature(self) -> Signature | None:
+        """Describe it for `planned`. The address must be the only word that can differ."""
+        return None
 
     def _host_words(self) -> bytes:
         return self._packed("cpu").words
@@ -65,8 +78,10 @@ def _array_packer(
 
 
 def address_of(array: Any) -> int:
-    address: int = array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
-    return address
+    if isinstance(array, np.ndarray):
+        # This is NumPy's PyArray_DATA, a field in its stable ABI. `array.ctypes` is five times slower.
+        return _pointer_at(id(array) + _DATA_OFFSET).value
+    return array.data.ptr  # type: ignore[no-any-return]
 
 
 def pack_array(array: Any, writable: bool = True) -> Packed:
@@ -77,7 +92,7 @@ def pack_array(array: Any, writable: bool = True) -> Packed:
 
 
 def flat(array: Any) -> Packed:
-    """A contiguous array as one of a single axis, without the cost of making a view."""
+    """Pack a contiguous array as one of a single axis, without the cost of making a view."""
     return flat_at(address_of(array), array.size, array.dtype, array)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 
 def one_of(name: str, given: object, choices: Collection[str]) -> str:
-    """`given`, if it is among the choices."""
+    """Give `given` back, if it is among the choices."""
     if isinstance(given, str) and given in choices:
         return given
     hint = suggestion(str(given).lower(), choices)
@@ -17,13 +17,13 @@ def one_of(name: str, given: object, choices: Collection[str]) -> str:
 
 
 def suggestion(given: str, choices: Collection[str]) -> str:
-    """A sentence to follow an error, if one of the choices is close."""
+    """Give a sentence to follow an error, if one of the choices is close."""
     close = difflib.get_close_matches(given, list(choices), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 
 
 def positive(name: str, given: Any, or_zero: bool = False) -> float:
-    """`given`, if it is one finite number above zero."""
+    """Give `given` as a float, if it is one finite number above zero."""
     if isinstance(given, np.complexfloating):  # `float` would drop its imaginary part
         raise TypeError(f"{name} must be a real number, not {given!r}")
     try:
@@ -41,7 +41,7 @@ def not_negative(name: str, given: Any) -> float:
 
 
 def first_true(mask: Any) -> tuple[int, ...] | None:
-    """The index to name in an error: the first at which a NumPy or CuPy mask holds."""
+    """Give the index to name in an error, which is the first at which a NumPy or CuPy mask holds."""
     if not mask.any():
         return None
     return tuple(map(int, np.unravel_index(int(mask.argmax()), mask.shape)))

@@ -2,10 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from importlib import metadata
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,15 @@ _opened_by: int | None = None
 
 @cache
 def _survey() -> tuple[int, str]:
-    """The number of GPUs, and why there are none."""
+    """Count the GPUs, and say why there are none."""
     try:
         import cupy
     except ImportError as error:
         reason = "CuPy is not installed" if error.name == "cupy" else f"CuPy fails to load: {error}"
         return 0, f"{reason}; {INSTALL}"
     try:
+        from importlib import metadata
+
         metadata.version("numba-cuda")
         count = cupy.cuda.runtime.getDeviceCount()
     except metadata.PackageNotFoundError:
@@ -76,7 +77,7 @@ def wait() -> None:
 
 
 def upload(array: np.ndarray) -> Any:
-    """A C-ordered array's copy on the current device."""
+    """Copy a C-ordered array to the current device."""
     cp = cupy()
     with phase("upload", wait):
         if array.nbytes < WORTH_PINNING:
@@ -130,7 +131,7 @@ def wrap_device_memory(
     dtype: np.dtype,
     strides: tuple[int, ...],
 ) -> Any:
-    """A CuPy array over another library's memory, which keeps `owner` alive."""
+    """Make a CuPy array over another library's memory, which keeps `owner` alive."""
     cp = cupy()
     size = dtype.itemsize + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
     if 0 in shape:
@@ -146,7 +147,7 @@ def load_function(cubin: bytes) -> Any:
 
 
 def texture_object(values: Any, modes: Sequence[str], fill: Iterable[float]) -> Any:
-    """A linearly filtered CUDA texture of float32 `values`: a grid of 1, 2 or 4 channels."""
+    """Make a linearly filtered CUDA texture of float32 `values`: a grid of 1, 2 or 4 channels."""
     texture, runtime = cupy().cuda.texture, cupy().cuda.runtime
     *shape, channels = values.shape
     bits = [32 * (k < channels) for k in range(4)]
@@ -180,3 +181,14 @@ def on_stream(handle: int, ordinal: int) -> Iterator[None]:
     cuda = cupy().cuda
     with cuda.Device(ordinal), cuda.Stream.from_external(_Handle(handle)):
         yield
+
+
+def capture(queue: Callable[[], None]) -> Any:
+    """Make a CUDA graph of the work that a function queues on the current stream."""
+    with cupy().cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        try:
+            queue()
+        finally:
+            graph = stream.end_capture()
+    return graph

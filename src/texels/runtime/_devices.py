@@ -24,7 +24,7 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """The CPU and every GPU. With no usable GPU, the last entry says why.
+    """List the CPU and every GPU. With no usable GPU, the last entry says why.
 
     >>> import texels as tx
     >>> tx.devices()[0].name
@@ -41,11 +41,11 @@ def devices() -> list[Device]:
 
 
 def resolve(device: object) -> str:
-    """The device's full name, such as "cuda:0". An absent GPU is an error."""
+    """Give the device's full name, such as "cuda:0". An absent GPU is an error."""
     name = str(device)
     if name == CPU:
         return CPU
-    if not re.fullmatch(r"cuda(:\d+)?", name):
+    if name != "cuda" and not re.fullmatch(r"cuda:\d+", name):
         raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {device!r}")
     count, reason = _cuda.survey()
     if not count:

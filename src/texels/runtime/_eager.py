@@ -10,13 +10,13 @@ T = TypeVar("T")
 
 
 def run_when_compiling(function: Callable[P, T]) -> Callable[P, T]:
-    """`torch.compiler.assume_constant_result`, without importing torch."""
+    """Do as `torch.compiler.assume_constant_result` does, without importing torch."""
     function._dynamo_marked_constant = True  # type: ignore[attr-defined]
     return function
 
 
 def eager(function: Callable[P, T]) -> Callable[P, T]:
-    """`torch.compiler.disable`, without importing torch.
+    """Do as `torch.compiler.disable` does, without importing torch.
 
     Inside `torch.compile`, torch would rewrite the NumPy in every call beneath, Numba's included.
     """
@@ -24,8 +24,8 @@ def eager(function: Callable[P, T]) -> Callable[P, T]:
 
     @run_when_compiling
     def prepare() -> None:
-        if not disabled and hasattr(dynamo := sys.modules.get("torch._dynamo"), "disable"):
-            disabled.append(dynamo.disable(function))  # type: ignore[union-attr]
+        if not disabled and hasattr(sys.modules.get("torch._dynamo"), "disable"):
+            disabled.append(sys.modules["torch"].compiler.disable(function))
 
     @functools.wraps(function)
     def call(*arguments: P.args, **named: P.kwargs) -> T:

@@ -2,84 +2,38 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import re
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache, partial
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from texels.compiler import ArgumentType, CpuBackend, CpuEntry, CudaBackend, Program
 from texels.runtime import _cache, _cuda
 from texels.runtime._arguments import Packed, pack
+from texels.runtime._arrays import wait
 from texels.runtime._devices import CPU, ordinal
 from texels.runtime._eager import eager
-from texels.runtime._pool import run_chunks
+from texels.runtime._launches import Launch, Launcher, cpu_launcher, gpu_launcher, recorder
 from texels.runtime._timing import phase, running
 
-MOST_BLOCKS = 2**31 - 1, 65535, 65535
-BLOCK_SIDES = 16, 4  # of 16 to 128 by 2 to 16, the quickest for advection on an H100
-MOST_ARGUMENT_BYTES = 4096
-
-
-class _Launch(NamedTuple):
-    words: bytes
-    blocks: tuple[int, ...]  # along x, y and z
-    threads: tuple[int, ...]
-
-
-@lru_cache(maxsize=1024)
-def _launches(shape: tuple[int, ...], threads: int, team: bool) -> list[_Launch]:
-    """The GPU launches that cover a shape: one, unless it is past CUDA's limits."""
-    block: list[int] = []
-    for k, length in enumerate(reversed(shape)):
-        # A block that is not just one row finds its neighbours' texels in the cache.
-        left = threads // math.prod(block)
-        widest = min(left, (1024, 256, 64)[k] if k == len(shape) - 1 else BLOCK_SIDES[k])
-        block.append(threads if team else min(widest, 1 << (length - 1).bit_length()))
-    blocks = [n if team else -(-n // b) for n, b in zip(reversed(shape), block, strict=True)]
-    corners = itertools.product(*map(range, [0] * len(shape), blocks, MOST_BLOCKS))
-    return [
-        _Launch(
-            np.array([*shape, *reversed(corner)], np.int64).tobytes(),
-            tuple(
-                min(n - k, most) for n, k, most in zip(blocks, corner, MOST_BLOCKS, strict=False)
-            ),
-            tuple(block),
-        )
-        for corner in corners
-    ]
-
-
-@cache
-def _block_type(size: int) -> np.dtype:
-    if size > MOST_ARGUMENT_BYTES:
-        raise ValueError(f"a GPU kernel's arguments take {size} bytes; 4096 is the limit")
-    return np.dtype((np.void, size))
-
-
-def _launch(function: Any, launches: list[_Launch], words: bytes) -> None:
-    for head, blocks, threads in launches:
-        function(
-            blocks, threads, (np.frombuffer(head + words, _block_type(len(head) + len(words))),)
-        )
-
-
-def _call(entry: CpuEntry, words: bytes, start: int, stop: int) -> None:
-    if (error := entry(words, start, stop)) is not None:
-        raise ValueError(error.decode())
+MOST_LAUNCHERS = 256  # that each kernel keeps, one for each shape
 
 
 class Kernel:
     """A formula `body(span, *arguments)` that runs over a number of items, or a shape of them.
 
-    `grain` is the fewest items worth a call on the CPU. `threads` is a GPU block's size, and
-    `resident` the blocks that must fit on a multiprocessor, which caps the registers. With `team`,
-    the body is given a `Team` for each item, and no `Span`. A `host_only` kernel never meets a GPU.
-    `resident` may be a function of the body's arguments.
-    A `serial` one takes its items in order on one CPU thread.
+    Args:
+        grain: The fewest items worth a call on the CPU. Threads take multiples of it.
+        threads: The size of a GPU block.
+        resident: The blocks that must fit on a multiprocessor, which caps the registers. It may be
+            a function of the body's arguments.
+        team: Give the body a `Team` for each item, in place of a `Span`.
+        host_only: The kernel never meets a GPU.
+        serial: Take the items in order, on one CPU thread.
+        tiled: Over a shape, a GPU block is a tile. Otherwise it lies along the last axis.
     """
 
     def __init__(
@@ -91,35 +45,57 @@ class Kernel:
         team: bool = False,
         host_only: bool = False,
         serial: bool = False,
+        tiled: bool = True,
     ) -> None:
-        self.host_only, self.serial = host_only, serial
-        self.body, self.grain, self.threads, self.team = body, grain, threads, team
-        self.resident = resident
+        self.body, self.grain, self.threads, self.resident = body, grain, threads, resident
+        self.team, self.host_only, self.serial, self.tiled = team, host_only, serial, tiled
         self._compiled: dict[tuple[Any, ...], Any] = {}
+        self._launchers: dict[tuple[Any, ...], Launcher] = {}
 
-    def run(self, device: str, size: int | tuple[int, ...], *arguments: Any) -> None:
-        """Launch inside a `Call`, with arrays that are on its device. A GPU only queues it."""
-        shape = size if isinstance(size, tuple) else (size,)
-        items = math.prod(shape)
-        if not items:
-            return
+    def run(
+        self,
+        device: str,
+        size: int | tuple[int, ...],
+        *arguments: Any,
+        grain: int | None = None,
+        serial: bool = False,
+    ) -> None:
+        """Launch inside a `Call`, with arrays that are on its device. A GPU only queues the work."""
         packed = [a if type(a) is Packed else pack(a, device) for a in arguments]
         types, parts, _ = zip(*packed, strict=True)
-        key, words = (device, len(shape), types), b"".join(parts)
-        launches = _launches(shape, self.threads, self.team)
-        code = self._compiled.get(key)
-        if code is None:
+        key, words = (device, size, types, grain, serial), b"".join(parts)
+        launcher = self._launchers.get(key) or self._launcher(*key)
+        if recorder.recording is not None:
+            recorder.recording.launches.append(Launch(device, launcher, words, types, packed))
+        if not running.get():
+            return launcher(words)
+        with phase("compute", partial(wait, device)):
+            return launcher(words)
+
+    def _launcher(
+        self,
+        device: str,
+        size: int | tuple[int, ...],
+        types: tuple[ArgumentType, ...],
+        grain: int | None,
+        serial: bool,
+    ) -> Launcher:
+        shape = size if isinstance(size, tuple) else (size,)
+        if not math.prod(shape):
+            return lambda _: None
+        variant = device, len(shape), types
+        if (code := self._compiled.get(variant)) is None:
             with phase("compile"):
-                code = self._compiled[key] = self._compile(*key)
+                code = self._compiled[variant] = self._compile(*variant)
         if device == CPU:
-            work = partial(_call, code, launches[0].words + words)
-            with phase("compute"):
-                run_chunks(work, items, self.grain, self.serial)
-        elif running.get():
-            with phase("compute", _cuda.wait):
-                _launch(code, launches, words)
+            launcher = cpu_launcher(code, shape, grain or self.grain, serial or self.serial)
         else:
-            _launch(code, launches, words)
+            length = 8 * sum(len(kind.is_address) for kind in types)
+            launcher = gpu_launcher(code, shape, self.threads, self.team, self.tiled, length)
+        if len(self._launchers) >= MOST_LAUNCHERS:
+            self._launchers.clear()
+        self._launchers[device, size, types, grain, serial] = launcher
+        return launcher
 
     def ptx(self, ndim: int, arguments: Sequence[Any], capability: tuple[int, int] = (9, 0)) -> str:
         """Give the GPU's code for arguments like these. It needs no GPU, and takes host arrays."""

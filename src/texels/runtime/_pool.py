@@ -14,6 +14,8 @@ from typing import Any
 WORTH_SHARING = 250e-6
 # Chunks grow to about this many seconds: short for Ctrl-C, long beside the 2 µs between them.
 CHUNK_SECONDS = 0.02
+# Later items may cost more than those timed so far, so a chunk stops growing at this many grains.
+MOST_GRAINS = 1024
 
 _threads: int | None = None
 _executor: ThreadPoolExecutor | None = None
@@ -52,44 +54,58 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget_threads)
 
 
+Work = Callable[[int, int], object]
+"""`work(start, stop)` does those items. If it stops early, it gives the first that it has not done."""
+
+
 class _Job:
     """Hands out `range(items)` in chunks, which are multiples of `grain` and shrink at the end."""
 
-    def __init__(self, work: Callable[[int, int], object], items: int, grain: int) -> None:
+    def __init__(self, work: Work, items: int, grain: int) -> None:
         self.work, self.items, self.grain = work, items, grain
         self.taken, self.chunk, self.threads = 0, grain, 1
-        self.lock = threading.Lock()
+        # Work with a grain of one item watches the clock itself, and stops early.
+        self.largest = items if grain == 1 else MOST_GRAINS * grain
+        self.unfinished: list[tuple[int, int]] = []
+        self.is_abandoned, self.lock = False, threading.Lock()
 
     def run_chunk(self) -> float | None:
         """Do the next chunk, if any, and give the seconds that an item took."""
         with self.lock:
-            start = self.taken
-            fair = (self.items - start) // (2 * self.threads - 1)
+            start, end = self.unfinished.pop() if self.unfinished else (self.taken, self.items)
+            if start == end or self.is_abandoned:
+                return None
+            fair = (end - start) // (2 * self.threads - 1)
             size = -(-max(min(self.chunk, fair), 1) // self.grain) * self.grain
-            stop = self.taken = min(start + size, self.items)
-        if start == stop:
-            return None
+            stop = min(start + size, end)
+            if start == self.taken:
+                self.taken = stop
+            elif stop < end:
+                self.unfinished.append((stop, end))
         began = time.perf_counter()
-        self.work(start, stop)
+        reached = self.work(start, stop)
+        if type(reached) is int and reached < stop:
+            with self.lock:
+                self.unfinished.append((reached, stop))
+            stop = reached
         each = max(time.perf_counter() - began, 1e-9) / (stop - start)
-        self.chunk = min(8 * size, int(CHUNK_SECONDS / each))
+        self.chunk = min(8 * size, int(CHUNK_SECONDS / each), self.largest)
         return each
+
+    @property
+    def remaining(self) -> int:
+        return self.items - self.taken + sum(end - start for start, end in list(self.unfinished))
 
     def run_all(self) -> None:
         try:
             while self.run_chunk() is not None:
                 pass
-        finally:
-            self.abandon()
-
-    def abandon(self) -> None:
-        with self.lock:
-            self.taken = self.items
+        except BaseException:
+            self.is_abandoned = True
+            raise
 
 
-def run_chunks(
-    work: Callable[[int, int], object], items: int, grain: int, serial: bool = False
-) -> None:
+def run_chunks(work: Work, items: int, grain: int, serial: bool = False) -> None:
     """Call `work(start, stop)` over `range(items)`, on several threads if that is quicker.
 
     On an error or Ctrl-C it raises only when no thread is still at work.
@@ -99,17 +115,18 @@ def run_chunks(
         return
     job, threads = _Job(work, items, grain), 1 if serial else thread_count()
     while (each := job.run_chunk()) is not None:
-        if threads > 1 and each * (items - job.taken) > WORTH_SHARING:
+        if threads > 1 and each * job.remaining > WORTH_SHARING:
             break
     else:
         return
     job.threads, helpers = threads, []
     try:
-        for _ in range(min(threads - 1, (items - job.taken) // grain)):
+        for _ in range(min(threads - 1, job.remaining // grain)):
             helpers.append(_helpers().submit(job.run_all))
         job.run_all()
+        wait([helper for helper in helpers if not helper.cancel()])
     finally:
-        job.abandon()
+        job.is_abandoned = True
         started = [helper for helper in helpers if not helper.cancel()]
         wait(started)
     for helper in started:

@@ -6,18 +6,27 @@ import functools
 import inspect
 import operator
 import os
+import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from types import FunctionType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texels.compiler import CpuEntry, CudaBackend, Program
 from texels.runtime import _cache, _cuda
 from texels.runtime._arguments import KernelArgument, Packed, pack, pack_array
-from texels.runtime._arrays import Call, Native, copy_into, library_of, move, placement_of
+from texels.runtime._arrays import Native, copy_into, library_of, move, placement_of
+from texels.runtime._call import Call
+from texels.runtime._devices import resolve
 from texels.runtime._eager import eager
 from texels.runtime._kernel import Kernel, source_key
+from texels.runtime._launches import Launcher, Recording, recorder, recording
+from texels.runtime._plans import MOST_PLANS, signers
+from texels.runtime._timing import running
+
+_NUMBERS = int, float, complex, np.number, np.bool_, tuple
 
 
 class _NumbaKernel(Kernel):
@@ -62,7 +71,8 @@ class UserKernel:
         if not isinstance(body, FunctionType):
             raise TypeError(f"kernel takes a plain Python function, not {type(body).__name__}")
         self._kernel = _NumbaKernel(body, grain=1)
-        self._signature = inspect.signature(body)
+        self._parameters = inspect.signature(body)
+        self._plans: dict[Any, _Plan | None] = {}
         functools.update_wrapper(self, body)
 
     def __call__(self, *arguments: Any) -> None:
@@ -75,8 +85,29 @@ class UserKernel:
 
     @eager
     def _launch(self, items: int, *given: Any, device: str | None = None, **named: Any) -> None:
-        bound = self._signature.bind(0, *given, **named)
+        if named:
+            given = self._bind(given, named).args[1:]
+        signatures: list[Any] = [_number(a) or signers[type(a)](a) for a in given]
+        if None in signatures or recorder.recording is not None or running.get():
+            self._check_and_launch(items, given, device)
+            return
+        key = items, device and resolve(device), *[signature[0] for signature in signatures]
+        if (plan := self._plans.get(key)) is not None:
+            plan.run(signatures)
+            return
+        with recording() as record:
+            self._check_and_launch(items, given, device)
+        if len(self._plans) >= MOST_PLANS:
+            self._plans.clear()
+        self._plans[key] = _plan(record, signatures)
+
+    def _bind(self, given: tuple[Any, ...], named: dict[str, Any]) -> inspect.BoundArguments:
+        bound = self._parameters.bind(0, *given, **named)
         bound.apply_defaults()
+        return bound
+
+    def _check_and_launch(self, items: int, given: tuple[Any, ...], device: str | None) -> None:
+        bound = self._bind(given, {})
         names, arguments = list(bound.arguments)[1:], bound.args[1:]
         placements = [
             a._placement if isinstance(a, KernelArgument) else placement_of(a) for a in arguments
@@ -89,16 +120,65 @@ class UserKernel:
                 copy_into(original, copy)
 
 
-def _pack(call: Call, name: str, argument: Any, copies: dict[int, tuple[Native, Native]]) -> Packed:
-    """Pack one argument. An array that had to be copied, and may be written, goes in `copies`."""
-    if isinstance(argument, KernelArgument):
-        return argument._packed(call.device)
+class _Plan(NamedTuple):
+    """A launch in which only the numbers and the arrays' addresses change."""
+
+    enter: Callable[[], ExitStack | None] | None
+    launcher: Launcher
+    tails: list[bytes]  # the words of each argument that was given, after the first
+    defaults: bytes
+
+    def run(self, signatures: list[Any]) -> None:
+        parts = [
+            first if type(first) is bytes else tail and first.to_bytes(8, sys.byteorder) + tail
+            for (_, first, _), tail in zip(signatures, self.tails, strict=True)
+        ]
+        contexts = self.enter and self.enter()
+        try:
+            self.launcher(b"".join(parts) + self.defaults)
+        finally:
+            if contexts:
+                contexts.close()
+
+
+def _plan(record: Recording, signatures: list[Any]) -> _Plan | None:
+    """Make a plan of a launch, if it used all of its arrays in place."""
+    launch = record.launches[-1]
+    given, defaults = launch.owners[: len(signatures)], launch.owners[len(signatures) :]
+    for packed, (_, first, _) in zip(given, signatures, strict=True):
+        if type(first) is int and packed.words[:8] not in (b"", first.to_bytes(8, sys.byteorder)):
+            return None
+    if not record.is_complete or any(any(packed.type.is_address) for packed in defaults):
+        return None
+    if any(len(packed.words) == 8 and packed.type.is_address[0] for packed in given):
+        return None  # An array with no axes has no words after its address.
+    tails, rest = [packed.words[8:] for packed in given], b"".join(p.words for p in defaults)
+    return _Plan(record.calls[0].entry(), launch.launcher, tails, rest)
+
+
+def _packed_number(argument: Any) -> Packed | None:
+    """Pack a number or a tuple of numbers."""
     if isinstance(argument, bool):
         return pack(np.bool_(argument))
     if isinstance(argument, int | float | complex | np.number | np.bool_):
         return pack(argument)
-    if isinstance(argument, tuple) and all(np.isscalar(part) for part in argument):
-        return pack(tuple(_pack(call, name, part, copies) for part in argument))
+    if isinstance(argument, tuple) and None not in (parts := [_packed_number(x) for x in argument]):
+        return pack(tuple(parts)) if not any(isinstance(x, tuple) for x in argument) else None
+    return None
+
+
+def _number(argument: Any) -> tuple[Any, bytes, int] | None:
+    """Give a number's type and words, where an array's signature has its kind and address."""
+    packed = _packed_number(argument) if isinstance(argument, _NUMBERS) else None
+    return packed and (packed.type, packed.words, 0)
+
+
+def _pack(call: Call, name: str, argument: Any, copies: dict[int, tuple[Native, Native]]) -> Packed:
+    """Pack one argument. An array that had to be copied, and may be written, goes in `copies`."""
+    if isinstance(argument, KernelArgument):
+        return argument._packed(call.device)
+    if (number := _packed_number(argument)) is not None:
+        return number
     placement, view = placement_of(argument), call.view(argument, f"argument '{name}'")
     writable = placement is not None and library_of(argument).mutable
     writable = writable and getattr(view.flags, "writeable", True)

@@ -1,13 +1,27 @@
-"""Sampling a grid."""
+"""Sampling a grid.
 
-# For the kernels of the other rooms; not promised to users.
+The names outside `__all__` are for the other packages, and are not promised to users.
+"""
+
+from texels.texture._descriptor import deserialise as deserialise
+from texels.texture._descriptor import serialise as serialise
+from texels.texture._frameworks import Framework as Framework
+from texels.texture._frameworks import frameworks as frameworks
 from texels.texture._geometry import NEARLY_EVEN as NEARLY_EVEN
 from texels.texture._geometry import per_axis as per_axis
+from texels.texture._recorded import RecordedSampling as RecordedSampling
+from texels.texture._recorded import amended as amended
+from texels.texture._recorded import recorded_sampling as recorded_sampling
 from texels.texture._texture import Texture
 from texels.texture.files._grids import grid_from_table as grid_from_table
-from texels.texture.sampling._jets import derivatives as derivatives
+from texels.texture.files._plot import plot_texture as plot_texture
+from texels.texture.files._points import column_names as column_names
+from texels.texture.files._points import read_grid as read_grid
+from texels.texture.files._points import read_points as read_points
+from texels.texture.files._points import warn_outside as warn_outside
 from texels.texture.sampling._kernels import store_samples as store_samples
-from texels.texture.sampling._sampler import WIDEST_TEXEL as WIDEST_TEXEL
 from texels.texture.sampling._sampler import Sampler as Sampler
+from texels.texture.sampling._sampler import derivatives as derivatives
+from texels.texture.sampling._texels import WIDEST_TEXEL as WIDEST_TEXEL
 
 __all__ = ["Texture"]

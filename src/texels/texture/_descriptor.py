@@ -1,35 +1,40 @@
-"""`Recipe`: all that there is to a texture but its values, and the checking of it."""
+"""`Descriptor`: all that there is to a texture but its values, and the checking of it."""
 
 from __future__ import annotations
 
+import json
 import math
 import numbers
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
 
-from texels.runtime import Packed, one_of, shape_text
+from texels.runtime import Packed, one_of, run_when_compiling, shape_text, to_host
 from texels.texture._axis import MODES, REPEATING
-from texels.texture._frameworks import options_of, spelt
-from texels.texture._geometry import Ruler, rulers
-from texels.texture.filters._filter import KEYS, TAPS
+from texels.texture._geometry import AxisGeometry, geometry_of
+from texels.texture.filters import FILTERS, Filter
 from texels.texture.sampling._unit import MARGIN
 
+OPTIONS = "ndim", "filter", "address", "fill", "origin", "spacing", "axes", "precision"
+"""The arguments of `Texture` that a descriptor is made from, in their order."""
 
-@dataclass(frozen=True)
-class Recipe:
+
+@dataclass(frozen=True, eq=False)
+class Descriptor:
     shape: tuple[int, ...]
     dtype: np.dtype
-    filter: str
+    filters: tuple[Filter, ...]
     modes: tuple[str, ...]
     fill: complex
-    rulers: tuple[Ruler, ...]
+    geometry: tuple[AxisGeometry, ...]
     hardware: bool
     normalised: str | None = None  # as in `Axis`, for `grid_sample`
+    samplers: dict[str, Packed] = field(default_factory=dict)
+    """For each device, a packed sampler that only needs pointing at the texels."""
 
     @cached_property
     def ndim(self) -> int:
@@ -40,19 +45,39 @@ class Recipe:
         return self.shape[self.ndim :]
 
     @cached_property
+    def stored_grid(self) -> tuple[int, ...]:
+        """The number of texels along each axis, after any prefilter."""
+        along = zip(self.filters, self.shape, self.modes, strict=False)
+        return tuple(filter.stored_length(length, mode) for filter, length, mode in along)
+
+    @cached_property
+    def is_nearest(self) -> bool:
+        return all(filter.taps == 1 for filter in self.filters)
+
+    @cached_property
+    def has_prefilter(self) -> bool:
+        return any(filter.has_prefilter for filter in self.filters)
+
+    @cached_property
     def filtered(self) -> np.dtype:
         """The type of a weighted sum of texels."""
         return np.result_type(self.dtype, np.float32)
 
     @cached_property
     def result(self) -> np.dtype:
-        return (
-            self.dtype if self.filter == "nearest" and self.dtype.kind in "biu" else self.filtered
-        )
+        return self.dtype if self.is_nearest and self.dtype.kind in "biu" else self.filtered
+
+    def result_type(self, order: int) -> np.dtype:
+        """Give the type of the derivatives of this order."""
+        return self.filtered if order else self.result
+
+    def sample_shape(self, order: int) -> tuple[int, ...]:
+        """Give the shape of the derivatives of this order at one point."""
+        return self.channels + (self.ndim,) * order
 
     @cached_property
     def numbers(self) -> int:
-        """Real numbers in a texel."""
+        """The number of real numbers in a texel."""
         return math.prod(self.channels) * (2 if self.dtype.kind == "c" else 1)
 
     @cached_property
@@ -61,38 +86,47 @@ class Recipe:
         return fill.view(fill.real.dtype)
 
     def options(self) -> dict[str, Any]:
-        """The arguments of a `Texture` like this one."""
+        """Give the arguments of a `Texture` like this one."""
         options = {
             "ndim": self.ndim,
-            "filter": self.filter,
+            "filter": self.filters[0].name,
             "address": self.modes,
             "fill": self.fill,
+            "precision": "hardware" if self.hardware else "exact",
         }
-        options["precision"] = "hardware" if self.hardware else "exact"
-        if any(ruler.nodes is not None for ruler in self.rulers):
+        if any(axis.nodes is not None for axis in self.geometry):
             return {**options, "axes": self.axes()}
-        origin, spacing, _ = zip(*self.rulers, strict=True)
+        origin, spacing, _ = zip(*self.geometry, strict=True)
         return {**options, "origin": origin, "spacing": spacing}
 
     @cached_property
-    def spelling(self) -> str:
-        return spelt(**self.options())
-
-    @cached_property
-    def templates(self) -> dict[str, Packed]:
-        """For each device, a packed sampler that only needs pointing at other texels."""
-        return {}
+    def serialised(self) -> str:
+        return serialise(**self.options())
 
     def axes(self) -> tuple[np.ndarray, ...]:
-        return tuple(r.coordinates(n).copy() for r, n in zip(self.rulers, self.shape, strict=False))
+        return tuple(
+            g.coordinates(n).copy() for g, n in zip(self.geometry, self.shape, strict=False)
+        )
 
     def rows_of(self, points: tuple[int, ...]) -> tuple[int, ...]:
-        """The shape of an array of points, without its axis of components."""
+        """Give the shape of an array of points, without its axis of components."""
         if points[-1:] == (self.ndim,):
             return points[:-1]
         if points == (0,) or (self.ndim == 1 and len(points) < 2):
             return points
         raise ValueError(self._wrong_points(points))
+
+    def check_weights(
+        self, shape: tuple[int, ...], is_complex: bool, samples: tuple[int, ...]
+    ) -> None:
+        """Refuse weights that cannot stand for samples of this shape."""
+        if is_complex and self.dtype.kind != "c":
+            raise TypeError("weights are complex but this texture is real")
+        pairs = zip(reversed(shape), reversed(samples), strict=False)
+        if len(shape) > len(samples) or any(n not in (1, wanted) for n, wanted in pairs):
+            raise ValueError(
+                f"weights have shape {shape} but samples at these points have {samples}"
+            )
 
     def _wrong_points(self, shape: tuple[int, ...]) -> str:
         components = shape[-1] if shape else 1
@@ -108,52 +142,45 @@ class Recipe:
             return f"{message} Components go last: pass np.moveaxis(points, 0, -1)."
         return message
 
-    def check_unit(self) -> None:
-        """Refuse what the texture unit lacks."""
-        lacks = [f"address='{m}'" for m in self.modes if m in ("reflect", "extrapolate")]
-        if self.filter in KEYS:
-            lacks.append(f"filter='{self.filter}', whose weights can be negative")
-        if self.filtered.itemsize != 4 * self.fill_parts.size and self.filter != "nearest":
-            lacks.append(f"{self.dtype} values; convert them to float32")
-        if self.numbers > 4:
-            lacks.append("more than 4 channels")
-        longest = 16384 if self.ndim == 3 or set(self.modes) & set(REPEATING) else 65536
-        if max(self.shape[: self.ndim]) + 2 * MARGIN * (self.filter == "cubic") > longest:
-            lacks.append(f"axes of more than {longest} texels")
-        if lacks:
-            raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")
 
+def descriptor_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> Descriptor:
+    """Check `Texture`'s options.
 
-def recipe_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> Recipe:
-    """The recipe for `Texture`'s options.
-
-    Making one takes longer than a GPU takes to sample a large grid, so plain ones are remembered.
+    That takes longer than a GPU takes to sample a large grid, so simple ones are remembered.
     """
     try:
-        plain = _plain(options)
+        frozen = _frozen(options)
     except LookupError:
-        return _checked(shape, dtype, *options)
-    return _remembered(shape, dtype, *plain)
+        return describe(shape, dtype, *options)
+    return _remembered(shape, dtype, *frozen)
 
 
-@lru_cache(maxsize=64)
-def recipe_of(shape: tuple[int, ...], dtype: np.dtype, spelling: str) -> Recipe:
-    """The recipe for options that were `spelt`."""
-    options = options_of(spelling)
-    normalised = options.pop("normalised", None)
-    return replace(_checked(shape, dtype, **options), normalised=normalised)
-
-
-def _plain(option: Any) -> Any:
-    """A short, immutable copy of an option."""
+def _frozen(option: Any) -> Any:
+    """Give a short, immutable copy of an option."""
     if option is None or isinstance(option, str | int | float | complex):
         return option
-    if isinstance(option, list | tuple) and len(option) <= 8:
-        return tuple(map(_plain, option))
+    if isinstance(option, list | tuple) and len(option) <= 16:
+        return tuple(map(_frozen, option))
     raise LookupError
 
 
-def _checked(
+@run_when_compiling
+def serialise(*options: Any, **named: Any) -> str:
+    """Write a texture's options as text, which a framework can keep in its graph."""
+    return json.dumps(dict(zip(OPTIONS, options, strict=False), **named), default=_as_json)
+
+
+def _as_json(number: Any) -> Any:
+    if isinstance(number, complex):
+        return {"real": number.real, "imag": number.imag}
+    return to_host(number).tolist()
+
+
+def deserialise(text: str) -> dict[str, Any]:
+    return dict(json.loads(text, object_hook=lambda d: complex(**d) if "imag" in d else d))
+
+
+def describe(
     shape: tuple[int, ...],
     dtype: np.dtype,
     ndim: int | None = None,
@@ -164,27 +191,28 @@ def _checked(
     spacing: Any = None,
     axes: Any = None,
     precision: str = "exact",
-) -> Recipe:
+    normalised: str | None = None,
+) -> Descriptor:
     if dtype.char in "gG":
         raise TypeError(f"values of {dtype} are not supported: convert them to 64 bits")
     grid = _grid_shape(shape, ndim)
-    filter, modes = one_of("filter", filter, TAPS), _modes(address, len(grid))
-    if filter == "keys" and "extrapolate" in modes:
-        raise ValueError(
-            "filter='keys' does not keep straight lines straight, so it cannot extrapolate"
-        )
+    filters = (FILTERS[one_of("filter", filter, FILTERS)],) * len(grid)
+    modes = _modes(address, len(grid))
     hardware = one_of("precision", precision, ("exact", "hardware")) == "hardware"
-    needs_even = f"filter='{filter}'" if TAPS[filter] > 2 else None
-    needs_even = needs_even or ("precision='hardware'" if hardware else None)
-    places = rulers(grid, origin, spacing, axes, modes, needs_even)
-    recipe = Recipe(shape, dtype.newbyteorder("="), filter, modes, fill, places, hardware)
-    _check_fill(recipe)
+    otherwise = "precision='hardware'" if hardware else None
+    needs_even = [f"filter='{f.name}'" if f.needs_even_axis else otherwise for f in filters]
+    geometry = geometry_of(grid, origin, spacing, axes, modes, needs_even)
+    native = dtype.newbyteorder("=")
+    descriptor = Descriptor(shape, native, filters, modes, fill, geometry, hardware, normalised)
+    _check_fill(descriptor)
+    for each, mode in zip(filters, modes, strict=True):
+        each.check(mode, fill)
     if hardware:
-        recipe.check_unit()
-    return recipe
+        _check_unit(descriptor)
+    return descriptor
 
 
-_remembered = lru_cache(maxsize=256, typed=True)(_checked)
+_remembered = lru_cache(maxsize=256, typed=True)(describe)
 
 
 def _grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:
@@ -209,8 +237,8 @@ def _modes(address: str | Sequence[str], ndim: int) -> tuple[str, ...]:
     return tuple(one_of("address", mode, MODES) for mode in modes)
 
 
-def _check_fill(recipe: Recipe) -> None:
-    fill, result = recipe.fill, recipe.result
+def _check_fill(descriptor: Descriptor) -> None:
+    fill, result = descriptor.fill, descriptor.result
     if not isinstance(fill, numbers.Complex if result.kind == "c" else numbers.Real | np.bool_):
         raise TypeError(
             f"fill must be one {'' if result.kind == 'c' else 'real '}number, not {fill!r}"
@@ -219,8 +247,21 @@ def _check_fill(recipe: Recipe) -> None:
         low, high = (0, 1) if result.kind == "b" else (np.iinfo(result).min, np.iinfo(result).max)
         if not (low <= fill.real <= high and fill == int(fill.real)):
             raise ValueError(f"fill={fill} cannot be held by this texture's {result} result")
-    elif recipe.filter == "cubic" and "border" in recipe.modes and not np.isfinite(fill):
-        raise ValueError(
-            f"filter='cubic' would spread fill={fill} over the whole grid. "
-            "'catmull-rom', 'bspline' and 'linear' keep it local."
-        )
+
+
+def _check_unit(descriptor: Descriptor) -> None:
+    """Refuse what the texture unit lacks."""
+    d = descriptor
+    lacks = [f"address='{mode}'" for mode in d.modes if mode in ("reflect", "extrapolate")]
+    for filter in d.filters:
+        if filter.has_negative_weights:
+            lacks.append(f"filter='{filter.name}', whose weights can be negative")
+    if d.filtered.itemsize != 4 * d.fill_parts.size and not d.is_nearest:
+        lacks.append(f"{d.dtype} values; convert them to float32")
+    if d.numbers > 4:
+        lacks.append("more than 4 channels")
+    longest = 16384 if d.ndim == 3 or set(d.modes) & set(REPEATING) else 65536
+    if max(d.shape[: d.ndim]) + 2 * MARGIN * d.has_prefilter > longest:
+        lacks.append(f"axes of more than {longest} texels")
+    if lacks:
+        raise ValueError(f"the texture unit does not take {lacks[0]}. Use precision='exact'.")

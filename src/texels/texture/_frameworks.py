@@ -4,21 +4,25 @@
 """
 
 import importlib
-import json
 from collections.abc import Callable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
-from texels.runtime import AnyArray, run_when_compiling, to_host
+import numpy as np
+
+from texels.runtime import AnyArray, run_when_compiling
 
 _ADAPTERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "dask": "dask"}
-_OPTIONS = "ndim", "filter", "address", "fill", "origin", "spacing", "axes", "precision"
 
 
 class Framework(NamedTuple):
-    tracks: Callable[[AnyArray], bool]  # whether sampling must go through `sample`
-    sample: Callable[[Any, AnyArray], AnyArray]
+    """How a texture works on one library's arrays. One with no `splat` only samples values."""
+
+    tracks: Callable[[AnyArray], bool]  # whether work on the array must go through these functions
+    sample: Callable[[Any, AnyArray, str], AnyArray]  # given a texture, points and options
+    splat: Callable[[Any, AnyArray, AnyArray], AnyArray] | None = None
     is_abstract: Callable[[AnyArray], bool] = lambda _: False  # it has a shape, but no memory
     detached: Callable[[AnyArray], AnyArray] = lambda array: array
+    needs_gradient: Callable[[AnyArray], bool] = lambda _: False
 
 
 frameworks: dict[str, Framework] = {}
@@ -37,31 +41,11 @@ def framework_of(array: AnyArray) -> Framework | None:
     return None if name is None else frameworks[name]
 
 
-def tracker_of(source: AnyArray, points: AnyArray) -> Framework | None:
-    for array in (points,) if source is None else (points, source):
-        framework = framework_of(array)
-        if framework is not None and framework.tracks(array):
-            return framework
+def tracker_of(*arrays: AnyArray) -> Framework | None:
+    """Give the framework that must see what is done with any of these arrays."""
+    for array in arrays:
+        if array is not None and type(array) is not np.ndarray:
+            framework = framework_of(array)
+            if framework is not None and framework.tracks(array):
+                return framework
     return None
-
-
-def refuse_derivative(*_: Any) -> NoReturn:
-    raise NotImplementedError("sampling is differentiable once, in reverse mode")
-
-
-def _plain(number: Any) -> Any:
-    return (
-        {"real": number.real, "imag": number.imag}
-        if isinstance(number, complex)
-        else to_host(number).tolist()
-    )
-
-
-@run_when_compiling
-def spelt(*values: Any, **named: Any) -> str:
-    """A texture's options as text, which a framework can keep in its graph."""
-    return json.dumps(dict(zip(_OPTIONS, values, strict=False), **named), default=_plain)
-
-
-def options_of(spelling: str) -> dict[str, Any]:
-    return dict(json.loads(spelling, object_hook=lambda d: complex(**d) if "imag" in d else d))

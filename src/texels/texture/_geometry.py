@@ -9,13 +9,13 @@ import numpy as np
 from texels.runtime import to_host
 from texels.texture._axis import REPEATING
 
-# Printed coordinates are a little uneven. Where only an even axis will do, nodes within this share
-# of a step of their even places are taken to be there.
+# Printed coordinates are a little uneven. Where only an even axis will do, an axis counts as even
+# if every node is within this share of a step of its ideal position.
 NEARLY_EVEN = 1e-3
 
 
-class Ruler(NamedTuple):
-    """One axis. `nodes` is given only where it is uneven."""
+class AxisGeometry(NamedTuple):
+    """Where the samples of one axis lie. `nodes` is given only if they are unevenly spaced."""
 
     origin: float
     spacing: float
@@ -26,7 +26,7 @@ class Ruler(NamedTuple):
 
 
 def per_axis(name: str, given: Any, ndim: int) -> list[float]:
-    """One finite number for each axis, from one for all or one each."""
+    """Give one finite number for each axis, from one for all or one each."""
     if type(given) is float and math.isfinite(given):
         return [given] * ndim
     try:
@@ -40,32 +40,35 @@ def per_axis(name: str, given: Any, ndim: int) -> list[float]:
     return [float(number) for number in np.broadcast_to(numbers, ndim)]
 
 
-def rulers(
+def geometry_of(
     shape: Sequence[int],
     origin: Any,
     spacing: Any,
     axes: Any,
     modes: Sequence[str],
-    needs_even: str | None,
-) -> tuple[Ruler, ...]:
-    """`needs_even` names what, if anything, cannot take an uneven axis."""
+    needs_even: Sequence[str | None],
+) -> tuple[AxisGeometry, ...]:
+    """Check the geometry. For each axis, `needs_even` names what, if anything, needs it even."""
     if axes is None:
         origins = per_axis("origin", 0.0 if origin is None else origin, len(shape))
         spacings = per_axis("spacing", 1.0 if spacing is None else spacing, len(shape))
         if 0 in spacings:
             raise ValueError("spacing cannot be zero")
-        return tuple(map(Ruler, origins, spacings))
+        return tuple(map(AxisGeometry, origins, spacings))
     if origin is not None or spacing is not None:
         raise ValueError("give either axes, or origin and spacing, but not both")
     if len(shape) == 1 and len(axes) and np.ndim(axes[0]) == 0:
         axes = [axes]
     if len(axes) != len(shape):
         raise ValueError(f"axes has {len(axes)} arrays but the texture has {len(shape)} axes")
-    reasons = [needs_even or (f"address='{mode}'" if mode in REPEATING else None) for mode in modes]
-    return tuple(map(_ruler, range(len(shape)), axes, shape, reasons))
+    reasons = [
+        reason or (f"address='{mode}'" if mode in REPEATING else None)
+        for reason, mode in zip(needs_even, modes, strict=True)
+    ]
+    return tuple(map(_axis_geometry, range(len(shape)), axes, shape, reasons))
 
 
-def _ruler(axis: int, given: Any, length: int, needs_even: str | None) -> Ruler:
+def _axis_geometry(axis: int, given: Any, length: int, needs_even: str | None) -> AxisGeometry:
     raw = to_host(given)
     if raw.dtype.kind not in "iuf":
         raise TypeError(f"axis {axis} must hold real numbers, not {raw.dtype}")
@@ -75,7 +78,7 @@ def _ruler(axis: int, given: Any, length: int, needs_even: str | None) -> Ruler:
     if not np.isfinite(nodes).all():
         raise ValueError(f"axis {axis} has a coordinate that is not finite")
     if length == 1:
-        return Ruler(nodes[0], 1.0)
+        return AxisGeometry(nodes[0], 1.0)
     wrong = np.flatnonzero(np.diff(nodes) * np.sign(nodes[-1] - nodes[0]) <= 0)
     if wrong.size:
         k = wrong[0]
@@ -83,7 +86,7 @@ def _ruler(axis: int, given: Any, length: int, needs_even: str | None) -> Ruler:
             f"axis {axis} must rise or fall strictly, but entries {k} and {k + 1} are "
             f"{nodes[k]:g} and {nodes[k + 1]:g}"
         )
-    even = Ruler(nodes[0], (nodes[-1] - nodes[0]) / (length - 1))
+    even = AxisGeometry(nodes[0], (nodes[-1] - nodes[0]) / (length - 1))
     off = np.abs(nodes - even.coordinates(length)).max()
     rounding = np.finfo(raw.dtype if raw.dtype.kind == "f" else float).eps * np.abs(nodes).max()
     if needs_even is None:

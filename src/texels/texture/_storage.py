@@ -12,20 +12,22 @@ from texels.runtime import (
     CPU,
     Native,
     Packed,
+    Signature,
     address_of,
     array_module,
+    constant,
     first_true,
+    flat_at,
     move,
     pack,
     texture_object,
 )
-from texels.texture._axis import REPEATING, Axis, Even
-from texels.texture._descriptor import Recipe
-from texels.texture._geometry import Ruler
-from texels.texture.filters._cubic import prefilter
-from texels.texture.filters._filter import TAPS
-from texels.texture.sampling._sampler import WIDEST_TEXEL, Sampler
-from texels.texture.sampling._unit import MARGIN, Unit
+from texels.texture._axis import REPEATING, Axis, Nodes, Uniform
+from texels.texture._descriptor import Descriptor
+from texels.texture._geometry import AxisGeometry
+from texels.texture.sampling._sampler import Sampler
+from texels.texture.sampling._texels import WIDEST_TEXEL
+from texels.texture.sampling._unit import MARGIN, TextureUnit
 
 # Offsets are 32-bit, and coordinates may be float32, only under these.
 MOST_FOR_INT32 = 2**30
@@ -33,98 +35,116 @@ LONGEST_FOR_FLOAT32 = 2**22
 
 
 def as_real(array: Native) -> Native:
-    """A complex array as one with a last axis of two parts."""
+    """View a complex array as one with a last axis of two parts."""
     return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
-def sampler_at(recipe: Recipe, device: str, address: int, owner: object = None) -> Packed | None:
-    """A sampler of the texels at this address, if the recipe has had one that can be copied."""
-    like = recipe.templates.get(device)
-    return like and Packed(like.type, address.to_bytes(8, sys.byteorder) + like.words[8:], owner)
-
-
 class Storage:
-    """A texture's memory on one device, and the kernel argument that points into it."""
+    """The memory of a texture on one device, and the kernel argument that points into it.
 
-    def __init__(self, recipe: Recipe, values: Native, device: str) -> None:
-        self.recipe, self.device = recipe, device
-        self._on_unit: Any = None  # CuPy's texture object, which must outlive its handle
+    `values` may have leading axes beyond the descriptor's shape, which make it a batch of textures.
+    The sampler is then that of the first.
+    """
+
+    def __init__(self, descriptor: Descriptor, values: Native, device: str) -> None:
+        self.descriptor, self.device = descriptor, device
         self.values = move(values, device)
-        self.texels = self._coefficients(self.values) if recipe.filter == "cubic" else self.values
-        self.shape = self.texels.shape[: recipe.ndim]
-        known = sampler_at(recipe, device, address_of(self.texels), self.texels)
-        self.sampler = known or self._described()
-        if not (known or recipe.hardware) and all(ruler.nodes is None for ruler in recipe.rulers):
-            recipe.templates[device] = self.sampler._replace(owner=None)
+        self.texels = self._prefiltered(self.values)
+        self.signature: Signature | None = None
+        if descriptor.hardware and not descriptor.is_nearest:
+            unit, texture = self._unit()  # CuPy's texture object must outlive its handle.
+            template = pack(self._sampler(unit))
+            template = template._replace(owner=(template.owner, texture))
+        else:
+            if device not in descriptor.samplers:
+                descriptor.samplers[device] = pack(self._sampler(None))
+            template = descriptor.samplers[device]
+            self.signature = descriptor, address_of(self.texels), self.texels.nbytes
+        words = address_of(self.texels).to_bytes(8, sys.byteorder) + template.words[8:]
+        self.sampler = Packed(template.type, words, (self.texels, template.owner))
 
-    def _described(self) -> Packed:
-        recipe = self.recipe
-        windowed = recipe.numbers > WIDEST_TEXEL
+    def _sampler(self, unit: TextureUnit | None) -> Sampler:
+        """Build a sampler whose values have no address yet."""
+        d = self.descriptor
+        windowed = d.numbers > WIDEST_TEXEL
         needs_float64 = (
-            recipe.fill_parts.dtype == np.float64
-            or max(self.shape) > LONGEST_FOR_FLOAT32
-            or any(ruler.nodes is not None for ruler in recipe.rulers)
+            d.fill_parts.dtype == np.float64
+            or max(d.stored_grid) > LONGEST_FOR_FLOAT32
+            or any(axis.nodes is not None for axis in d.geometry)
         )
-        sampler = Sampler(
-            values=self.texels.reshape(-1),
-            axes=self._axes(self.shape, recipe.rulers),
-            filter=recipe.filter,
-            width=Static(WIDEST_TEXEL // 2 if windowed else recipe.numbers),
-            fill=tuple(recipe.fill_parts),
-            coordinate=np.dtype(np.float64 if needs_float64 else np.float32),
-            channel_axis=bool(recipe.channels),
-            half=self.texels.dtype == np.float16,
-            short=min(self.shape) < TAPS[recipe.filter],
+        size = math.prod(d.stored_grid) * d.numbers
+        values: Any = flat_at(0, size, as_real(self.texels).dtype, None)
+        return Sampler(
+            values=values,
+            axes=self._axes(d.stored_grid, d.geometry),
+            filters=d.filters,
+            width=Static(WIDEST_TEXEL // 2 if windowed else d.numbers),
+            fill=tuple(d.fill_parts),
+            coordinate_type=np.dtype(np.float64 if needs_float64 else np.float32),
+            is_half=self.texels.dtype == np.float16,
+            has_short_axis=any(n < f.taps for n, f in zip(d.stored_grid, d.filters, strict=True)),
             windowed=windowed,
-            unit=self._unit() if recipe.hardware and recipe.filter != "nearest" else None,
+            alignment=Static(1 if windowed else d.numbers),
+            has_channel_axis=bool(d.channels),
+            unit=unit,
         )
-        return pack(sampler)._replace(owner=(sampler, self._on_unit))
 
-    def _coefficients(self, values: Native) -> Native:
-        recipe, xp = self.recipe, array_module(self.device)
-        samples = values.astype(recipe.filtered, copy=False)
+    def _prefiltered(self, values: Native) -> Native:
+        d, xp = self.descriptor, array_module(self.device)
+        if not d.has_prefilter:
+            return values
+        samples = values.astype(d.filtered, copy=False)
         if (at := first_true(~xp.isfinite(samples))) is not None:
+            name = next(filter.name for filter in d.filters if filter.has_prefilter)
             raise ValueError(
-                f"values{list(at)} is {samples[at]}, which filter='cubic' would "
+                f"values{list(at)} is {samples[at]}, which filter='{name}' would "
                 "spread over the whole grid. 'catmull-rom', 'bspline' and 'linear' keep it local."
             )
-        return prefilter(self.device, as_real(samples), recipe.modes, recipe.fill_parts)
+        texels, first_axis = as_real(samples), values.ndim - len(d.shape)
+        for axis, (filter, mode) in enumerate(zip(d.filters, d.modes, strict=True), first_axis):
+            texels = filter.prefilter(self.device, texels, axis, mode, d.fill_parts)
+        return xp.ascontiguousarray(texels)
 
-    def _axes(self, shape: Sequence[int], rulers: Sequence[Ruler]) -> tuple[Axis, ...]:
-        numbers = self.recipe.numbers
+    def _axes(self, shape: Sequence[int], geometry: Sequence[AxisGeometry]) -> tuple[Axis, ...]:
+        numbers = self.descriptor.numbers
         index: Any = np.int32 if math.prod(shape) * numbers < MOST_FOR_INT32 else np.int64
         strides = [math.prod(shape[k + 1 :]) * numbers for k in range(len(shape))]
-        axes = zip(shape, strides, self.recipe.modes, rulers, strict=True)
-        return tuple(Axis(index(n), index(s), mode, *self._geometry(r)) for n, s, mode, r in axes)
+        axes = zip(shape, strides, self.descriptor.modes, geometry, strict=True)
+        return tuple(Axis(index(n), index(s), mode, **self._geometry(g)) for n, s, mode, g in axes)
 
-    def _geometry(self, ruler: Ruler) -> tuple[Any, ...]:
-        if self.recipe.normalised:
-            return None, None, None, self.recipe.normalised
-        if ruler.nodes is not None:
-            sense = np.sign(ruler.spacing)
-            return None, move(ruler.nodes * sense, self.device), sense
-        if (ruler.origin, ruler.spacing) == (0, 1):
-            return ()
-        exact = np.array([ruler.origin, ruler.spacing, 1 / ruler.spacing])
+    def _geometry(self, axis: AxisGeometry) -> dict[str, Any]:
+        if self.descriptor.normalised:
+            return {"normalised": self.descriptor.normalised}
+        if axis.nodes is not None:
+            direction = np.sign(axis.spacing)
+            return {"nodes": Nodes(constant(axis.nodes * direction, self.device), direction)}
+        if (axis.origin, axis.spacing) == (0, 1):
+            return {}
+        exact = np.array([axis.origin, axis.spacing, 1 / axis.spacing])
         with np.errstate(over="ignore"):
-            return ((Even(*exact.astype(np.float32)), Even(*exact)),)
+            return {"uniform": (Uniform(*exact.astype(np.float32)), Uniform(*exact))}
 
-    def _unit(self) -> Unit:
-        recipe, xp = self.recipe, array_module(self.device)
-        values = self.values.astype(recipe.filtered, copy=False)
-        margins = [MARGIN * (recipe.filter == "cubic" and m not in REPEATING) for m in recipe.modes]
-        for axis, (mode, margin) in enumerate(zip(recipe.modes, margins, strict=True)):
+    def _unit(self) -> tuple[TextureUnit, Any]:
+        """Copy the texels to the texture unit, or to its model, and give CuPy's object too."""
+        d, xp = self.descriptor, array_module(self.device)
+        values = self.values.astype(d.filtered, copy=False).reshape(d.shape)
+        along = list(zip(d.filters, d.modes, strict=True))
+        margins = [
+            MARGIN * (filter.has_prefilter and mode not in REPEATING) for filter, mode in along
+        ]
+        for axis, (mode, margin) in enumerate(zip(d.modes, margins, strict=True)):
             if margin:
                 widths = [(margin * (k == axis),) * 2 for k in range(values.ndim)]
-                how = {"constant_values": recipe.fill} if mode == "border" else {"mode": "edge"}
+                how = {"constant_values": d.fill} if mode == "border" else {"mode": "edge"}
                 values = xp.pad(values, widths, **how)
-        shape = values.shape[: recipe.ndim]
-        texels = self._coefficients(values) if recipe.filter == "cubic" else as_real(values)
-        texels, handle = texels.reshape(*shape, recipe.numbers), 0
+        shape = values.shape[: d.ndim]
+        texels = as_real(self._prefiltered(values)).reshape(*shape, d.numbers)
+        handle, texture = 0, None
         if self.device != CPU:
-            if recipe.numbers == 3:
+            if d.numbers == 3:
                 texels = xp.concatenate([texels, texels[..., :1]], axis=-1)
-            self._on_unit = texture_object(texels, recipe.modes, np.resize(recipe.fill_parts, 4))
-            texels, handle = xp.empty(0, np.float32), self._on_unit.ptr
-        axes = self._axes(shape, [Ruler(0, 1)] * recipe.ndim)
-        return Unit(np.uint64(handle), texels.reshape(-1), axes, tuple(map(Static, margins)))  # type: ignore[arg-type]
+            texture = texture_object(texels, d.modes, np.resize(d.fill_parts, 4))
+            texels, handle = xp.empty(0, np.float32), texture.ptr
+        axes = self._axes(shape, [AxisGeometry(0, 1)] * d.ndim)
+        unit: Any = np.uint64(handle), texels.reshape(-1), axes, tuple(map(Static, margins))
+        return TextureUnit(*unit), texture

@@ -2,6 +2,7 @@
 
 import math
 import sys
+import warnings
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,15 @@ def is_xarray(values: Any) -> bool:
 
 
 def grid_from_xarray(array: Any, ndim: int | None) -> tuple[Any, list[np.ndarray]]:
-    """The values, and the coordinates of the first `ndim` dimensions."""
+    """Give the values, and the coordinates of the first `ndim` dimensions."""
+    bare = [name for name in array.dims[:ndim] if name not in array.coords]
+    if unused := [str(name) for name, c in array.coords.items() if set(c.dims) & set(bare)]:
+        warnings.warn(
+            f"the coordinates {', '.join(unused)} are not used, so points are indices along "
+            f"{', '.join(map(str, bare))}. A texture takes one coordinate for each dimension, "
+            "of the same name: see DataArray.swap_dims.",
+            stacklevel=3,
+        )
     axes = [array[name].values for name in array.dims[:ndim]]
     for name, nodes in zip(array.dims, axes, strict=False):
         if nodes.dtype.kind not in "iuf":
@@ -28,21 +37,24 @@ def grid_from_xarray(array: Any, ndim: int | None) -> tuple[Any, list[np.ndarray
 
 
 def grid_from_table(
-    path: PathLike, ndim: int
+    path: PathLike, ndim: int, **options: Any
 ) -> tuple[list[np.ndarray], np.ndarray, tuple[str, ...] | None]:
-    """The ascending axes, the values with a last axis of columns, and all the columns' names."""
+    """Read the ascending axes, the values with a last axis of columns, and all the columns' names.
+
+    `options` are those of `read_table`.
+    """
     if ndim not in (1, 2, 3):
         raise ValueError(f"ndim must be 1, 2 or 3, not {ndim!r}")
-    rows, names, lines = read_table(path)
+    rows, names, lines = read_table(path, **options)
     if rows.shape[1] <= ndim:
         raise FormatError(
             f"{path}: {rows.shape[1]} columns leave no values after {ndim} coordinates"
         )
-    places = rows[:, :ndim]
-    if not np.isfinite(places).all():
-        line = lines[np.argmin(np.isfinite(places).all(axis=1))]
+    positions = rows[:, :ndim]
+    if not np.isfinite(positions).all():
+        line = lines[np.argmin(np.isfinite(positions).all(axis=1))]
         raise FormatError(f"{path}, line {line}: a coordinate is not finite")
-    axes, indices = zip(*map(_distinct, places.T), strict=True)
+    axes, indices = zip(*map(_distinct, positions.T), strict=True)
     shape = tuple(map(len, axes))
 
     def node(flat: int) -> str:
@@ -68,7 +80,7 @@ def grid_from_table(
 
 
 def _distinct(column: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A column's nodes, and each row's. Spellings that differ by rounding alone are one node."""
+    """Give a column's nodes, and each row's. Spellings that differ by rounding alone are one node."""
     values, inverse = np.unique(column, return_inverse=True)
     is_new = np.diff(values, prepend=-np.inf) > 4 * np.finfo(float).eps * np.abs(values)
     return values[is_new], (np.cumsum(is_new) - 1)[inverse]

@@ -12,8 +12,10 @@ MOST_PANELS = 12
 PIXELS = 400
 
 
-def plot(texture: Texture, names: Sequence[str], points: np.ndarray, path: PathLike) -> None:
-    """A panel for each channel as the filter sees it, with the points. A volume is cut in half."""
+def plot_texture(
+    texture: Texture, names: Sequence[str], points: np.ndarray, path: PathLike
+) -> None:
+    """Draw a panel for each channel as the filter sees it, with the points. A volume is cut in half."""
     lines = [np.linspace(nodes.min(), nodes.max(), PIXELS) for nodes in texture.axes]
     if texture.ndim == 3:
         lines[2] = lines[2].mean(keepdims=True)

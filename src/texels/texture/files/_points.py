@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.io import FormatError, is_npy, read_npy, read_table, split_unit
+from texels.io import FormatError, is_npy, read_npy, read_table, split_unit, uncompressed_name
 from texels.texture._texture import Texture
 from texels.texture.files._grids import grid_from_table
 
@@ -16,20 +16,24 @@ BFILE_COLUMNS = "R", "Z", "Br", "Bz", "Bt", "psi"
 
 
 def read_grid(path: Path, ndim: int | None) -> tuple[np.ndarray, list[np.ndarray] | None, Names]:
-    """The values, and from a table its axes and its columns' names."""
+    """Read the values, and from a table also its axes and its columns' names."""
     if is_npy(path):
         return read_npy(path), None, None
     if ndim is None:
         path.stat()
         raise ValueError(f"say how many of the columns of {path} are coordinates, with --ndim")
     axes, values, names = grid_from_table(path, ndim)
-    if names is None and path.stem.lower() == "bfile" and values.shape[2:] == (4,):
+    if (
+        names is None
+        and uncompressed_name(path).stem.lower() == "bfile"
+        and values.shape[2:] == (4,)
+    ):
         names = BFILE_COLUMNS
     return values, axes, names
 
 
 def column_names(texture: Texture, names: Names) -> list[str]:
-    """For the coordinates and then the channels."""
+    """Name the columns of the coordinates, and then those of the channels."""
     channels = texture.shape[-1] if len(texture.shape) > texture.ndim else 1
     if names is None:
         return [f"x{k}" for k in range(texture.ndim)] + [f"value{k}" for k in range(channels)]
@@ -44,7 +48,7 @@ def _name_and_unit(head: str) -> tuple[str, str]:
 
 
 def read_points(path: Path, ndim: int, grid_names: Names) -> np.ndarray:
-    """Columns are matched to the grid's axes by name, where both files name them."""
+    """Read points. Their columns are matched to the grid's axes by name, where both files name them."""
     if is_npy(path):
         rows = read_npy(path)
         if rows.dtype.kind not in "iuf" or not rows.ndim:
@@ -64,24 +68,26 @@ def read_points(path: Path, ndim: int, grid_names: Names) -> np.ndarray:
 
 
 def _matched(path: Path, axes: Sequence[str], heads: Sequence[str]) -> list[int]:
-    """The column for each axis. If some have no namesake, all are taken in order."""
-    spelt, names = [head.lower() for head in heads], [_name_and_unit(head)[0] for head in heads]
-    places: list[int | None] = []
+    """Give the column for each axis. If an axis has no column of its name, all are taken in order."""
+    lowered, names = [head.lower() for head in heads], [_name_and_unit(head)[0] for head in heads]
+    columns: list[int | None] = []
     for axis in axes:
         name, unit = _name_and_unit(axis)
-        same = axis.lower() in spelt
-        place = spelt.index(axis.lower()) if same else names.index(name) if name in names else None
-        theirs = "" if place is None else _name_and_unit(heads[place])[1]
+        same = axis.lower() in lowered
+        column = (
+            lowered.index(axis.lower()) if same else names.index(name) if name in names else None
+        )
+        theirs = "" if column is None else _name_and_unit(heads[column])[1]
         if unit and theirs and unit != theirs:
             raise FormatError(f"{path}: {name} is in {theirs}, but the grid's is in {unit}")
         if theirs not in ("", "m") and not unit:
             warnings.warn(
                 f"{path}: the grid's {axis} has no unit, so {theirs} is not converted", stacklevel=1
             )
-        places.append(place)
-    if None not in places:
-        return [place for place in places if place is not None]
-    if any(place not in (None, k) for k, place in enumerate(places)):
+        columns.append(column)
+    if None not in columns:
+        return [column for column in columns if column is not None]
+    if any(column not in (None, k) for k, column in enumerate(columns)):
         raise FormatError(
             f"{path}: the columns {', '.join(heads)} match the grid's {', '.join(axes)} "
             "neither by name nor in order"
@@ -90,7 +96,7 @@ def _matched(path: Path, axes: Sequence[str], heads: Sequence[str]) -> list[int]
 
 
 def warn_outside(texture: Texture, points: np.ndarray, address: str) -> None:
-    """Clamping is the default, and would otherwise hide a point given in the wrong units."""
+    """Warn of clamped points, since the default mode would hide a point in the wrong units."""
     low, high = np.array([(nodes.min(), nodes.max()) for nodes in texture.axes]).T
     outside = ((points < low) | (points > high)).any(axis=1).sum()
     if outside and address == "clamp":

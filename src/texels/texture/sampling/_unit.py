@@ -23,7 +23,7 @@ from texels.compiler import (
     where,
 )
 from texels.texture._axis import NAN, REPEATING, Axis
-from texels.texture.filters._filter import lerp, weights
+from texels.texture.filters import Filter, lerp
 
 STEPS = 256
 # Texels by which a cubic's coefficients are continued past a clamp or border edge. What they still
@@ -32,7 +32,7 @@ MARGIN = 6
 
 
 @dataclass(frozen=True)
-class Unit:
+class TextureUnit:
     """`handle` is the CUDA texture object, and `values` what the model reads in its place."""
 
     handle: Value
@@ -40,23 +40,31 @@ class Unit:
     axes: tuple[Axis, ...]
     margins: tuple[int, ...]
 
-    def sample(self, filter: str, indices: Sequence[Value], fill: Value) -> Value:
-        """The texture at fractional indices, or NaN where the unit cannot say."""
+    def sample(self, filters: Sequence[Filter], indices: Sequence[Value], fill: Value) -> Value:
+        """Give the texture at fractional indices, or NaN where the unit cannot say."""
         near = [_nearby(a, i + m) for a, i, m in zip(self.axes, indices, self.margins, strict=True)]
-        point = [x for x, _ in near]
-        value = self._linear(point, fill) if filter == "linear" else self._spline(point, (), fill)
+        value = self._filtered(filters, [x for x, _ in near], (), fill)
         for _, known in near:
             value = where(known, value, NAN)
         return value
 
-    def _spline(self, point: Sequence[Value], chosen: tuple[Value, ...], fill: Value) -> Value:
-        """A B-spline's four weights are positive, so two linear fetches an axis can apply them."""
+    def _filtered(
+        self,
+        filters: Sequence[Filter],
+        point: Sequence[Value],
+        chosen: tuple[Value, ...],
+        fill: Value,
+    ) -> Value:
+        """Apply four positive weights along an axis as two linear fetches, each between a pair."""
         if len(chosen) == len(point):
             return self._linear(chosen, fill)
-        cell = floor(point[len(chosen)])
-        a, b, c, d = weights("bspline", point[len(chosen)] - cell)
-        places = cell - 1 + b / (a + b), cell + 1 + d / (c + d)
-        low, high = (self._spline(point, (*chosen, x), fill) for x in places)
+        filter, x = filters[len(chosen)], point[len(chosen)]
+        if filter.taps == 2:
+            return self._filtered(filters, point, (*chosen, x), fill)
+        cell = floor(x)
+        a, b, c, d = filter.weights(x - cell, 0)
+        fetches = cell - 1 + b / (a + b), cell + 1 + d / (c + d)
+        low, high = (self._filtered(filters, point, (*chosen, at), fill) for at in fetches)
         return lerp(low, high, (c + d).astype(np.float32))
 
     def _linear(self, point: Sequence[Value], fill: Value) -> Value:
@@ -64,7 +72,7 @@ class Unit:
         point = [clip(x, 0, axis.length - 1) if axis.mode == "clamp" else x for axis, x in pairs]
         cells = [floor(x) for x in point]
         steps = [floor((x - cell) * STEPS + 0.5) for x, cell in zip(point, cells, strict=True)]
-        cells, steps = ([x.astype(np.float32) for x in part] for part in (cells, steps))
+        cells, steps = ([x.astype(np.float32) for x in each] for each in (cells, steps))
         if not on_gpu():
             return self._model(cells, steps, fill)
         centres = [
@@ -91,7 +99,7 @@ class Unit:
 
 
 def _nearby(axis: Axis, index: Value) -> tuple[Value, Value]:
-    """An equivalent index near the grid, and whether it is one."""
+    """Give an equivalent index near the grid, and whether it is one."""
     if axis.mode not in REPEATING:
         return clip(index, -3, axis.length + 2), index == index
     period = axis.period.astype(index.dtype)
@@ -101,16 +109,16 @@ def _nearby(axis: Axis, index: Value) -> tuple[Value, Value]:
 
 
 def _corner_weights(z: Value, y: Value, x: Value) -> dict[tuple[int, ...], Value]:
-    """Each (z, y, x) corner's weight. Fractions and weights are in 256ths."""
+    """Give each (z, y, x) corner's weight. Fractions and weights are in 256ths."""
 
-    def part(whole: Value, fraction: Value) -> Value:
+    def share(whole: Value, fraction: Value) -> Value:
         return floor(whole * fraction * (1 / STEPS) + 0.5)
 
     shares: dict[tuple[int, ...], Value] = {}
     for layer, weight in enumerate((STEPS - z, z)):
-        right = part(weight, x)
+        right = share(weight, x)
         left = weight - right
-        shares[layer, 1, 1], shares[layer, 0, 0] = part(right, y), part(left, STEPS - y)
+        shares[layer, 1, 1], shares[layer, 0, 0] = share(right, y), share(left, STEPS - y)
         shares[layer, 0, 1] = right - shares[layer, 1, 1]
         shares[layer, 1, 0] = left - shares[layer, 0, 0]
     return shares
