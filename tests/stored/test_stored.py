@@ -1,8 +1,14 @@
-"""Files that a released texels saved. Add one for each new format, and never write one again."""
+"""Files that a released texels saved. Add some for each new format, and never write one again.
+
+texels 0.1.0 wrote every file of format 1, from the inputs that the functions below make.
+"""
 
 from pathlib import Path
 
+import h5netcdf
 import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
 
 import texels as tx
 
@@ -10,7 +16,7 @@ HERE = Path(__file__).parent
 
 
 def channel(device=None):
-    """flow-1.nc is this at t = 0.25."""
+    """flow-1.nc is this flow at t = 0.25."""
     return tx.fluid.Solver(
         (16, 8),
         (2.0, 1.0),
@@ -23,32 +29,144 @@ def channel(device=None):
     )
 
 
-def ions(folder):
-    """orbits-1.nc is these after 2 µs, with `OPTIONS`."""
+def heated_box(device=None):
+    """flow-1-3d.nc is this flow at t = 0.25."""
+    block = np.zeros((8, 6, 5), bool)
+    block[5:7, :2, 1:3] = True
+    lid = tx.fluid.Wall(lambda x, y, z: (1 + 0.2 * x, 0, 0.5 * z), {"heat": 1.0})
+    return tx.fluid.Solver(
+        block.shape,
+        (1.6, 1.2, 1.0),
+        0.01,
+        device,
+        ["periodic", ("no-slip", lid), "free-slip"],
+        velocity=lambda x, y, z: (y, 0, 0),
+        scalars={
+            "heat": tx.fluid.Scalar(0.2, lambda x, y, z: x < 0.4, (0, 0.5, 0), 0.02),
+            "dye": lambda x, y, z: z,
+        },
+        obstacles=[lambda x, y, z: np.hypot(np.hypot(x - 0.5, y - 0.6), z - 0.5) - 0.3, block],
+        force=lambda x, y, z: (0.1 * y, 0, 0),
+        scheme="maccormack",
+        cfl=0.5,
+        confinement=0.1,
+        tolerance=1e-8,
+        dtype="float64",
+    )
+
+
+FLOWS = {"flow-1.nc": channel, "flow-1-3d.nc": heated_box}
+
+
+def ions(folder, energy):
+    """Make a small equilibrium and three deuterons, the last of them beside the wall."""
     R, Z = np.mgrid[1:2.4:17j, -0.7:0.7:17j].reshape(2, -1)
     columns = R, Z, -0.6 * Z / R, 0.6 * (R - 1.7) / R, 3.4 / R, 0.3 * ((R - 1.7) ** 2 + Z**2)
     np.savetxt(folder / "field.txt", np.column_stack(columns))
     eq = tx.orbits.Equilibrium.load(folder / "field.txt")
-    return eq, tx.orbits.Particles.at(eq, [1.8, 2.0, 2.19], 0, 8e4, 0.3, species="deuteron")
+    return eq, tx.orbits.Particles.at(eq, [1.8, 2.0, 2.19], 0, energy, 0.3, species="deuteron")
 
 
 WALL = [(1.2, -0.5), (2.2, -0.5), (2.2, 0.5), (1.2, 0.5)]
-OPTIONS = {"wall": WALL, "interval": 1e-6, "poincare": 2}
+# For each file of `ions`: their energies, the duration, and the other arguments of `trace`.
+ORBITS = {
+    "orbits-1.nc": (8e4, 2e-6, {"wall": WALL, "interval": 1e-6, "poincare": 2}),
+    "orbits-1-guiding-centre.nc": (
+        [1e3, 1e3, 8e4],
+        2e-3,
+        {"method": "guiding-centre", "wall": WALL, "interval": 5e-4, "poincare": 2},
+    ),
+    "orbits-1-field-line.nc": (
+        8e4,
+        150.0,
+        {"method": "field-line", "dt": 0.5, "wall": False, "dtype": "float32", "poincare": 20},
+    ),
+}
 
 
-def test_a_flow_of_format_1_goes_on(device):
-    stored, fresh = tx.fluid.Solver.load(HERE / "flow-1.nc", device), channel(device)
+def contents(path):
+    """List every attribute of a netCDF file, and each variable's axes, type and values."""
+    found = {}
+    with h5netcdf.File(path) as file:
+        for group in file, *file.groups.values():
+            found[group.name] = {k: v for k, v in group.attrs.items() if k != "source"}
+            for variable in group.variables.values():
+                described = variable.dimensions, str(variable.dtype), dict(variable.attrs)
+                found[variable.name] = described, variable[...]
+    return found
+
+
+def assert_same_contents(path, expected_path):
+    found, expected = contents(path), contents(expected_path)
+    assert found.keys() == expected.keys()
+    for name, entry in expected.items():
+        if isinstance(entry, dict):
+            assert found[name] == entry, name
+            continue
+        np.testing.assert_equal(found[name][0], entry[0], name)
+        if entry[1].dtype.kind == "f" and name.count("/") == 1:
+            # Results in the root group are computed again, so they may differ by rounding.
+            rounding = 1e3 * np.finfo(entry[1].dtype).eps
+            assert_allclose(found[name][1], entry[1], rounding, rounding, err_msg=name)
+        else:
+            assert_array_equal(found[name][1], entry[1], name)
+
+
+@pytest.mark.parametrize("name", FLOWS)
+def test_a_flow_loads_whole(name, tmp_path):
+    tx.fluid.Solver.load(HERE / name).save(tmp_path / name)
+    assert_same_contents(tmp_path / name, HERE / name)
+
+
+@pytest.mark.parametrize("name", ORBITS)
+def test_orbits_load_whole(name, tmp_path):
+    tx.orbits.Result.load(HERE / name).save(tmp_path / name)
+    assert_same_contents(tmp_path / name, HERE / name)
+
+
+@pytest.mark.parametrize("name", FLOWS)
+def test_a_flow_goes_on(name, device):
+    stored, fresh = tx.fluid.Solver.load(HERE / name, device), FLOWS[name](device)
     assert stored.time == 0.25
     for until in 0.25, 0.5:
         stored.run(until)
         fresh.run(until)
-        np.testing.assert_allclose(stored.velocity, fresh.velocity, atol=1e-3)
-        np.testing.assert_allclose(stored.scalars["dye"], fresh.scalars["dye"], atol=1e-3)
+        assert stored.steps == fresh.steps
+        assert_allclose(stored.velocity, fresh.velocity, atol=1e-3)
+        assert_allclose(stored.obstacle_forces, fresh.obstacle_forces, atol=1e-3)
+        for scalar in fresh.scalars:
+            assert_allclose(stored.scalars[scalar], fresh.scalars[scalar], atol=1e-3)
 
 
-def test_orbits_of_format_1_go_on(device, tmp_path):
-    stored = tx.orbits.Result.load(HERE / "orbits-1.nc").resume(2e-6, device=device)
-    fresh = tx.orbits.trace(*ions(tmp_path), 4e-6, device=device, **OPTIONS)
+def continued_and_fresh(name, device, folder):
+    energy, duration, options = ORBITS[name]
+    stored = tx.orbits.Result.load(HERE / name).resume(duration, device=device)
+    return stored, tx.orbits.trace(*ions(folder, energy), 2 * duration, device=device, **options)
+
+
+def test_full_orbits_go_on(device, tmp_path):
+    stored, fresh = continued_and_fresh("orbits-1.nc", device, tmp_path)
     assert stored.status.tolist() == fresh.status.tolist() == [0, 0, 1]
-    np.testing.assert_allclose(stored.trajectory.position, fresh.trajectory.position, atol=1e-6)
-    np.testing.assert_allclose(stored.wall_load().energy, fresh.wall_load().energy)
+    assert_allclose(stored.trajectory.position, fresh.trajectory.position, atol=1e-6)
+    assert_allclose(stored.wall_load().energy, fresh.wall_load().energy)
+
+
+def test_guiding_centres_go_on(device, tmp_path):
+    stored, fresh = continued_and_fresh("orbits-1-guiding-centre.nc", device, tmp_path)
+    assert stored.status.tolist() == fresh.status.tolist() == [0, 0, 1]
+    assert stored.orbit_class.tolist() == fresh.orbit_class.tolist()
+    assert np.isfinite(stored.poloidal_frequency[:2]).all()
+    assert_allclose(stored.trajectory.position, fresh.trajectory.position, atol=1e-6)
+    assert_allclose(stored.poincare.R, fresh.poincare.R, atol=1e-6)
+    assert_allclose(stored.poloidal_frequency, fresh.poloidal_frequency, rtol=1e-6)
+    assert_allclose(stored.toroidal_frequency, fresh.toroidal_frequency, rtol=1e-6)
+
+
+def test_field_lines_go_on(device, tmp_path):
+    stored, fresh = continued_and_fresh("orbits-1-field-line.nc", device, tmp_path)
+    assert stored.time.tolist() == [300, 300, 300]
+    assert np.isfinite(stored.poincare.R).all()
+    # These are traced in float32, and the resumed run takes other steps from 150 m on.
+    assert_allclose(stored.position, fresh.position, atol=2e-3)
+    assert_allclose(stored.poincare.R, fresh.poincare.R, atol=1e-3)
+    assert_allclose(stored.poloidal_frequency, fresh.poloidal_frequency, rtol=1e-3)
