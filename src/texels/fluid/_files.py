@@ -13,7 +13,6 @@ from texels.io import FormatError, PathLike, atomic_output
 from texels.runtime import move, to_host
 
 FORMAT = 1
-_NUMBERS = "viscosity", "scheme", "cfl", "confinement", "tolerance"
 
 
 def cell_fields(flow: Solver) -> dict[str, np.ndarray]:
@@ -72,14 +71,24 @@ def _write_netcdf(flow: Solver, path: Path) -> None:
         [
             side
             if isinstance(side, str)
-            else [type(side).__name__, kept(f"side_{axis}{end}", side.velocity), side.scalars]
+            else [
+                "Wall" if isinstance(side, Wall) else "Inflow",
+                kept(f"side_{axis}{end}", side.velocity),
+                side.scalars,
+            ]
             for end, side in enumerate(pair)
         ]
         for axis, pair in zip(names, setup.sides, strict=True)
     ]
     described = {
         "size": setup.domain.size,
-        "options": {name: getattr(setup, name) for name in _NUMBERS},
+        "options": {
+            "viscosity": setup.viscosity,
+            "scheme": setup.scheme,
+            "cfl": setup.cfl,
+            "confinement": setup.confinement,
+            "tolerance": setup.tolerance,
+        },
         "sides": sides,
         "scalars": {
             n: [kept(f"source_{n}", s.source), s.buoyancy, s.diffusivity]
@@ -151,7 +160,11 @@ def _read_netcdf(file: Any, device: str | None) -> Solver:
         obstacles=[array(name) for name in described["obstacles"]],
         force=array(described["force"]),
         dtype=pressure.dtype,
-        **described["options"],
+        viscosity=described["options"]["viscosity"],
+        scheme=described["options"]["scheme"],
+        cfl=described["options"]["cfl"],
+        confinement=described["options"]["confinement"],
+        tolerance=described["options"]["tolerance"],
     )
     stepper, grid = flow._stepper, flow._stepper.grid
     with flow._call():

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,16 @@ Variable = tuple[tuple[str, ...], np.ndarray, dict[str, Any]]
 
 
 def attributes(run: Run) -> dict[str, Any]:
-    given = {name: value for name, value in asdict(run.settings).items() if value is not None}
+    settings = {
+        "method": run.settings.method,
+        "dt": run.settings.dt,
+        "tolerance": run.settings.tolerance,
+        "relativistic": run.settings.relativistic,
+        "dtype": run.settings.dtype,
+        "interval": run.settings.interval,
+        "poincare": run.settings.poincare,
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
     return given | {
         "format": FORMAT,
         "source": f"texels {texels.__version__}",
@@ -100,8 +108,43 @@ def write(path: PathLike, result: Result) -> None:
     import h5netcdf
 
     run = result._run
-    plasma = {field.name: getattr(run.equilibrium._plasma, field.name) for field in fields(Plasma)}
-    books = vars(run.ledger) | {"start": run.start, "sums": run.sums}
+    p, ledger = run.equilibrium._plasma, run.ledger
+    plasma = {
+        "R": p.R,
+        "Z": p.Z,
+        "psi": p.psi,
+        "F": p.F,
+        "axis": p.axis,
+        "boundary": p.boundary,
+        "wall": p.wall,
+        "q": p.q,
+        "nodes": p.nodes,
+        "psi_axis": p.psi_axis,
+        "psi_boundary": p.psi_boundary,
+        "current": p.current,
+        "psi_scale": p.psi_scale,
+    }
+    books = {
+        "state": ledger.state,
+        "status": ledger.status,
+        "steps": ledger.steps,
+        "dt": ledger.dt,
+        "rigidity": ledger.rigidity,
+        "impact": ledger.impact,
+        "side": ledger.side,
+        "turns": ledger.turns,
+        "sense": ledger.sense,
+        "level": ledger.level,
+        "band": ledger.band,
+        "armed": ledger.armed,
+        "crossings": ledger.crossings,
+        "passes": ledger.passes,
+        "pierced": ledger.pierced,
+        "section": ledger.section,
+        "path": ledger.path,
+        "start": run.start,
+        "sums": run.sums,
+    }
     with atomic_output(path) as temporary, h5netcdf.File(temporary, "w") as file:
         file.attrs.update(attributes(run))
         for name, variable in variables(result).items():
@@ -148,11 +191,23 @@ def _run(file: Any) -> Run:
         return {name: variable[...] for name, variable in group.variables.items()}
 
     given, books = dict(file.attrs), arrays(file["continuation"])
+    grid, numbers = arrays(file["equilibrium"]), file["equilibrium"].attrs
     plasma = Plasma(
         source=given["equilibrium"],
         notes=tuple(given["equilibrium_notes"].splitlines()),
-        **arrays(file["equilibrium"]),
-        **file["equilibrium"].attrs,
+        R=grid["R"],
+        Z=grid["Z"],
+        psi=grid["psi"],
+        F=grid["F"],
+        axis=grid.get("axis"),
+        boundary=grid.get("boundary"),
+        wall=grid.get("wall"),
+        q=grid.get("q"),
+        nodes=grid.get("nodes"),
+        psi_axis=numbers["psi_axis"],
+        psi_boundary=numbers["psi_boundary"],
+        current=numbers["current"],
+        psi_scale=numbers["psi_scale"],
     )
     settings = Settings(
         method=given["method"],
@@ -181,5 +236,23 @@ def _run(file: Any) -> Run:
         time=file["time"][...],
         start=books.pop("start"),
         sums=books.pop("sums"),
-        ledger=Ledger(**books),
+        ledger=Ledger(
+            state=books["state"],
+            status=books["status"],
+            steps=books["steps"],
+            dt=books["dt"],
+            rigidity=books["rigidity"],
+            impact=books["impact"],
+            side=books["side"],
+            turns=books["turns"],
+            sense=books["sense"],
+            level=books["level"],
+            band=books["band"],
+            armed=books["armed"],
+            crossings=books["crossings"],
+            passes=books["passes"],
+            pierced=books["pierced"],
+            section=books["section"],
+            path=books["path"],
+        ),
     )
