@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import texels as tx
 from texels.orbits import Equilibrium, Particles
-from texels.orbits._geqdsk import read_geqdsk
+from texels.orbits.files._geqdsk import read_geqdsk
 
 EQ = Equilibrium.solovev()
 R, Z = np.linspace(0.8, 2.3, 33), np.linspace(-1.1, 1.1, 41)

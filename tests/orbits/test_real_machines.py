@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from texels.orbits import Equilibrium, Particles, Status, trace
-from texels.orbits._geqdsk import read_geqdsk
+from texels.orbits.files._geqdsk import read_geqdsk
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*COCOS 02")
 MAST, NSTX, DIIID = "mast.geqdsk", "nstxu_g204700.00238", "diiid_g184833.03600"

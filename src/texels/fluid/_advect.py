@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from texels.compiler import Static
-from texels.fluid._transport import NodePaths, carry, move, refine
+from texels.fluid.operators._semi_lagrangian import NodePaths, carry, move, refine
 from texels.runtime import AnyArray, Call, Native, eager, flat, one_of, shape_text, wait
 from texels.texture import WIDEST_TEXEL, Texture, per_axis
 

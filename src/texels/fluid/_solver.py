@@ -317,14 +317,14 @@ class Solver:
 
     def save(self, path: PathLike) -> None:
         """Write netCDF (.nc), from which `load` resumes, or VTK (.vtk) for ParaView."""
-        from texels.fluid._files import save
+        from texels.fluid.files._netcdf import save
 
         save(self, path)
 
     @classmethod
     def load(cls, path: PathLike, device: str | None = None) -> Solver:
         """The flow that was saved in a netCDF file. It goes on just as it would have."""
-        from texels.fluid._files import load
+        from texels.fluid.files._netcdf import load
 
         return load(path, device)
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from texels.compiler import Static
-from texels.fluid import _ghosts, _momentum, _obstacles
+from texels.fluid import _obstacles
 from texels.fluid._grid import GHOSTS, Fields, Grid
-from texels.fluid._momentum import Limits, Stage, StaggeredPaths, Sweep
-from texels.fluid._projection import Projection, Reading
 from texels.fluid._setup import Scalar, Setup
-from texels.fluid._transport import carry, refine
+from texels.fluid.operators import _ghosts, _momentum
+from texels.fluid.operators._momentum import Limits, Stage, StaggeredPaths, Sweep
+from texels.fluid.operators._projection import Projection, Reading
+from texels.fluid.operators._semi_lagrangian import carry, refine
 from texels.runtime import Packed, move, pack, to_host
 
 # Wray's third-order Runge-Kutta rule: the weights of this stage's terms, and of the last's.

@@ -4,7 +4,7 @@ from typing import Any
 
 from texels import orbits
 from texels.interop._cluster import Scheduler, working
-from texels.orbits._parts import Course, awaiting, fill, rows_of
+from texels.orbits._partition import Course, awaiting, fill, rows_of
 from texels.orbits._run import Progress, check_room, warn_if_unfinished
 from texels.runtime import CPU, not_negative, uninterrupted
 

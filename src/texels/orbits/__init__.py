@@ -4,7 +4,7 @@ The model is collisionless and axisymmetric, with no electric field.
 """
 
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._ledger import Status
+from texels.orbits._events import Status
 from texels.orbits._particles import Particles
 from texels.orbits._result import Result
 from texels.orbits._trace import trace

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from texels.io import PathLike
-from texels.orbits._conventions import cocos_factors, interpret
-from texels.orbits._field import Field, evaluate, linear_field, spline_field
-from texels.orbits._field_table import read_field_table
-from texels.orbits._geqdsk import read_geqdsk
-from texels.orbits._solovev import solovev
-from texels.orbits._surfaces import Plasma
-from texels.orbits._zones import build_zones
+from texels.orbits.fields._flux import Plasma
+from texels.orbits.fields._geometry import build_zones
+from texels.orbits.fields._solovev import solovev
+from texels.orbits.fields._spline import Field, evaluate, linear_field, spline_field
+from texels.orbits.files._cocos import cocos_factors, interpret
+from texels.orbits.files._field_table import read_field_table
+from texels.orbits.files._geqdsk import read_geqdsk
 from texels.runtime import AnyArray, Call, Native, one_of
 
 FLOAT64 = np.dtype(np.float64)

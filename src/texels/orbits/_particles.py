@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from texels.io import FormatError, PathLike
-from texels.orbits import _ensembles
+from texels.orbits._coordinates import cartesian, dots, turned, velocity_about
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._frames import cartesian, dots, turned, velocity_about
-from texels.orbits._particle_table import read_columns
 from texels.orbits._units import ELEMENTARY_CHARGE, LIGHT_SPEED, mass_and_charge
+from texels.orbits.fields import _random_positions as _ensembles
+from texels.orbits.files._particle_table import read_columns
 from texels.runtime import CPU, HOST, AnyArray, check_fits, placement_of, to_host
 
 # Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.

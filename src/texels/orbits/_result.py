@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from texels.io import PathLike
-from texels.orbits import _netcdf, _plots
-from texels.orbits._frames import centre_motion, cylindrical, dots, field_at, lengths, swirl
-from texels.orbits._ledger import TURN, Status
-from texels.orbits._losses import Losses, WallLoad, losses, wall_load
+from texels.orbits._coordinates import centre_motion, cylindrical, dots, field_at, lengths, swirl
+from texels.orbits._events import TURN, Status
 from texels.orbits._particles import kinetic_energy
 from texels.orbits._run import FULL, LINE, Progress, Run, advance, check_room
+from texels.orbits.diagnostics import _plots
+from texels.orbits.diagnostics._losses import Losses, WallLoad, losses, wall_load
+from texels.orbits.files import _netcdf
 from texels.runtime import CPU, AnyArray, Call, not_negative, resolve
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from texels.orbits._boris import Schedule, push
-from texels.orbits._centre import Control, follow
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._ledger import RUNNING, Ledger, Status
+from texels.orbits._events import RUNNING, Ledger, Status
 from texels.orbits._particles import Particles
+from texels.orbits.pushers._boris import Schedule, push
+from texels.orbits.pushers._dormand_prince import Control, follow
 from texels.runtime import CPU, Call, Kernel, check_fits, move, to_host, wait
 
 Progress = Callable[[float], object]

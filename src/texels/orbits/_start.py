@@ -4,13 +4,13 @@ import warnings
 
 import numpy as np
 
+from texels.orbits._coordinates import centre_state, cylindrical, dots, field_at, lengths, swirl
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._frames import centre_state, cylindrical, dots, field_at, lengths, swirl
-from texels.orbits._ledger import Ledger, Status
+from texels.orbits._events import Ledger, Status
 from texels.orbits._particles import Particles, lorentz_factor
-from texels.orbits._parts import columns_of, fill, with_columns
-from texels.orbits._polygons import encloses
+from texels.orbits._partition import columns_of, fill, with_columns
 from texels.orbits._run import FULL, LINE, Run, Settings, slots_for, whole
+from texels.orbits.fields._polygons import encloses
 from texels.runtime import first_true, run_chunks
 
 STEPS_PER_GYRATION = 20

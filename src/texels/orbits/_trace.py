@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from texels.orbits._coordinates import lengths
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._frames import lengths
 from texels.orbits._particles import Particles
 from texels.orbits._result import Result
 from texels.orbits._run import CENTRE, METHODS, Progress, Settings, advance, check_room
 from texels.orbits._start import begin
 from texels.orbits._units import LIGHT_SPEED
-from texels.orbits._zones import as_wall
+from texels.orbits.fields._geometry import as_wall
 from texels.runtime import not_negative, one_of, positive, resolve
 
 # The default tolerance, and the least that rounding lets the error control meet.

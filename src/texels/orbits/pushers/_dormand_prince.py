@@ -30,8 +30,8 @@ from texels.compiler import (
     when,
     where,
 )
-from texels.orbits._field import Field
-from texels.orbits._ledger import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
+from texels.orbits._events import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
+from texels.orbits.fields._spline import Field
 from texels.runtime import compiled
 
 LANES = 4

@@ -10,10 +10,10 @@ import numpy as np
 import texels
 from texels.io import FormatError, PathLike, atomic_output
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._ledger import Ledger, Status
+from texels.orbits._events import Ledger, Status
 from texels.orbits._particles import Particles
 from texels.orbits._run import Run, Settings
-from texels.orbits._surfaces import Plasma
+from texels.orbits.fields._flux import Plasma
 
 if TYPE_CHECKING:
     from texels.orbits._result import Result

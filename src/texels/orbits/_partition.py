@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.orbits._ledger import Ledger
+from texels.orbits._events import Ledger
 from texels.orbits._run import Run, advance, check_room, extended
 
 Rows = dict[str, np.ndarray]

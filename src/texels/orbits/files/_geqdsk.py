@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.io import FormatError, PathLike
-from texels.orbits._surfaces import FEWEST_NODES
+from texels.orbits.fields._flux import FEWEST_NODES
 
 # An exponent ends before the digit that starts a touching number. Fortran drops the E from one of
 # three digits, and fills a field that overflows with stars.

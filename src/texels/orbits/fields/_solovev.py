@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texels.orbits._surfaces import FluxMap, Plasma
+from texels.orbits.fields._flux import FluxMap, Plasma
 
 NODES = 129
 # The wall is the flux surface at this rho, and the grid ends a little beyond it.

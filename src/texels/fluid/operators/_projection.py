@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.compiler import Array, Span, Value, maximum, where
-from texels.fluid import _ghosts
 from texels.fluid._grid import Cells, Fields, Grid, Mesh
 from texels.fluid._setup import Setup
-from texels.fluid._transforms import BoxSolver
+from texels.fluid.operators import _ghosts
+from texels.fluid.operators._poisson import BoxSolver
 from texels.runtime import CPU, Native, compiled, flat, to_host
 
 MOST_ITERATIONS = 400

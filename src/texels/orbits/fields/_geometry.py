@@ -9,9 +9,9 @@ from scipy import ndimage
 
 from texels.compiler import Value, cast, clip, repeat, where
 from texels.io import FormatError, read_table
-from texels.orbits._polygons import closed, encloses, points_along, side_lengths, tidied
-from texels.orbits._surfaces import Plasma
 from texels.orbits._units import LENGTH, find_columns
+from texels.orbits.fields._flux import Plasma
+from texels.orbits.fields._polygons import closed, encloses, points_along, side_lengths, tidied
 from texels.runtime import move, to_host
 from texels.texture import Texture
 

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.compiler import Array, Span, Value, Vector, join_channels, vector, where
-from texels.orbits._surfaces import Plasma
-from texels.orbits._zones import Zones, build_zones
+from texels.orbits.fields._flux import Plasma
+from texels.orbits.fields._geometry import Zones, build_zones
 from texels.runtime import compiled
 from texels.texture import Texture, derivatives
 

@@ -7,9 +7,9 @@ from collections.abc import Callable
 import numpy as np
 
 from texels.io import FormatError
-from texels.orbits._geqdsk import Geqdsk
-from texels.orbits._polygons import encloses, tidied
-from texels.orbits._surfaces import FluxMap, Plasma, Rays
+from texels.orbits.fields._flux import FluxMap, Plasma, Rays
+from texels.orbits.fields._polygons import encloses, tidied
+from texels.orbits.files._geqdsk import Geqdsk
 
 Doubt = Callable[[str], None]
 """Told wherever a file disagrees with itself."""

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texels.io import PathLike, escape_mathtext, new_figure
-from texels.orbits._frames import cylindrical, lengths
+from texels.orbits._coordinates import cylindrical, lengths
 from texels.orbits._particles import Particles
-from texels.orbits._polygons import closed
 from texels.orbits._run import FULL, LINE, Run, advance
 from texels.orbits._start import begin
-from texels.orbits._zones import grid_edge
+from texels.orbits.fields._geometry import grid_edge
+from texels.orbits.fields._polygons import closed
 from texels.runtime import CPU
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.interpolate import RectBivariateSpline
 
-from texels.orbits._polygons import area, closed, encloses
 from texels.orbits._units import MU_0
+from texels.orbits.fields._polygons import area, closed, encloses
 
 FEWEST_NODES = 4
 MOST_EXTREMA = 40

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.orbits._polygons import closed, side_lengths
 from texels.orbits._units import ELEMENTARY_CHARGE
+from texels.orbits.fields._polygons import closed, side_lengths
 
 
 class Losses(NamedTuple):

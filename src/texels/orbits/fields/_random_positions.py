@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.orbits._surfaces import Plasma, Rays
+from texels.orbits.fields._flux import Plasma, Rays
 
 RINGS = 128
 # With this many, a straight line between two rays stays within 1e-5 of the surface in rho.

@@ -4,10 +4,10 @@ import numpy as np
 from scipy.interpolate import BSpline, RectBivariateSpline
 
 from texels.io import FormatError, PathLike
-from texels.orbits._conventions import Doubt, cocos_factors, nearest_convention, scale_text
-from texels.orbits._polygons import encloses
-from texels.orbits._surfaces import FEWEST_NODES, FluxMap, Plasma, Rays
 from texels.orbits._units import FIELD, LENGTH, find_columns
+from texels.orbits.fields._flux import FEWEST_NODES, FluxMap, Plasma, Rays
+from texels.orbits.fields._polygons import encloses
+from texels.orbits.files._cocos import Doubt, cocos_factors, nearest_convention, scale_text
 from texels.texture import NEARLY_EVEN, grid_from_table
 
 COLUMNS = {

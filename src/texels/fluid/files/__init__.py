@@ -1,0 +1,1 @@
+"""The files that hold a flow: netCDF, from which it resumes, and VTK."""

@@ -1,0 +1,1 @@
+"""What is measured along orbits, and what is derived and drawn from it afterwards."""

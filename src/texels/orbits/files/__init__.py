@@ -1,0 +1,1 @@
+"""Reading equilibria, particles and walls, and saving and loading results."""
