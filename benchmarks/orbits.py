@@ -16,17 +16,17 @@ DT = 3.5e-9  # a twentieth of a deuteron's gyration in DIII-D
 
 def numpy_boris(eq, particles, dt, steps):
     """The same scheme, with no wall and no diagnostics. It holds inside the plasma."""
-    p = eq._plasma
+    p = eq._data
     psi = RectBivariateSpline(p.R, p.Z, p.psi).ev
     F = CubicSpline(np.linspace(0, 1, len(p.F)), p.F)
     x, v = particles.position, particles.velocity
-    kick = (0.5 * dt * particles.charge / particles.mass)[:, None]
+    turn_per_tesla = (0.5 * dt * particles.charge / particles.mass)[:, None]
     for _ in range(steps):
         x = x + 0.5 * dt * v
         (X, Y, Z), R = x.T, np.hypot(x[:, 0], x[:, 1])
         BR, BZ = -psi(R, Z, dy=1) / R, psi(R, Z, dx=1) / R
-        Bphi = F(np.minimum((psi(R, Z) - p.psi_axis) / p.span, 1)) / R
-        t = kick * np.column_stack([(BR * X - Bphi * Y) / R, (BR * Y + Bphi * X) / R, BZ])
+        Bphi = F(np.minimum((psi(R, Z) - p.psi_axis) / p.psi_range, 1)) / R
+        t = turn_per_tesla * np.column_stack([(BR * X - Bphi * Y) / R, (BR * Y + Bphi * X) / R, BZ])
         v = v + np.cross(v + np.cross(v, t), t) * 2 / (1 + (t * t).sum(axis=1, keepdims=True))
         x = x + 0.5 * dt * v
     return x

@@ -5,6 +5,7 @@ import socket
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import asdict
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -133,7 +134,7 @@ def alphas():
 
 def assert_same_result(found, expected):
     assert str(found) == str(expected)
-    np.testing.assert_equal(vars(found._ledger), vars(expected._ledger))
+    np.testing.assert_equal(*(asdict(each._run.markers.state) for each in (found, expected)))
     for name in "position", "time":
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
     # This is summed a launch at a time, and launches are cut by the clock.

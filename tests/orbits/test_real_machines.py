@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+import scipy.constants
 from numpy.testing import assert_allclose
 
 from texels.orbits import Equilibrium, Particles, Status, trace
@@ -17,9 +18,9 @@ STEPS = 2000  # a gyration
 
 @pytest.fixture(params=[MAST, NSTX, DIIID, SPARC, ITER, "Bfile.txt"], scope="module")
 def machine(request, data):
-    known = json.loads((data / "equilibria/reference_orbits.json").read_text())["equilibria"]
+    reference = json.loads((data / "equilibria/reference_orbits.json").read_text())["equilibria"]
     path = data / "equilibria" / request.param
-    return Equilibrium.load(path), known.get(request.param, known[MAST]), path
+    return Equilibrium.load(path), reference.get(request.param, reference[MAST]), path
 
 
 def particle(orbit):
@@ -27,48 +28,56 @@ def particle(orbit):
 
 
 def test_field_points(machine):
-    eq, known, path = machine
-    assert eq.psi_scale == pytest.approx(known["psi_scale"])
+    eq, reference, path = machine
+    assert eq.psi_scale == pytest.approx(reference["psi_scale"])
     assert eq.rho(*eq.axis) < 1e-6
-    for p in known["field_points"]:
+    for p in reference["field_points"]:
         # The table's psi is rounded by 5e-7, and the spline's slope weighs that by 3 over a cell.
-        slack = 3 * p["quintic_dB"] + 3 * 5e-7 / (0.03 * p["R"]) if path.suffix == ".txt" else 1e-9
-        assert_allclose(eq.field(p["R"], p["Z"]), [p["BR"], p["Bphi"], p["BZ"]], 0, slack)
+        tolerance = (
+            3 * p["quintic_dB"] + 3 * 5e-7 / (0.03 * p["R"]) if path.suffix == ".txt" else 1e-9
+        )
+        assert_allclose(eq.field(p["R"], p["Z"]), [p["BR"], p["Bphi"], p["BZ"]], 0, tolerance)
 
 
 def test_orbits_classes_and_hits(machine, device):
-    eq, known, path = machine
+    eq, reference, path = machine
     rounding = 1e-4 * (path.suffix == ".txt")  # six decimals, for each ten gyrations
-    for orbit in known["orbits"]:
+    for orbit in reference["orbits"]:
         period, hit = orbit["gyro_period"], orbit["hit"]
 
-        def slack(state, period=period, radius=orbit["larmor_radius"]):
+        def tolerance(state, period=period, radius=orbit["larmor_radius"]):
             n = state["t"] / period
             return 3 * state["quintic_dx"] + 84 * n / STEPS**2 * radius + rounding * n / 10 + 1e-8
 
         for state in orbit["states"]:
             r = trace(eq, particle(orbit), state["t"], dt=period / STEPS, device=device)
-            assert np.linalg.norm(r.position[0] - state["x"]) < slack(state)
+            assert np.linalg.norm(r.position[0] - state["x"]) < tolerance(state)
         if hit:
             r = trace(eq, particle(orbit), 2 * hit["t"], dt=period / STEPS, device=device)
             assert r.status[0] == (Status.LEFT_GRID if eq.wall is None else Status.HIT_WALL)
-            assert np.linalg.norm(r.position[0] - hit["x"]) < slack(hit)
+            assert np.linalg.norm(r.position[0] - hit["x"]) < tolerance(hit)
             assert r.time[0] == pytest.approx(hit["t"], rel=1e-4)
         r = trace(eq, particle(orbit), 5000 * period, device=device)
         assert r.orbit_class[0].endswith(orbit["orbit_class"])
 
 
+def stated_q(path):
+    """Read the file's own |q| at normalised flux 0.25. The table was made from MAST's file."""
+    profile = read_geqdsk(path.with_name(MAST) if path.suffix == ".txt" else path).q
+    return abs(np.interp(0.25, np.linspace(0, 1, len(profile)), profile))
+
+
 def test_field_lines_give_the_files_q(machine, device):
-    eq, _, path = machine
-    ours = read_geqdsk(path)
-    if ours is None:
-        return
+    eq, reference, path = machine
     R = np.linspace(eq.axis[0], eq.boundary[:, 0].max(), 400)
-    start = np.interp(0.5, eq.rho(R, eq.axis[1]), R)
-    line = Particles.at(eq, start, eq.axis[1], 1, 1, species="proton")
+    normalised_flux = (eq.psi(R, eq.axis[1]) - reference["psi_axis"]) / (
+        reference["psi_boundary"] - reference["psi_axis"]
+    )
+    line = Particles.at(eq, np.interp(0.25, normalised_flux, R), eq.axis[1], 1, 1, species="proton")
     r = trace(eq, line, 500, "field-line", device=device)
-    q = ours.q[len(ours.q) // 4]
-    assert abs(r.toroidal_frequency / r.poloidal_frequency) == pytest.approx(abs(q), rel=0.01)
+    assert abs(r.toroidal_frequency / r.poloidal_frequency) == pytest.approx(
+        stated_q(path), rel=0.01
+    )
 
 
 @pytest.mark.parametrize("name", [DIIID, SPARC])
@@ -80,20 +89,23 @@ def test_the_reader_agrees_with_freeqdsk(data, name):
     assert (theirs.fpol == ours.F).all()
 
 
-@pytest.mark.parametrize(
-    ("name", "R", "component", "tesla"),
-    [
-        (DIIID, 2, 2, 0.19711),
-        (DIIID, 2, 1, -1.75735),
-        (NSTX, 1.3, 2, -0.14041),
-        (MAST, 1.2, 1, 0.38797),
-        (SPARC, 2.2, 2, -2.73918),
-    ],
-)
-def test_signs(data, name, R, component, tesla):
-    eq = Equilibrium.load(data / "equilibria" / name)
-    assert eq.field(R, 0)[component] == pytest.approx(tesla, abs=1e-5)
-    assert np.isnan(eq.field([9, R], [0, 9])).all()
+def test_the_field_has_the_signs_and_sizes_of_the_files_current_and_F(machine):
+    """The file's current and F at the edge are recorded in reference_orbits.json."""
+    eq, reference, _ = machine
+    corners = eq.boundary
+    sides = np.roll(corners, -1, axis=0) - corners
+    R, Z = (corners + sides / 2).T
+    BR, Bphi, BZ = eq.field(R, Z).T
+    assert np.median(R * Bphi) == pytest.approx(reference["F_edge"], rel=1e-3)
+    # By Ampère's law. R × Z points along -phi, so a path that is anticlockwise in (R, Z) has -I.
+    anticlockwise = np.sign(R @ sides[:, 1])
+    current = -anticlockwise * (BR @ sides[:, 0] + BZ @ sides[:, 1]) / scipy.constants.mu_0
+    assert current == pytest.approx(reference["plasma_current"], rel=0.01)
+
+
+def test_the_field_is_nan_off_the_grid(machine):
+    eq, _, _ = machine
+    assert np.isnan(eq.field([20, eq.axis[0]], [0, 20])).all()
 
 
 def test_momentum_is_kept_by_the_spline_and_not_by_linear(data, device):

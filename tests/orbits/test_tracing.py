@@ -1,3 +1,5 @@
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -107,9 +109,9 @@ def test_the_texture_unit_is_near_exact_linear(device):
 def test_an_even_profile_fills_the_volume():
     p, grid = ions(20000, profile=[1, 1]), np.mgrid[0.8:2.3:300j, -1:1:300j]
     rho = EQ.rho(*grid)
-    share = grid[0][rho < 0.5].sum() / grid[0][rho < 1].sum()
+    fraction = grid[0][rho < 0.5].sum() / grid[0][rho < 1].sum()
     found = EQ.rho(np.hypot(*p.position.T[:2]), p.position[:, 2])
-    assert np.mean(found < 0.5) == pytest.approx(share, abs=0.01)
+    assert np.mean(found < 0.5) == pytest.approx(fraction, abs=0.01)
 
 
 def test_refusals():
@@ -124,11 +126,21 @@ def test_refusals():
     assert len(trace(EQ, ions(0), 1e-6).position) == 0
 
 
-def test_kernels_compile_for_the_gpu_and_float32_stays_so(ptx):
-    with ptx("orbits") as code:
+def test_every_kernel_compiles_for_the_gpu(ptx):
+    with ptx("orbits"):
         for method in METHODS:
-            trace(EQ, ions(), 1e-7, method, dtype="float32")
-    assert sum(".f64" not in text for text in code) >= 2
+            trace(EQ, ions(), 1e-7, method)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "field-line"])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_pusher_uses_doubles_on_the_gpu_only_if_asked_to(ptx, method, dtype):
+    # Starting a run evaluates the field in float64. Going on with one launches only the pusher.
+    start = trace(EQ, ions(), 0, method, dtype=dtype)
+    with ptx() as code:
+        start.resume(1e-7)
+    (pusher,) = code
+    assert (".f64" in pusher) == (dtype == "float64")
 
 
 def test_demo(device, tmp_path):
@@ -149,17 +161,19 @@ def test_commands(command, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["full", "guiding-centre"])
-def test_particles_opened_in_blocks_are_as_if_opened_together(monkeypatch, method):
+def test_particles_started_in_batches_are_as_if_started_together(monkeypatch, method):
     eq = tx.orbits.Equilibrium.solovev()
     alphas = tx.orbits.Particles.ensemble(eq, 96, species="alpha", energy=3.5e6)
     alphas.position[70] = 9
     results = []
-    for block in 96, 32, 7:
-        monkeypatch.setattr("texels.orbits._start.BLOCK", block)
+    for batch in 96, 32, 7:
+        monkeypatch.setattr("texels.orbits._run.START_BATCH", batch)
         with pytest.warns(UserWarning, match="1 of 96 .* row 70") as caught:
             results.append(tx.orbits.trace(eq, alphas, 1e-6, method, interval=5e-7))
         assert caught[0].filename == __file__
-        np.testing.assert_equal(vars(results[-1]._ledger), vars(results[0]._ledger))
+        np.testing.assert_equal(
+            asdict(results[-1]._run.markers.state), asdict(results[0]._run.markers.state)
+        )
 
 
 def test_a_complex_duration_is_refused():

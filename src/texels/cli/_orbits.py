@@ -1,4 +1,4 @@
-"""`texels orbits`."""
+"""The commands of `texels orbits`."""
 
 from functools import partial
 from pathlib import Path
@@ -107,13 +107,12 @@ def trace(
 ) -> None:
     """Follow an ensemble or a table of particles, and report losses. Ctrl-C keeps what is done."""
     from texels import orbits
-    from texels.orbits._units import ENERGY, LENGTH, TIME, quantity
+    from texels.io import ENERGY, parse_quantity
 
-    lines = method.startswith("field")
-    clock = LENGTH if lines else TIME
-    duration = quantity("--time", time, clock)
-    step = None if dt is None else quantity("--dt", dt, clock)
-    every = None if interval is None else quantity("--interval", interval, clock)
+    pusher = orbits.find_pusher(method)
+    duration = parse_quantity("--time", time, pusher.clock.units)
+    step = None if dt is None else parse_quantity("--dt", dt, pusher.clock.units)
+    every = None if interval is None else parse_quantity("--interval", interval, pusher.clock.units)
     _check_targets(output, plot, file, particles, wall)
     eq = _equilibrium(file, cocos, interpolation=interpolation, precision=precision)
     if particles is not None:
@@ -122,14 +121,14 @@ def trace(
                 "--energy, -n, --rho and --pitch make an ensemble: omit them with --particles"
             )
         start = orbits.Particles.load(particles, eq, species=species, relativistic=relativistic)
-    elif lines or (species and energy):
+    elif (species and energy) or not pusher.has_inertia:
         start = orbits.Particles.ensemble(
             eq,
             number or 1000,
             species=species or "proton",
-            energy=quantity("--energy", energy or "1", ENERGY),
+            energy=parse_quantity("--energy", energy or "1", ENERGY),
             rho=rho,
-            pitch=1.0 if lines and pitch is None else pitch,
+            pitch=1.0 if pitch is None and not pusher.has_inertia else pitch,
             seed=seed,
             relativistic=relativistic,
         )
@@ -166,12 +165,12 @@ def resume(
     show_timing: TimingOption = False,
 ) -> None:
     """Go on from a saved result, in this process."""
-    from texels.orbits import Result
-    from texels.orbits._units import LENGTH, TIME, quantity
+    from texels import orbits
+    from texels.io import parse_quantity
 
     _check_targets(output, plot)
-    saved = Result.load(file)
-    duration = quantity("--time", time, TIME if saved._unit == "s" else LENGTH)
+    saved = orbits.Result.load(file)
+    duration = parse_quantity("--time", time, orbits.pusher_of(saved).clock.units)
     with timing(show_timing), progress("Tracing", 1.0) as advance_to:
         result = saved.resume(duration, device=device, progress=advance_to)
     _report(result, output, plot)

@@ -1,11 +1,11 @@
 """`trace` on a cluster."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from texels import orbits
 from texels.interop._cluster import Scheduler, working
-from texels.orbits._partition import Course, awaiting, fill, rows_of
-from texels.orbits._run import Progress, check_room, warn_if_unfinished
 from texels.runtime import CPU, not_negative, uninterrupted
 
 
@@ -19,10 +19,10 @@ def trace(
     *,
     scheduler: Scheduler = None,
     parts: int | None = None,
-    progress: Progress | None = None,
+    progress: Callable[[float], object] | None = None,
     **options: Any,
 ) -> orbits.Result:
-    """`texels.orbits.trace`, whose options it takes, with the particles dealt out to workers.
+    """Run `texels.orbits.trace`, with any of its options, dividing the particles among workers.
 
     Ctrl-C keeps the parts that have come back, and `Result.resume` can finish the others.
 
@@ -38,19 +38,15 @@ def trace(
     ['co-passing', 'trapped']
     """
     duration = not_negative("duration", duration)
-    start = orbits.trace(equilibrium, particles, 0.0, method, dt, CPU, **options)._run
-    check_room(len(particles), start.settings, duration, CPU)
-    run = awaiting(start, duration)
-    with working(scheduler, Course.of(start, duration), device) as workers:
+    start = orbits.trace(equilibrium, particles, 0.0, method, dt, CPU, **options)
+    run = orbits.PartitionedRun(start, duration)
+    with working(scheduler, run.shared, device) as workers, suppress(KeyboardInterrupt):
         count = workers.parts(parts, len(particles))
-        hands = [slice(first, None, count) for first in range(count)]
-        try:
-            ends = workers.map(Course.follow, (rows_of(start, hand) for hand in hands))
-            for done, (hand, rows) in enumerate(zip(hands, ends, strict=True), 1):
-                with uninterrupted():
-                    fill(run, hand, rows)
-                if progress is not None:
-                    progress(done / count)
-        except KeyboardInterrupt:
-            warn_if_unfinished(run)
-    return orbits.Result(run)
+        partition = [slice(first, None, count) for first in range(count)]
+        advanced = workers.map(run.advance_rows, map(run.take_rows, partition))
+        for done, (rows, markers) in enumerate(zip(partition, advanced, strict=True), 1):
+            with uninterrupted():
+                run.put_rows(rows, markers)
+            if progress is not None:
+                progress(done / count)
+    return run.result()

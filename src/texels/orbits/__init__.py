@@ -3,10 +3,14 @@
 The model is collisionless and axisymmetric, with no electric field.
 """
 
+# The names imported `as` themselves serve the command line and the cluster, and are not public.
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._events import Status
 from texels.orbits._particles import Particles
+from texels.orbits._partition import PartitionedRun as PartitionedRun
 from texels.orbits._result import Result
+from texels.orbits._result import pusher_of as pusher_of
 from texels.orbits._trace import trace
+from texels.orbits.pushers import find_pusher as find_pusher
 
 __all__ = ["Equilibrium", "Particles", "Result", "Status", "trace"]

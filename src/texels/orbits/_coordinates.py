@@ -1,83 +1,60 @@
-"""On the host: Cartesian and cylindrical vectors, particles and guiding centres."""
+"""Vectors on the host, in Cartesian and in cylindrical components, which lie along a last axis."""
+
+import math
 
 import numpy as np
 
-from texels.orbits._equilibrium import Equilibrium
-
-# Below this share of B along phi, toroidal momentum says too little about v∥.
-MOSTLY_TOROIDAL = 0.3
+TWO_PI = 2 * math.pi
 
 
-def dots(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+def dot_products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Give the scalar product of each pair of vectors."""
     return np.asarray(np.einsum("...k,...k->...", a, b))
 
 
-def lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.asarray(np.sqrt(dots(vectors, vectors)))
+def norms(vectors: np.ndarray) -> np.ndarray:
+    """Give the length of each vector."""
+    return np.asarray(np.sqrt(dot_products(vectors, vectors)))
 
 
 def cylindrical(position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """R, phi in [0, 2π), and Z."""
+    """Convert Cartesian positions to R, phi in [0, 2π), and Z."""
     x, y, z = np.moveaxis(position, -1, 0)
-    return np.hypot(x, y), np.arctan2(y, x) % (2 * np.pi), z
+    return np.hypot(x, y), np.arctan2(y, x) % TWO_PI, z
 
 
 def cartesian(R: np.ndarray, phi: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """Convert R, phi and Z to Cartesian positions."""
     return np.stack([R * np.cos(phi), R * np.sin(phi), Z], axis=-1)
 
 
-def turned(vectors: np.ndarray, phi: np.ndarray) -> np.ndarray:
-    """The Cartesian components of (R, phi, Z) vectors that stand at `phi`."""
-    (out, around, up), cos, sin = np.moveaxis(vectors, -1, 0), np.cos(phi), np.sin(phi)
-    return np.stack([out * cos - around * sin, out * sin + around * cos, up], axis=-1)
+def rotate_to_cartesian(vectors: np.ndarray, phi: np.ndarray) -> np.ndarray:
+    """Give the Cartesian components of (R, phi, Z) vectors that stand at the angle `phi`."""
+    (radial, toroidal, vertical), cos, sin = np.moveaxis(vectors, -1, 0), np.cos(phi), np.sin(phi)
+    return np.stack([radial * cos - toroidal * sin, radial * sin + toroidal * cos, vertical], -1)
 
 
-def field_at(eq: Equilibrium, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cartesian B, and psi."""
-    x, y, z = position.T
-    R = np.sqrt(x * x + y * y)
-    BR, Bphi, BZ, psi = eq._at(R, z).T
-    return np.stack([(BR * x - Bphi * y) / R, (BR * y + Bphi * x) / R, BZ], axis=-1), psi
-
-
-def swirl(position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
-    """R v_phi."""
+def r_v_phi(position: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    """Give R v_phi, which is the z component of position × velocity."""
     return np.asarray(position[:, 0] * velocity[:, 1] - position[:, 1] * velocity[:, 0])
 
 
-def velocity_about(
-    B: np.ndarray, along: np.ndarray, across: np.ndarray, gyrophase: np.ndarray | float
+def velocity_from_pitch(
+    B: np.ndarray,
+    v_parallel: np.ndarray,
+    v_perpendicular: np.ndarray,
+    gyrophase: np.ndarray | float,
 ) -> np.ndarray:
-    """A velocity in (R, phi, Z). At gyrophase 0, its part across B leans along R."""
-    b = B / lengths(B)[..., None]
+    """Make (R, phi, Z) velocities from their components along and across the field `B`.
+
+    At gyrophase 0 the component across B points as nearly along R as it can. Where B itself is
+    along R, it points along Z.
+    """
+    b = B / norms(B)[..., None]
     reference = np.where(abs(b[..., :1]) < 0.999, [1.0, 0, 0], [0, 0, 1.0])
-    first = reference - dots(reference, b)[..., None] * b
-    first /= lengths(first)[..., None]
-    cos, sin = across * np.cos(gyrophase), across * np.sin(gyrophase)
+    e1 = reference - dot_products(reference, b)[..., None] * b
+    e1 /= norms(e1)[..., None]
+    v1, v2 = v_perpendicular * np.cos(gyrophase), v_perpendicular * np.sin(gyrophase)
     return np.asarray(
-        along[..., None] * b + cos[..., None] * first + sin[..., None] * np.cross(b, first)
+        v_parallel[..., None] * b + v1[..., None] * e1 + v2[..., None] * np.cross(b, e1)
     )
-
-
-def centre_state(
-    eq: Equilibrium, position: np.ndarray, velocity: np.ndarray, rigidity: np.ndarray
-) -> np.ndarray:
-    """The guiding centre (R, phi, Z, v∥, v⊥² / 2B, v) of the same energy and toroidal momentum."""
-    B, psi = field_at(eq, position)
-    R, phi, Z = cylindrical(position + np.cross(velocity, B) * (rigidity / dots(B, B))[:, None])
-    there, speed = eq._at(R, Z), lengths(velocity)
-    strength = lengths(there[:, :3])
-    toroidal = there[:, 1] / strength
-    matched = (swirl(position, velocity) + (psi - there[:, 3]) / rigidity) / (R * toroidal)
-    along = np.where(abs(toroidal) > MOSTLY_TOROIDAL, matched, dots(velocity, B) / lengths(B))
-    along = np.clip(along, -speed, speed)
-    return np.column_stack([R, phi, Z, along, (speed**2 - along**2) / (2 * strength), speed])
-
-
-def centre_motion(eq: Equilibrium, state: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Guiding centres' Cartesian positions, and velocities at gyrophase 0."""
-    R, phi, Z, along, moment, _ = np.moveaxis(state.astype(float), -1, 0)
-    plasma = eq._plasma  # a point on the grid's edge can be rounded off it
-    B = eq._at(np.clip(R, *plasma.R[[0, -1]]), np.clip(Z, *plasma.Z[[0, -1]]))[..., :3]
-    velocity = velocity_about(B, along, np.sqrt(2 * moment * lengths(B)), 0.0)
-    return cartesian(R, phi, Z), turned(velocity, phi)

@@ -10,17 +10,20 @@ from typing import Any
 import numpy as np
 
 from texels.io import PathLike
-from texels.orbits.fields._flux import Plasma
-from texels.orbits.fields._geometry import build_zones
+from texels.orbits.fields import INTERPOLATIONS
+from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, evaluate_field
+from texels.orbits.fields._geometry import Geometry
+from texels.orbits.fields._protocol import MagneticField
 from texels.orbits.fields._solovev import solovev
-from texels.orbits.fields._spline import Field, evaluate, linear_field, spline_field
-from texels.orbits.files._cocos import cocos_factors, interpret
+from texels.orbits.files._cocos import cocos_factors
 from texels.orbits.files._field_table import read_field_table
 from texels.orbits.files._geqdsk import read_geqdsk
-from texels.runtime import AnyArray, Call, Native, one_of
+from texels.orbits.files._geqdsk_checks import interpret_geqdsk
+from texels.runtime import AnyArray, Call, one_of
 
-FLOAT64 = np.dtype(np.float64)
-FIELDS_KEPT = 8
+# The geometries, for different walls, types and devices, that an equilibrium keeps for reuse.
+MAX_CACHED_GEOMETRIES = 8
 
 
 class Equilibrium:
@@ -35,13 +38,15 @@ class Equilibrium:
     array([ 0.    ,  1.7   , -0.4097])
     """
 
-    def __init__(self, plasma: Plasma, interpolation: str, precision: str) -> None:
-        self._plasma = plasma
-        self._interpolation = one_of("interpolation", interpolation, ("cubic", "linear"))
+    def __init__(self, plasma: EquilibriumData, interpolation: str, precision: str) -> None:
+        self._data = plasma
+        self._interpolation = one_of("interpolation", interpolation, INTERPOLATIONS)
         self._precision = one_of("precision", precision, ("exact", "hardware"))
-        if (interpolation, precision) == ("cubic", "hardware"):
+        self._field_class = INTERPOLATIONS[interpolation]
+        if precision == "hardware" and not self._field_class.can_use_texture_unit:
             raise ValueError("precision='hardware' needs interpolation='linear'")
-        self._fields: dict[tuple[Any, ...], Field] = {}
+        self._fields: dict[np.dtype, MagneticField] = {}
+        self._geometries: dict[tuple[Any, ...], Geometry] = {}
 
     @classmethod
     def load(
@@ -63,15 +68,15 @@ class Equilibrium:
         """
         if cocos is not None:
             cocos_factors(cocos)
-        doubts: list[str] = []
+        messages: list[str] = []
         file, name = read_geqdsk(path), Path(path).name
         if file is None:
-            plasma = read_field_table(path, name, cocos, doubts.append)
+            data = read_field_table(path, name, cocos, messages.append)
         else:
-            plasma = interpret(file, name, cocos, doubts.append)
-        for doubt in doubts:
-            warnings.warn(f"{name}: {doubt}", stacklevel=2)
-        return cls(replace(plasma, notes=(*plasma.notes, *doubts)), interpolation, precision)
+            data = interpret_geqdsk(file, name, cocos, messages.append)
+        for message in messages:
+            warnings.warn(f"{name}: {message}", stacklevel=2)
+        return cls(replace(data, notes=(*data.notes, *messages)), interpolation, precision)
 
     @classmethod
     def solovev(
@@ -85,135 +90,139 @@ class Equilibrium:
         interpolation: str = "cubic",
         precision: str = "exact",
     ) -> Equilibrium:
-        """An exact equilibrium on a 129×129 grid, with a wall on the surface rho = 1.15.
+        """Make an exact equilibrium on a 129×129 grid, with a wall on the surface rho = 1.15.
 
         psi = -B0 κ / (2 R0² q0) × (R² Z² / κ² + (R² - R0²)² / 4) and F = R0 B0. The boundary
         passes through R0 + `minor_radius`. With q0 > 0 the current is along the field.
         """
-        plasma = solovev(major_radius, minor_radius, field, elongation, q0)
-        return cls(plasma, interpolation, precision)
+        data = solovev(major_radius, minor_radius, field, elongation, q0)
+        return cls(data, interpolation, precision)
 
     def field(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """(BR, Bphi, BZ) in tesla, on a last axis. NaN off the grid."""
+        """Give (BR, Bphi, BZ) in tesla, along a last axis. Off the grid it is NaN."""
         with Call(R, Z) as call:
-            return call.result(self._evaluate(call, R, Z)[..., :3].copy())
+            return call.result(self._evaluate(call, R, Z).B.copy())
 
     def psi(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """The poloidal flux R A_phi, in Wb/rad. NaN off the grid."""
+        """Give the poloidal flux R A_phi, in Wb/rad. Off the grid it is NaN."""
         with Call(R, Z) as call:
-            return call.result(self._evaluate(call, R, Z)[..., 3].copy())
+            return call.result(self._evaluate(call, R, Z).psi.copy())
 
     def rho(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """The square root of normalised flux: 0 on the axis, and 1 on the boundary."""
-        plasma = self._plasma
+        """Give the square root of normalised flux, which is 0 on the axis and 1 on the boundary."""
+        data = self._data
         with Call(R, Z) as call:
-            centre = plasma.psi_axis if plasma.axis is None else plasma.rays.psi_axis
-            depth = (self._evaluate(call, R, Z)[..., 3] - centre) / (plasma.psi_boundary - centre)
-            return call.result(call.xp.asarray(call.xp.sqrt(call.xp.maximum(depth, 0))))
+            psi_axis = data.psi_axis if data.axis is None else data.rays.psi_axis
+            normalised = (self._evaluate(call, R, Z).psi - psi_axis) / (
+                data.psi_boundary - psi_axis
+            )
+            return call.result(call.xp.asarray(call.xp.sqrt(call.xp.maximum(normalised, 0))))
 
     @property
     def axis(self) -> tuple[float, float]:
-        """(R, Z) of the magnetic axis; NaN if there is none."""
-        R, Z = (np.nan, np.nan) if self._plasma.axis is None else self._plasma.axis
+        """(R, Z) of the magnetic axis, or NaN if there is none."""
+        R, Z = (np.nan, np.nan) if self._data.axis is None else self._data.axis
         return float(R), float(Z)
 
     @property
     def psi_axis(self) -> float:
-        return self._plasma.psi_axis
+        """The poloidal flux on the magnetic axis, in Wb/rad."""
+        return self._data.psi_axis
 
     @property
     def psi_boundary(self) -> float:
-        return self._plasma.psi_boundary
+        """The poloidal flux on the plasma's boundary, in Wb/rad."""
+        return self._data.psi_boundary
 
     @property
     def psi_scale(self) -> float:
         """What the file's flux was multiplied by."""
-        return self._plasma.psi_scale
+        return self._data.psi_scale
 
     @property
     def current(self) -> float:
         """The plasma current along phi, in amperes."""
-        return self._plasma.current
+        return self._data.current
 
     @property
     def boundary(self) -> np.ndarray | None:
         """The plasma's outline, as corners (R, Z)."""
-        return None if self._plasma.boundary is None else self._plasma.boundary.copy()
+        return None if self._data.boundary is None else self._data.boundary.copy()
 
     @property
     def wall(self) -> np.ndarray | None:
         """The limiter's corners (R, Z), if the file has a usable one."""
-        return None if self._plasma.wall is None else self._plasma.wall.copy()
+        return None if self._data.wall is None else self._data.wall.copy()
 
     def __repr__(self) -> str:
-        return f"<Equilibrium {self._plasma.source}, {self._interpolation}>"
+        return f"<Equilibrium {self._data.source}, {self._interpolation}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Equilibrium, (replace(self._plasma), self._interpolation, self._precision)
+        """Pickle only the numbers. `replace` leaves behind what was cached from them."""
+        return Equilibrium, (replace(self._data), self._interpolation, self._precision)
 
     def __str__(self) -> str:
-        p = self._plasma
+        data = self._data
         rows = {
-            "grid": f"{len(p.R)}×{len(p.Z)}, R {p.R[0]:.4g} to {p.R[-1]:.4g} m, "
-            f"Z {p.Z[0]:.4g} to {p.Z[-1]:.4g} m, {self._interpolation}",
-            "F": f"{p.F[-1]:+.5g} T m at the edge",
+            "grid": f"{len(data.R)}×{len(data.Z)}, R {data.R[0]:.4g} to {data.R[-1]:.4g} m, "
+            f"Z {data.Z[0]:.4g} to {data.Z[-1]:.4g} m, {self._interpolation}",
+            "F": f"{data.F[-1]:+.5g} T m at the edge",
         }
-        if p.axis is not None:
-            q = p.rays.safety_factor(p.psi_axis + p.span / 4, float(p.F_at(0.25)))
-            stated = "" if p.q is None else f" (the file says {abs(p.q[len(p.q) // 4]):.4g})"
+        if data.axis is not None:
+            q = data.rays.safety_factor(data.psi_axis + data.psi_range / 4, data.F_at(0.25))
+            stated = (
+                "" if data.q is None else f" (the file says {abs(data.q[len(data.q) // 4]):.4g})"
+            )
             rows |= {
-                "axis": f"R = {p.axis[0]:.4f} m, Z = {p.axis[1]:.4f} m, "
-                f"Bphi = {p.F[0] / p.axis[0]:+.4g} T",
-                "current": f"{p.current / 1e6:+.4g} MA",
-                "psi": f"{p.psi_axis + 0:.6g} Wb/rad on the axis, "
-                f"{p.psi_boundary + 0:.6g} on the boundary",
+                "axis": f"R = {data.axis[0]:.4f} m, Z = {data.axis[1]:.4f} m, "
+                f"Bphi = {data.F[0] / data.axis[0]:+.4g} T",
+                "current": f"{data.current / 1e6:+.4g} MA",
+                "psi": f"{data.psi_axis + 0:.6g} Wb/rad on the axis, "
+                f"{data.psi_boundary + 0:.6g} on the boundary",
                 "|q|": f"{q:.4g} at normalised flux 0.25{stated}",
             }
         rows["wall"] = (
-            "none: orbits end at the grid's edge" if p.wall is None else f"{len(p.wall)} sides"
+            "none: orbits end at the grid's edge"
+            if data.wall is None
+            else f"{len(data.wall)} sides"
         )
         lines = [
-            f"  {name:9}{text}" for name, text in (*rows.items(), *(("note", n) for n in p.notes))
+            f"  {name:9}{text}"
+            for name, text in (*rows.items(), *(("note", n) for n in data.notes))
         ]
-        return "\n".join([p.source, *lines])
+        return "\n".join([data.source, *lines])
 
-    def _evaluate(self, call: Call, R: AnyArray, Z: AnyArray, field: Field | None = None) -> Native:
-        """(BR, Bphi, BZ, psi) on a last axis."""
-        given = call.view(R, "R"), call.view(Z, "Z")
-        if any(x.dtype.kind == "c" for x in given):
-            raise TypeError("R and Z must be real, not complex")
-        shape = np.broadcast_shapes(*(x.shape for x in given))
-        rows = [
-            call.read(call.xp.broadcast_to(call.read(x, FLOAT64), shape)).ravel() for x in given
-        ]
-        out, p = call.output((rows[0].size, 4), FLOAT64), self._plasma
-        hair = 1e-12 * p.R[-1]  # the grid's own edge is on the grid, however it was rounded
-        bounds = p.R[0] - hair, p.R[-1] + hair, p.Z[0] - hair, p.Z[-1] + hair
-        field = field or self._field(None, FLOAT64, call.device)
-        evaluate.run(call.device, len(out), field, bounds, *rows, out)
-        return out.reshape(*shape, 4)
+    def _evaluate(self, call: Call, R: AnyArray, Z: AnyArray) -> FieldArrays:
+        field, geometry = self._kernel_field(FLOAT64), self._geometry(None, FLOAT64, call.device)
+        return evaluate_field(call, self._data, field, geometry, R, Z)
 
-    def _at(self, R: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    def _at(self, R: np.ndarray, Z: np.ndarray) -> FieldArrays:
+        """Give (BR, Bphi, BZ) and psi on the host."""
         with Call() as call:
-            found: np.ndarray = self._evaluate(call, R, Z)
-        return found
+            return self._evaluate(call, R, Z)
 
-    def _field(self, wall: np.ndarray | None, real: np.dtype, device: str) -> Field:
-        """The argument for kernels on a device."""
-        key = None if wall is None else wall.tobytes(), real, device
-        field, plasma = self._fields.get(key), self._plasma
-        if field is None:
-            if self._interpolation == "cubic":
-                field = spline_field(plasma, wall, real, device)
-            else:
-                zones = build_zones(plasma, wall, real, device)
-                field = linear_field(plasma, self._nodes(), self._precision, zones, real)
-            self._fields = dict([*self._fields.items(), (key, field)][-FIELDS_KEPT:])
-        return field
+    def _at_cartesian(self, position: np.ndarray) -> FieldArrays:
+        """Give (Bx, By, Bz) and psi on the host, at rows of (x, y, z)."""
+        x, y, z = position.T
+        R = np.sqrt(x * x + y * y)
+        B, psi = self._at(R, z)
+        BR, Bphi, BZ = B.T
+        Bx, By = (BR * x - Bphi * y) / R, (BR * y + Bphi * x) / R
+        return FieldArrays(np.stack([Bx, By, BZ], axis=-1), psi)
 
-    def _nodes(self) -> np.ndarray:
-        p = self._plasma
-        if p.nodes is not None:
-            return p.nodes
-        R = np.where(p.R > 0, p.R, p.R[1] / 2)  # B is infinite at R = 0
-        return Equilibrium(p, "cubic", "exact")._at(R[:, None], p.Z)[..., :3]
+    def _kernel_field(self, dtype: np.dtype) -> MagneticField:
+        """Give the field as an argument for kernels that compute in `dtype`."""
+        if dtype not in self._fields:
+            self._fields[dtype] = self._field_class.build(self._data, dtype, self._precision)
+        return self._fields[dtype]
+
+    def _geometry(self, wall: np.ndarray | None, dtype: np.dtype, device: str) -> Geometry:
+        """Give the plasma's boundary, a wall and the grid's edge as an argument for kernels."""
+        key = None if wall is None else wall.tobytes(), dtype, device
+        geometry = self._geometries.get(key)
+        if geometry is None:
+            geometry = Geometry.build(self._data, wall, dtype, device)
+            # The dictionary is replaced whole, since other threads may be reading it.
+            entries = [*self._geometries.items(), (key, geometry)]
+            self._geometries = dict(entries[-MAX_CACHED_GEOMETRIES:])
+        return geometry

@@ -8,17 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from texels.io import FormatError, PathLike
-from texels.orbits._coordinates import cartesian, dots, turned, velocity_about
+from texels.io import ELEMENTARY_CHARGE, FormatError, PathLike
+from texels.orbits._constants import LIGHT_SPEED, mass_and_charge
+from texels.orbits._coordinates import (
+    cartesian,
+    dot_products,
+    rotate_to_cartesian,
+    velocity_from_pitch,
+)
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._units import ELEMENTARY_CHARGE, LIGHT_SPEED, mass_and_charge
-from texels.orbits.fields import _random_positions as _ensembles
-from texels.orbits.files._particle_table import read_columns
+from texels.orbits.fields._random_positions import (
+    default_profile,
+    draw_from_profile,
+    draw_on_surface,
+)
+from texels.orbits.files._particle_table import read_particle_columns
 from texels.runtime import CPU, HOST, AnyArray, check_fits, placement_of, to_host
 
 # Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.
-HEAVIEST, MOST_CHARGED = 1e-6, 1e-6
-BYTES_TO_DRAW = 400
+MAX_MASS, MAX_CHARGE = 1e-6, 1e-6
+BYTES_PER_DRAWN_PARTICLE = 400
 
 
 class Particles:
@@ -50,13 +59,19 @@ class Particles:
         relativistic: bool = False,
     ) -> None:
         self._placement = placement_of(position) or HOST
-        x, v = _rows("position", position), _rows("velocity", velocity)
+        x, v = _as_vectors("position", position), _as_vectors("velocity", velocity)
         if len(x) != len(v) and 1 not in (len(x), len(v)):
             raise ValueError(f"there are {len(x)} positions but {len(v)} velocities")
         self.position, self.velocity = (np.array(a) for a in np.broadcast_arrays(x, v))
-        mass, charge = _identity(species, mass, charge)
-        self.mass, self.charge = _each("mass", mass, len(self)), _each("charge", charge, len(self))
-        self.weight, self.relativistic = _each("weight", weight, len(self)), bool(relativistic)
+        mass, charge = _checked_mass_and_charge(species, mass, charge)
+        self.mass, self.charge = (
+            _per_particle("mass", mass, len(self)),
+            _per_particle("charge", charge, len(self)),
+        )
+        self.weight, self.relativistic = (
+            _per_particle("weight", weight, len(self)),
+            bool(relativistic),
+        )
         if not (np.isfinite(self.weight) & (self.weight >= 0)).all():
             raise ValueError("weight must be finite and not negative")
 
@@ -77,12 +92,12 @@ class Particles:
         weight: AnyArray = 1.0,
         relativistic: bool = False,
     ) -> Particles:
-        """Particles at (R, phi, Z) with `energy` in eV and `pitch` v·B / (|v| |B|), all broadcast.
+        """Make particles at (R, phi, Z), with `energy` in eV and `pitch` v·B / (|v| |B|).
 
-        The place is the particle's own, not its guiding centre's. At `gyrophase` 0 the velocity
-        across B points outwards, along R.
+        The arguments are broadcast together. The position is the particle's own, not its guiding
+        centre's. At `gyrophase` 0 the velocity across B points outwards, along R.
         """
-        mass, charge = _identity(species, mass, charge)
+        mass, charge = _checked_mass_and_charge(species, mass, charge)
         given = {
             "R": R,
             "Z": Z,
@@ -92,7 +107,7 @@ class Particles:
             "gyrophase": gyrophase,
         }
         given |= {"mass": mass, "charge": charge, "weight": weight}
-        arrays = {name: _numbers(name, value) for name, value in given.items()}
+        arrays = {name: _as_floats(name, value) for name, value in given.items()}
         try:
             flat = [array.ravel() for array in np.broadcast_arrays(*arrays.values())]
         except ValueError:
@@ -101,12 +116,18 @@ class Particles:
         R, Z, energy, pitch, phi, gyrophase, mass, charge, weight = flat
         if (abs(pitch) > 1).any():
             raise ValueError(f"pitch is v∥/v, from -1 to 1; not {pitch[abs(pitch) > 1][0]:g}")
-        speed = _speed(energy, mass, relativistic)
-        along, across = speed * pitch, speed * np.sqrt(1 - pitch**2)
-        velocity = velocity_about(equilibrium._at(R, Z)[:, :3], along, across, gyrophase)
-        identity = {"mass": mass, "charge": charge, "weight": weight}
+        speed = _speed_from_energy(energy, mass, relativistic)
+        v_parallel, v_perpendicular = speed * pitch, speed * np.sqrt(1 - pitch**2)
+        velocity = velocity_from_pitch(
+            equilibrium._at(R, Z).B, v_parallel, v_perpendicular, gyrophase
+        )
         return cls(
-            cartesian(R, phi, Z), turned(velocity, phi), **identity, relativistic=relativistic
+            cartesian(R, phi, Z),
+            rotate_to_cartesian(velocity, phi),
+            mass=mass,
+            charge=charge,
+            weight=weight,
+            relativistic=relativistic,
         )
 
     @classmethod
@@ -125,7 +146,7 @@ class Particles:
         seed: int = 0,
         relativistic: bool = False,
     ) -> Particles:
-        """`n` random particles of `energy` eV, isotropic unless `pitch` is given.
+        """Draw `n` random particles of `energy` eV, isotropic unless `pitch` is given.
 
         They lie on the flux surface `rho`, or their number in unit volume follows `profile`: a
         function of rho, or its values at even steps from 0 to 1. The default is (1 - rho²)².
@@ -134,18 +155,18 @@ class Particles:
             raise ValueError(f"the number of particles cannot be negative: {n}")
         if rho is not None and profile is not None:
             raise ValueError("give rho or profile, but not both")
-        mass, charge = _identity(species, mass, charge)
-        check_fits(BYTES_TO_DRAW * n, CPU, f"drawing {n:,} particles")
-        plasma, random = equilibrium._plasma, np.random.default_rng(seed)
+        mass, charge = _checked_mass_and_charge(species, mass, charge)
+        check_fits(BYTES_PER_DRAWN_PARTICLE * n, CPU, f"drawing {n:,} particles")
+        data, random = equilibrium._data, np.random.default_rng(seed)
         if rho is not None:
-            R, Z = _ensembles.on_surface(plasma, rho, n, random).T
+            R, Z = draw_on_surface(data, rho, n, random).T
         else:
-            profile = _ensembles.default_profile if profile is None else profile
-            R, Z = _ensembles.with_profile(plasma, profile, n, random).T
+            profile = default_profile if profile is None else profile
+            R, Z = draw_from_profile(data, profile, n, random).T
         phi, gyrophase = random.uniform(0, 2 * np.pi, (2, n))
-        pitch = random.uniform(-1, 1, n) if pitch is None else _each("pitch", pitch, n)
+        pitch = random.uniform(-1, 1, n) if pitch is None else _per_particle("pitch", pitch, n)
         options = {"mass": mass, "charge": charge, "phi": phi, "gyrophase": gyrophase}
-        energy = _each("energy", energy, n)
+        energy = _per_particle("energy", energy, n)
         return cls.at(equilibrium, R, Z, energy, pitch, **options, relativistic=relativistic)
 
     @classmethod
@@ -163,9 +184,9 @@ class Particles:
         - `R Z energy pitch`, and perhaps `phi` and `gyrophase`; these need the `equilibrium`
 
         `species`, or `mass` and `charge`, may be columns too, as may `weight`. Units are SI and
-        eV, unless a column's head gives another, as in `energy [keV]`.
+        eV, unless a column's header gives another, as in `energy [keV]`.
         """
-        found = read_columns(path)
+        found = read_particle_columns(path)
         options: dict[str, Any] = {k: found[k] for k in ("mass", "charge", "weight") if k in found}
         if not {"mass", "charge"} <= options.keys():
             if species is None:
@@ -183,7 +204,11 @@ class Particles:
             return cls(rows[:, :3], rows[:, 3:], **options)
         if (rows := columns("R Z vR vphi vZ")) is not None:
             phi = found.get("phi", np.zeros(len(rows)))
-            return cls(cartesian(rows[:, 0], phi, rows[:, 1]), turned(rows[:, 2:], phi), **options)
+            return cls(
+                cartesian(rows[:, 0], phi, rows[:, 1]),
+                rotate_to_cartesian(rows[:, 2:], phi),
+                **options,
+            )
         if (rows := columns("R Z energy pitch")) is None:
             raise FormatError(
                 f"{path} needs columns x y z vx vy vz, or R Z vR vphi vZ, or R Z energy pitch; "
@@ -196,8 +221,10 @@ class Particles:
 
     @property
     def energy(self) -> np.ndarray:
-        """Kinetic energy, in eV."""
-        return kinetic_energy(self.mass, dots(self.velocity, self.velocity), self.relativistic)
+        """Each particle's kinetic energy, in eV."""
+        return kinetic_energy(
+            self.mass, dot_products(self.velocity, self.velocity), self.relativistic
+        )
 
     def __len__(self) -> int:
         return len(self.position)
@@ -207,15 +234,18 @@ class Particles:
 
 
 def lorentz_factor(speed_squared: np.ndarray) -> np.ndarray:
+    """Give γ = 1 / sqrt(1 - v² / c²)."""
     return np.asarray(1 / np.sqrt(1 - speed_squared / LIGHT_SPEED**2))
 
 
 def kinetic_energy(mass: np.ndarray, speed_squared: np.ndarray, relativistic: bool) -> np.ndarray:
+    """Give (γ - 1) m c² in eV, as m v² γ² / (γ + 1), which keeps its digits at low speed."""
     gamma = lorentz_factor(speed_squared) if relativistic else 1.0
     return np.asarray(mass * speed_squared * gamma**2 / (gamma + 1) / ELEMENTARY_CHARGE)
 
 
-def _speed(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarray:
+def _speed_from_energy(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarray:
+    """Give the speed of particles whose kinetic energy is `energy` eV."""
     if (energy < 0).any():
         raise ValueError(f"energy cannot be negative: {energy[energy < 0][0]:g} eV")
     ratio = energy * ELEMENTARY_CHARGE / (mass * LIGHT_SPEED**2)
@@ -229,35 +259,38 @@ def _speed(energy: np.ndarray, mass: np.ndarray, relativistic: bool) -> np.ndarr
     return np.asarray(LIGHT_SPEED * np.sqrt(2 * ratio))
 
 
-def _identity(species: str | None, mass: AnyArray, charge: AnyArray) -> tuple[Any, Any]:
+def _checked_mass_and_charge(
+    species: str | None, mass: AnyArray, charge: AnyArray
+) -> tuple[Any, Any]:
+    """Check that particles are described in just one way, and give their mass and charge."""
     if species is not None and mass is None and charge is None:
         return mass_and_charge(species)
     if species is not None or mass is None or charge is None:
         raise ValueError("give either species, or both mass and charge")
-    mass, charge = _numbers("mass", mass), _numbers("charge", charge)
-    if ((mass <= 0) | (mass > HEAVIEST)).any():
+    mass, charge = _as_floats("mass", mass), _as_floats("charge", charge)
+    if ((mass <= 0) | (mass > MAX_MASS)).any():
         raise ValueError("mass must be positive and in kg: a proton's is 1.67e-27")
-    if ((charge == 0) | (abs(charge) > MOST_CHARGED)).any():
+    if ((charge == 0) | (abs(charge) > MAX_CHARGE)).any():
         raise ValueError("charge must be in coulombs and not zero: a proton's is 1.60e-19")
     return mass, charge
 
 
-def _numbers(name: str, given: AnyArray) -> np.ndarray:
+def _as_floats(name: str, given: AnyArray) -> np.ndarray:
     array = to_host(given)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
     return array.astype(float, copy=False)
 
 
-def _rows(name: str, given: AnyArray) -> np.ndarray:
-    array = _numbers(name, given)
+def _as_vectors(name: str, given: AnyArray) -> np.ndarray:
+    array = _as_floats(name, given)
     if array.shape[-1:] != (3,) or array.ndim > 2:
         raise ValueError(f"{name} must have shape (n, 3), not {array.shape}")
     return array.reshape(-1, 3)
 
 
-def _each(name: str, given: AnyArray, n: int) -> np.ndarray:
-    array = _numbers(name, given)
+def _per_particle(name: str, given: AnyArray, n: int) -> np.ndarray:
+    array = _as_floats(name, given)
     if array.shape not in ((), (1,), (n,)):
         raise ValueError(f"{name} has shape {array.shape}, but there are {n} particles")
     return np.array(np.broadcast_to(array, n))

@@ -1,54 +1,59 @@
-"""Taking a run apart by particles, and putting it together again."""
+"""Dividing a run's particles among other processes, and gathering them again."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from texels.orbits._events import Ledger
-from texels.orbits._run import Run, advance, check_room, extended
-
-Rows = dict[str, np.ndarray]
-_OWN = "time", "start", "sums"
-
-
-def columns_of(run: Run) -> Rows:
-    return vars(run.ledger) | {name: getattr(run, name) for name in _OWN}
+from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._records import map_arrays
+from texels.orbits._result import Result
+from texels.orbits._run import assign_rows, check_memory, extend, push, warn_if_unfinished
+from texels.orbits._state import Markers, Settings
+from texels.runtime import CPU
 
 
-def with_columns(run: Run, columns: Rows) -> Run:
-    own: dict[str, Any] = {name: columns[name] for name in _OWN}
-    return replace(run, **own, ledger=Ledger(**{k: columns[k] for k in vars(run.ledger)}))
+class SharedInputs(NamedTuple):
+    """What all the particles of a run have in common. Each worker is sent it once."""
 
-
-def rows_of(run: Run, which: slice) -> Rows:
-    return {name: np.ascontiguousarray(column[which]) for name, column in columns_of(run).items()}
-
-
-class Course(NamedTuple):
-    """What all the particles of a run have in common, and how far they are to go."""
-
-    common: dict[str, Any]
+    equilibrium: Equilibrium
+    wall: np.ndarray | None
+    settings: Settings
     duration: float
 
-    @classmethod
-    def of(cls, run: Run, duration: float) -> "Course":
-        names = "equilibrium", "wall", "settings", "duration"
-        return cls({name: getattr(run, name) for name in names} | {"particles": None}, duration)
 
-    def follow(self, device: str, rows: Rows) -> Rows:
-        own: dict[str, Any] = {name: rows.pop(name) for name in _OWN}
-        run = Run(**self.common, **own, ledger=Ledger(**rows))
-        check_room(len(run.time), run.settings, self.duration, device)
-        return columns_of(advance(run, self.duration, device, None))
+class PartitionedRun:
+    """A run whose particles are advanced elsewhere, some rows at a time.
 
+    `start` is the result of a trace of no duration. A worker calls
+    `advance_rows(shared, device, take_rows(rows))`, and what that gives goes to `put_rows`.
+    """
 
-def awaiting(run: Run, duration: float) -> Run:
-    """A copy that is to reach `duration`, for `fill` to write into."""
-    ledger = Ledger(**{name: column.copy() for name, column in vars(run.ledger).items()})
-    return extended(replace(run, ledger=ledger, time=run.time.copy()), duration)
+    def __init__(self, start: Result, duration: float) -> None:
+        run = start._run
+        check_memory(len(start), run.settings, duration, CPU)
+        self.shared = SharedInputs(run.equilibrium, run.wall, run.settings, duration)
+        self._start = run.markers
+        self._run = extend(replace(run, markers=map_arrays(np.copy, run.markers)), duration)
 
+    def take_rows(self, rows: slice) -> Markers:
+        """Copy the starting state of some particles, to be sent to a worker."""
+        return map_arrays(lambda array: np.ascontiguousarray(array[rows]), self._start)
 
-def fill(run: Run, which: slice, rows: Rows) -> None:
-    for name, column in columns_of(run).items():
-        column[which] = rows[name]
+    @staticmethod
+    def advance_rows(shared: SharedInputs, device: str, markers: Markers) -> Markers:
+        """On a worker, advance some particles to the end of the run."""
+        equilibrium, wall, settings, duration = shared
+        check_memory(len(markers.time), settings, duration, device)
+        trajectory = markers.state.trajectory.extended(settings.trajectory_length(duration))
+        markers = markers._replace(state=replace(markers.state, trajectory=trajectory))
+        return push(equilibrium, wall, settings, duration, markers, device, None)
+
+    def put_rows(self, rows: slice, markers: Markers) -> None:
+        """Store the particles that have come back from a worker."""
+        assign_rows(self._run.markers, rows, markers)
+
+    def result(self) -> Result:
+        """Give the result so far, with a warning if some particles have not come back."""
+        warn_if_unfinished(self._run, stacklevel=4)
+        return Result(self._run)

@@ -1,207 +1,244 @@
-"""A run's inputs and books: `advance` runs the kernels on them."""
+"""Starting a run and advancing it, with any pusher."""
 
-import math
 import time
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
+from texels.orbits._coordinates import dot_products, norms
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._events import RUNNING, Ledger, Status
-from texels.orbits._particles import Particles
-from texels.orbits.pushers._boris import Schedule, push
-from texels.orbits.pushers._dormand_prince import Control, follow
-from texels.runtime import CPU, Call, Kernel, check_fits, move, to_host, wait
+from texels.orbits._events import (
+    RUNNING,
+    BounceEvent,
+    BoundaryEvent,
+    Events,
+    MidplaneEvent,
+    PoincareEvent,
+    PoincarePoint,
+    Status,
+)
+from texels.orbits._particles import Particles, lorentz_factor
+from texels.orbits._records import map_arrays
+from texels.orbits._state import (
+    InitialValues,
+    Markers,
+    OrbitRun,
+    ParticleState,
+    Settings,
+    unfinished,
+)
+from texels.orbits.diagnostics._accumulators import MomentumAverages, TrajectoryBuffer
+from texels.orbits.fields._polygons import encloses
+from texels.orbits.pushers import find_pusher
+from texels.orbits.pushers._protocol import InitialConditions, Integration, Problem
+from texels.runtime import CPU, Call, Native, check_fits, first_true, move, run_chunks, wait
 
 Progress = Callable[[float], object]
-FULL, CENTRE, LINE = METHODS = "full", "guiding-centre", "field-line"
 
-# The share of a run, at each end, over which toroidal momentum is averaged.
-WINDOW = 0.07
-# A launch ends after about this many seconds, and then the lost are dropped.
+# In Larmor radii. The guiding centre that is estimated from a full orbit wobbles by less.
+MIDPLANE_HYSTERESIS = 0.25
+# The particles that are started together: few enough for the cache, and so many that NumPy mostly
+# runs without the GIL.
+START_BATCH = 1 << 15
+# A launch aims to last this long. Between launches, lost particles are dropped and Ctrl-C is seen.
 LAUNCH_SECONDS = 0.1
-FEWEST_STEPS, MOST_STEPS = 64, 2**20
-MOST_STEPS_IN_ALL = 2**52
+MIN_LAUNCH_STEPS, MAX_LAUNCH_STEPS = 64, 2**20
+# The host's peak for one particle, without its saved points. A GPU needs half of it.
 BYTES_PER_PARTICLE = 900
 
 
-@dataclass(frozen=True)
-class Settings:
-    method: str
-    dt: float | None
-    tolerance: float
-    relativistic: bool
-    dtype: str
-    interval: float | None
-    poincare: int
-
-
-@dataclass(frozen=True)
-class Run:
-    """`sums` is that of `Schedule`. `start` is each particle's pitch, |B|, psi and p_phi / q."""
-
-    equilibrium: Equilibrium
-    particles: Particles
-    wall: np.ndarray | None
-    settings: Settings
-    duration: float
-    ledger: Ledger
-    time: np.ndarray
-    start: np.ndarray
-    sums: np.ndarray
-
-    @property
-    def unfinished(self) -> np.ndarray:
-        return np.asarray((self.ledger.status == Status.CONFINED) & (self.time < self.duration))
-
-
-def whole(ratio: Any, rounding: Callable[[Any], Any]) -> Any:
-    """The ratio rounded up or down, unless it is a whole number but for rounding."""
-    nearest = np.rint(ratio)
-    return np.where(abs(ratio - nearest) <= 1e-9 + 1e-14 * ratio, nearest, rounding(ratio))
-
-
-def slots_for(settings: Settings, duration: float) -> int:
-    return int(whole(duration / settings.interval, np.floor)) + 1 if settings.interval else 0
-
-
-def check_room(n: int, settings: Settings, duration: float, device: str) -> None:
-    slots, size = slots_for(settings, duration), np.dtype(settings.dtype).itemsize
-    saved = size * (6 * slots + 3 * settings.poincare)
-    what = f"tracing {n:,} particles with {slots + settings.poincare:,} saved points each"
+def check_memory(n: int, settings: Settings, duration: float, device: str) -> None:
+    """Refuse a run of `n` particles that would not fit on the device or on the host."""
+    pusher, points = find_pusher(settings.method), settings.trajectory_length(duration)
+    numbers = (
+        len(pusher.coordinates._fields) * points + len(PoincarePoint._fields) * settings.poincare
+    )
+    saved = settings.dtype.itemsize * numbers
+    what = f"tracing {n:,} particles with {points + settings.poincare:,} saved points each"
     if device != CPU:
         check_fits(n * (BYTES_PER_PARTICLE / 2 + saved), device, what)
-    # The host holds them twice as a run is continued, and more to convert guiding centres.
-    check_fits(n * (BYTES_PER_PARTICLE + saved * (2 if settings.method == FULL else 8)), CPU, what)
+    check_fits(n * (BYTES_PER_PARTICLE + saved * pusher.trajectory_copies), CPU, what)
 
 
-def extended(run: Run, duration: float) -> Run:
-    """The run, with room to reach `duration`."""
-    real, old = np.dtype(run.settings.dtype), run.ledger
-    path = np.full((len(run.time), slots_for(run.settings, duration), 6), np.nan, real)
-    path[:, : old.path.shape[1]] = old.path
-    sums = run.sums.copy()
-    if duration > run.duration:
-        sums[:, 1] = 0
-    return replace(run, duration=duration, sums=sums, ledger=replace(old, path=path))
+def start_run(
+    equilibrium: Equilibrium, particles: Particles, wall: np.ndarray | None, settings: Settings
+) -> OrbitRun:
+    """Make a run of no duration, and warn of invalid particles and of too long a step."""
+    start = partial(_start_markers, equilibrium, particles, wall, settings)
+    n, markers = len(particles), start(slice(START_BATCH))
+    if n > START_BATCH:
+        first = markers
+        markers = map_arrays(lambda array: np.empty((n, *array.shape[1:]), array.dtype), first)
+        assign_rows(markers, slice(START_BATCH), first)
+
+        def start_later_batches(begin: int, end: int) -> None:
+            for k in range(begin + 1, end + 1):
+                rows = slice(k * START_BATCH, (k + 1) * START_BATCH)
+                assign_rows(markers, rows, start(rows))
+
+        run_chunks(start_later_batches, (n - 1) // START_BATCH, grain=1)
+    run = OrbitRun(equilibrium, particles, wall, settings, 0.0, markers)
+    if message := find_pusher(settings.method).step_warning(run):
+        warnings.warn(message, stacklevel=3)
+    invalid = markers.state.status == Status.INVALID
+    if (at := first_true(invalid)) is not None:
+        warnings.warn(
+            f"{invalid.sum():,} of {n:,} particles are invalid: they start off the grid, "
+            f"outside the wall, or with a number that is not finite (the first is row {at[0]})",
+            stacklevel=3,
+        )
+    return run
 
 
-def advance(run: Run, duration: float, device: str, progress: Progress | None) -> Run:
-    """A new run that reaches `duration`, or as far as it got before Ctrl-C."""
-    run = extended(run, duration)
-    real, old = np.dtype(run.settings.dtype), run.ledger
-    status = np.where(run.unfinished, np.int8(RUNNING), old.status)
+def assign_rows(markers: Markers, rows: slice, source: Markers) -> None:
+    """Overwrite some rows of every array in `markers`."""
+    map_arrays(lambda target, values: np.copyto(target[rows], values), markers, source)
 
-    with Call(device=device):
 
-        def send(array: np.ndarray) -> Any:
-            kind = real if array.dtype.kind == "f" else array.dtype
-            return move(np.array(array, kind) if device == CPU else array, device, kind)
+def _initial_conditions(
+    equilibrium: Equilibrium,
+    particles: Particles,
+    wall: np.ndarray | None,
+    relativistic: bool,
+    rows: slice,
+) -> InitialConditions:
+    position, velocity = particles.position[rows], particles.velocity[rows]
+    (B, psi), speed = equilibrium._at_cartesian(position), norms(velocity)
+    mass_per_charge = particles.mass[rows] / particles.charge[rows]
+    if relativistic:
+        mass_per_charge = mass_per_charge * lorentz_factor(speed**2)
+    v_dot_B = dot_products(velocity, B)
+    valid = np.isfinite(psi + v_dot_B + mass_per_charge)
+    if wall is not None:
+        x, y, z = position.T
+        valid &= encloses(wall, np.hypot(x, y), z)
+    status = np.where(valid, Status.CONFINED, Status.INVALID).astype(np.int8)
+    return InitialConditions(
+        position, velocity, speed, mass_per_charge, B, norms(B), v_dot_B, psi, status
+    )
 
-        fresh = {"status": move(status, device), "path": move(old.path, device)}
-        ledger = Ledger(**{k: send(a) for k, a in vars(old).items() if k not in fresh}, **fresh)
-        drive = _full_orbits if run.settings.method == FULL else _centres
-        run = drive(run, ledger, send, device, progress)
-    run.ledger.status[run.ledger.status == RUNNING] = Status.CONFINED
+
+@np.errstate(divide="ignore", invalid="ignore", over="ignore")
+def _start_markers(
+    equilibrium: Equilibrium,
+    particles: Particles,
+    wall: np.ndarray | None,
+    settings: Settings,
+    rows: slice,
+) -> Markers:
+    """Make the arrays of these rows of the particles, at time 0."""
+    given = _initial_conditions(equilibrium, particles, wall, settings.relativistic, rows)
+    start = find_pusher(settings.method).start(equilibrium, wall, settings, given)
+    n, dtype = len(given.position), settings.dtype
+    coordinates = start.coordinates.astype(dtype)
+    larmor_radius = abs(given.mass_per_charge) * given.speed / given.field_strength
+    midplane_height = equilibrium._data.midplane_height(given.psi)
+    events = Events(
+        BoundaryEvent.initial(coordinates),
+        BounceEvent(np.nan_to_num(start.v_parallel_sign).astype(dtype)),
+        MidplaneEvent.initial(midplane_height, MIDPLANE_HYSTERESIS * larmor_radius, dtype),
+        PoincareEvent.initial(n, settings.poincare, dtype),
+    )
+    state = ParticleState(
+        coordinates,
+        start.status,
+        steps=np.zeros(n, np.int64),
+        dt=start.dt,
+        mass_per_charge=start.mass_per_charge,
+        events=events,
+        trajectory=TrajectoryBuffer.initial(coordinates, settings.trajectory_length(0)),
+    )
+    pitch = given.v_dot_B / (given.speed * given.field_strength)
+    initial = InitialValues(pitch, given.field_strength, given.psi, start.toroidal_momentum)
+    return Markers(state, np.zeros(n), initial, MomentumAverages.initial(n))
+
+
+def extend(run: OrbitRun, duration: float) -> OrbitRun:
+    """Give a run that is to reach `duration`. It has a new trajectory, and shares other arrays."""
+    state, averages = run.markers.state, run.markers.momentum_averages
+    trajectory = state.trajectory.extended(run.settings.trajectory_length(duration))
+    markers = run.markers._replace(
+        state=replace(state, trajectory=trajectory),
+        momentum_averages=averages.without_late_window() if duration > run.duration else averages,
+    )
+    return replace(run, duration=duration, markers=markers)
+
+
+def advance(run: OrbitRun, duration: float, device: str, progress: Progress | None) -> OrbitRun:
+    """Give a new run that has reached `duration`, or as far as it got before Ctrl-C."""
+    run = extend(run, duration)
+    markers = push(run.equilibrium, run.wall, run.settings, duration, run.markers, device, progress)
+    run = replace(run, markers=markers)
     warn_if_unfinished(run, stacklevel=4)
     return run
 
 
-def warn_if_unfinished(run: Run, stacklevel: int = 3) -> None:
-    if run.unfinished.any():
-        warnings.warn(
-            f"interrupted, with {run.unfinished.sum():,} particles unfinished; resume goes on",
-            stacklevel=stacklevel,
-        )
+def warn_if_unfinished(run: OrbitRun, stacklevel: int) -> None:
+    """Warn if Ctrl-C stopped the run before every particle was done."""
+    if count := run.unfinished.sum():
+        message = f"interrupted, with {count:,} particles unfinished; resume goes on"
+        warnings.warn(message, stacklevel=stacklevel)
 
 
-def _fetched(ledger: Ledger, **unchanged: np.ndarray) -> Ledger:
-    return Ledger(
-        **{k: to_host(a) for k, a in vars(ledger).items() if k not in unchanged}, **unchanged
-    )
-
-
-def _full_orbits(
-    run: Run, ledger: Ledger, send: Any, device: str, progress: Progress | None
-) -> Run:
-    dt, end, going = run.ledger.dt, run.duration, run.unfinished
-    if (end / dt[going] > MOST_STEPS_IN_ALL).any():
-        raise ValueError(
-            f"{end:g} s would take {end / dt[going].min():.1e} steps, which is too many"
-        )
-    first = np.where(going, whole(run.time / dt, np.floor), run.ledger.steps).astype(np.int64)
-    stop = np.maximum(whole(end / dt * going, np.ceil).astype(np.int64), first + 1)
-    opening = np.where(stop == first + 1, end, (first + 1) * dt) - run.time
-    stride = np.rint(run.settings.interval / dt) if run.settings.interval else stop + 1
-    window = np.ceil(WINDOW * stop).astype(np.int64)
-    columns = (
-        stop,
-        np.where(abs(opening - dt) < 1e-6 * dt, dt, opening),
-        end - (stop - 1) * dt,
-        np.minimum(stride, stop + 1).astype(np.int64),
-        window,
-        np.maximum(stop - window, window),
-        run.start[:, 3],
-        run.sums,
-    )
-    plan, ledger = Schedule(*map(send, columns)), replace(ledger, steps=send(first))
-    _launch(push, run, ledger, plan, device, progress, lambda i: ledger.steps[i] / plan.stop[i])
-    books = _fetched(ledger, dt=dt, rigidity=run.ledger.rigidity)
-    reached = np.maximum(books.steps * dt, run.time) + books.impact[:, 6]
-    times = np.where(books.status == Status.CONFINED, end, np.minimum(reached, end))
-    times = np.where(going, times, run.time)
-    return replace(run, ledger=books, time=times, sums=to_host(plan.sums))
-
-
-def _centres(run: Run, ledger: Ledger, send: Any, device: str, progress: Progress | None) -> Run:
-    settings, real, going = run.settings, np.dtype(run.settings.dtype).type, run.unfinished
-    interval, rounded = settings.interval or math.inf, run.time.astype(real)
-    control = Control(
-        drifts=settings.method == CENTRE,
-        end=real(run.duration),
-        interval=real(interval),
-        longest=real(settings.dt or math.inf),
-        tolerance=real(settings.tolerance),
-        size=real(np.ptp(run.equilibrium._plasma.R)),
-        clock=send(np.column_stack([rounded, run.time - rounded])),
-        slot=send(np.maximum(np.isfinite(run.ledger.path[:, :, 0]).sum(axis=1), 1)),
-    )
-    _launch(
-        follow, run, ledger, control, device, progress, lambda i: control.clock[i, 0] / control.end
-    )
-    books = _fetched(ledger, rigidity=run.ledger.rigidity)
-    reached = to_host(control.clock).sum(axis=1, dtype=float) + books.impact[:, 6]
-    times = np.where(
-        books.status == Status.CONFINED, run.duration, np.minimum(reached, run.duration)
-    )
-    return replace(run, ledger=books, time=np.where(going, times, run.time))
-
-
-def _launch(
-    kernel: Kernel,
-    run: Run,
-    ledger: Ledger,
-    plan: Schedule | Control,
+def push(
+    equilibrium: Equilibrium,
+    wall: np.ndarray | None,
+    settings: Settings,
+    duration: float,
+    markers: Markers,
     device: str,
     progress: Progress | None,
-    share_done: Callable[[Any], Any],
+) -> Markers:
+    """Advance markers to `duration`. Of the given arrays, only the trajectory may be written to."""
+    active, dtype = unfinished(markers, duration), settings.dtype
+    trajectory = markers.state.trajectory.points.array
+
+    def upload(array: np.ndarray) -> Native:
+        kind = dtype if array.dtype.kind == "f" else array.dtype
+        must_copy = device == CPU and array is not trajectory
+        return move(np.array(array, kind) if must_copy else array, device, kind)
+
+    with Call(device=device):
+        status = np.where(active, np.int8(RUNNING), markers.state.status)
+        problem = Problem(
+            field=equilibrium._kernel_field(dtype),
+            geometry=equilibrium._geometry(wall, dtype, device),
+            grid_width=float(np.ptp(equilibrium._data.R)),
+            settings=settings,
+            duration=duration,
+            markers=markers,
+            state=map_arrays(upload, replace(markers.state, status=status)),
+            device=device,
+            upload=upload,
+        )
+        integration = find_pusher(settings.method).prepare(problem)
+        _launch_until_done(integration, problem, np.flatnonzero(active), progress)
+        pushed = integration.download()
+
+    status = pushed.state.status
+    reached = np.minimum(pushed.time + pushed.state.events.boundary.delay, duration)
+    reached = np.where(status == Status.CONFINED, duration, reached)
+    status[status == RUNNING] = Status.CONFINED
+    return pushed._replace(time=np.where(active, reached, markers.time))
+
+
+def _launch_until_done(
+    integration: Integration, problem: Problem, active: np.ndarray, progress: Progress | None
 ) -> None:
-    """Launch until no particle is running. Each launch takes only those that are."""
-    field = run.equilibrium._field(run.wall, np.dtype(run.settings.dtype), device)
-    live = move(np.flatnonzero(run.unfinished), device)
-    budget, total = FEWEST_STEPS, max(len(live), 1)
+    """Launch the kernel on the particles that are still running, until none is or until Ctrl-C."""
+    running, steps = move(active, problem.device), MIN_LAUNCH_STEPS
     try:
-        while len(live):
+        while len(running):
             began = time.perf_counter()
-            kernel.run(device, len(live), field, ledger, plan, live, budget)
-            wait(device)
+            integration.launch(running, steps)
+            wait(problem.device)
             growth = min(2, LAUNCH_SECONDS / max(time.perf_counter() - began, 1e-9))
-            budget = int(min(max(budget * growth, FEWEST_STEPS), MOST_STEPS))
-            live = live[ledger.status[live] == RUNNING]
+            steps = int(min(max(steps * growth, MIN_LAUNCH_STEPS), MAX_LAUNCH_STEPS))
+            running = running[problem.state.status[running] == RUNNING]
             if progress is not None:
-                progress(1 - float((1 - share_done(live)).sum()) / total)
+                progress(1 - float((1 - integration.fraction_done(running)).sum()) / len(active))
     except KeyboardInterrupt:
-        wait(device)
+        wait(problem.device)

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.orbits._coordinates import lengths
+from texels.orbits._constants import LIGHT_SPEED
+from texels.orbits._coordinates import norms
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._particles import Particles
 from texels.orbits._result import Result
-from texels.orbits._run import CENTRE, METHODS, Progress, Settings, advance, check_room
-from texels.orbits._start import begin
-from texels.orbits._units import LIGHT_SPEED
-from texels.orbits.fields._geometry import as_wall
+from texels.orbits._run import Progress, advance, check_memory, start_run
+from texels.orbits._state import Settings
+from texels.orbits.files._wall import as_wall
+from texels.orbits.pushers import find_pusher
 from texels.runtime import not_negative, one_of, positive, resolve
 
-# The default tolerance, and the least that rounding lets the error control meet.
+# For each type: the default tolerance, and the least that rounding lets the error control meet.
 TOLERANCES = {"float64": (1e-9, 1e-14), "float32": (1e-6, 1e-7)}
 
 
@@ -48,11 +49,11 @@ def trace(
         wall: The equilibrium's; `False` for none; corners (R, Z); or the path of a table of them.
         relativistic: By default, as the particles were made.
         dtype: float64 or float32.
-        tolerance: The error allowed in a guiding centre's or field line's step, as a share of the
+        tolerance: The error allowed in a guiding centre's or field line's step, as a fraction of the
             grid's width and of the speed. By default 1e-9, or 1e-6 in float32.
         interval: Save the trajectory this often. The step shrinks to divide it.
         poincare: Keep this many of each particle's passes through the plane phi = 0.
-        progress: Called now and then with the share that is done.
+        progress: Called now and then with the fraction that is done.
 
     >>> import texels as tx
     >>> eq = tx.orbits.Equilibrium.solovev()
@@ -62,39 +63,36 @@ def trace(
     """
     if not isinstance(equilibrium, Equilibrium) or not isinstance(particles, Particles):
         raise TypeError("trace takes an Equilibrium and then Particles")
-    spelling = str(method).replace("_", "-").replace("center", "centre")
-    method = one_of("method", spelling, METHODS)
-    if method == CENTRE and equilibrium._interpolation == "linear":
+    pusher = find_pusher(method)
+    if pusher.needs_smooth_field and not equilibrium._field_class.is_smooth:
         raise ValueError("guiding centres need a smooth field: use interpolation='cubic'")
-    precision = one_of("dtype", np.dtype(dtype).name, TOLERANCES)
-    usual, least = TOLERANCES[precision]
-    tolerance = usual if tolerance is None else positive("tolerance", tolerance)
+    type_name = one_of("dtype", np.dtype(dtype).name, TOLERANCES)
+    default, least = TOLERANCES[type_name]
+    tolerance = default if tolerance is None else positive("tolerance", tolerance)
     if tolerance < least:
-        raise ValueError(f"tolerance must be at least {least:g} in {precision}, not {tolerance:g}")
+        raise ValueError(f"tolerance must be at least {least:g} in {type_name}, not {tolerance:g}")
     if operator.index(poincare) < 0:
         raise ValueError(f"poincare is a number of points, not {poincare}")
     settings = Settings(
-        method=method,
+        method=pusher.name,
         dt=None if dt is None else positive("dt", dt),
         tolerance=tolerance,
         relativistic=particles.relativistic if relativistic is None else bool(relativistic),
-        dtype=precision,
+        dtype=np.dtype(type_name),
         interval=None if interval is None else positive("interval", interval),
         poincare=int(poincare),
     )
-    speed = lengths(particles.velocity)
+    speed = norms(particles.velocity)
     if settings.relativistic and (np.isfinite(speed) & (speed >= LIGHT_SPEED)).any():
         raise ValueError("a relativistic particle's velocity is dx/dt, and must be below light's")
     duration = not_negative("duration", duration)
     device = resolve(particles._placement.device if device is None else device)
-    check_room(len(particles), settings, duration, device)
-    outline = (
-        equilibrium.wall
-        if wall is True
-        else None
-        if wall is False or wall is None
-        else as_wall(wall)
-    )
-    return Result(
-        advance(begin(equilibrium, particles, outline, settings), duration, device, progress)
-    )
+    check_memory(len(particles), settings, duration, device)
+    start = start_run(equilibrium, particles, _chosen_wall(equilibrium, wall), settings)
+    return Result(advance(start, duration, device, progress))
+
+
+def _chosen_wall(equilibrium: Equilibrium, wall: Any) -> np.ndarray | None:
+    if wall is True:
+        return equilibrium.wall
+    return None if wall is False or wall is None else as_wall(wall)

@@ -1,18 +1,19 @@
-"""An ensemble's losses: against time, and along the wall."""
+"""An ensemble's losses, against time and along the wall."""
 
 import operator
 from typing import NamedTuple
 
 import numpy as np
 
-from texels.orbits._units import ELEMENTARY_CHARGE
+from texels.io import ELEMENTARY_CHARGE
 from texels.orbits.fields._polygons import closed, side_lengths
 
 
 class Losses(NamedTuple):
-    """`error` is half of Wilson's interval at one sigma, so it is not zero when none are lost.
+    """The fraction of particles lost by each time, and its standard error.
 
-    Both are NaN at times that some particle has not reached.
+    `error` is half of Wilson's interval at one sigma, so it is not zero when none are lost. Both
+    are NaN at times that some particle has not reached.
     """
 
     time: np.ndarray
@@ -31,46 +32,51 @@ class WallLoad(NamedTuple):
     energy: np.ndarray
 
 
-def losses(
-    lost_at: np.ndarray, weight: np.ndarray, times: np.ndarray, known_until: float
+def loss_fractions(
+    loss_time: np.ndarray, weight: np.ndarray, times: np.ndarray, known_until: float
 ) -> Losses:
-    order = np.argsort(lost_at)
-    gone = np.append(0, np.cumsum(weight[order]))
+    """Sum the weight lost by each of `times`. A confined particle's `loss_time` is infinite."""
+    order = np.argsort(loss_time)
+    lost_weight = np.append(0, np.cumsum(weight[order]))
     with np.errstate(divide="ignore", invalid="ignore"):
-        fraction = gone[np.searchsorted(lost_at[order], times, "right")] / gone[-1]
+        fraction = lost_weight[np.searchsorted(loss_time[order], times, "right")] / lost_weight[-1]
         fraction = np.where(times <= known_until * (1 + 1e-12), fraction, np.nan)
-        n = gone[-1] ** 2 / (weight**2).sum()  # equally weighted particles that would do as well
+        n = lost_weight[-1] ** 2 / (weight**2).sum()  # the effective size of the sample
         return Losses(times, fraction, np.sqrt(n * fraction * (1 - fraction) + 0.25) / (n + 1))
 
 
 def wall_load(
     wall: np.ndarray,
-    places: np.ndarray,
+    impacts: np.ndarray,
     sides: np.ndarray,
     weight: np.ndarray,
     energy: np.ndarray,
     bins: int,
 ) -> WallLoad:
+    """Bin impacts, given as (R, Z) and the side that was hit, in equal lengths of the wall."""
     if operator.index(bins) < 1:
         raise ValueError(f"bins must be at least 1, not {bins}")
-    corners, (R, Z) = np.append(0, np.cumsum(side_lengths(wall))), closed(wall).T
-    distance = corners[sides] + np.hypot(*(places - wall[sides]).T)
-    for k in np.flatnonzero(sides < 0):  # guiding centres that started beyond the wall
-        distance[k] = corners[np.hypot(*(wall - places[k]).T).argmin()]
-    edges = np.linspace(0, corners[-1], bins + 1)
-    knots = np.union1d(corners, edges)
-    radius = np.interp(knots, corners, R)
-    swept = np.append(0, np.cumsum(np.pi * (radius[1:] + radius[:-1]) * np.diff(knots)))
-    area, middles = np.diff(np.interp(edges, knots, swept)), (edges[1:] + edges[:-1]) / 2
-    distance = np.clip(distance, 0, corners[-1])
+    corner_distance, (R, Z) = np.append(0, np.cumsum(side_lengths(wall))), closed(wall).T
+    distance = corner_distance[sides] + np.hypot(*(impacts - wall[sides]).T)
+    # A guiding centre that started beyond the wall hit no side, and goes to the nearest corner.
+    for k in np.flatnonzero(sides < 0):
+        distance[k] = corner_distance[np.hypot(*(wall - impacts[k]).T).argmin()]
+    distance = np.clip(distance, 0, corner_distance[-1])
+
+    # Between two knots the wall is a frustum of a cone, whose area is π (R0 + R1) times its slant.
+    edges = np.linspace(0, corner_distance[-1], bins + 1)
+    knots = np.union1d(corner_distance, edges)
+    radius = np.interp(knots, corner_distance, R)
+    area_to_knot = np.append(0, np.cumsum(np.pi * (radius[1:] + radius[:-1]) * np.diff(knots)))
+    area, middles = np.diff(np.interp(edges, knots, area_to_knot)), (edges[1:] + edges[:-1]) / 2
     particles, joules = (
         np.histogram(distance, edges, weights=amount)[0] / area
         for amount in (weight, weight * energy * ELEMENTARY_CHARGE)
     )
     return WallLoad(
         middles,
-        np.interp(middles, corners, R),
-        np.interp(middles, corners, Z),
+        np.interp(middles, corner_distance, R),
+        np.interp(middles, corner_distance, Z),
         area,
         particles,
         joules,

@@ -1,155 +1,180 @@
-"""A raster over the grid that says where the plasma is and how near the wall: one read a step."""
+"""`Geometry`: where the plasma, the wall and the grid's edge are, as kernels see them.
 
-import os
+A raster over the grid holds one byte for each cell, so that one read at each step says whether the
+particle is in the plasma and how far it is from anything that it could hit. Only a step that is
+longer than that is tested against the sides themselves.
+"""
+
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import ndimage
 
-from texels.compiler import Value, cast, clip, repeat, where
-from texels.io import FormatError, read_table
-from texels.orbits._units import LENGTH, find_columns
-from texels.orbits.fields._flux import Plasma
-from texels.orbits.fields._polygons import closed, encloses, points_along, side_lengths, tidied
-from texels.runtime import move, to_host
+from texels.compiler import Value, Vector, cast, clip, repeat, rsqrt, where
+from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.fields._polygons import closed, encloses, points_along, side_lengths
+from texels.runtime import Native, move
 from texels.texture import Texture
 
-# One byte each, so that the raster stays in the first-level cache.
-CELLS = 2**15
+# With a byte for each, the raster stays in the first-level cache.
+RASTER_CELLS = 2**15
+# A cell's top bit is set in the plasma. Its other seven hold the clearance, in quarters of a cell.
 CORE_BIT = 128
-# The bits below it hold the clearance, in these parts of a cell.
-PARTS = 4
-# Each cell lists the wall's sides that a move of this many cells from within it could meet.
-LISTED = 4
+CLEARANCE_STEPS_PER_CELL = 4
+# Each cell lists the sides of the wall that a move of this many cells from within it could meet.
+SHORT_MOVE_CELLS = 4
 # In cells: a point is within 0.71 of its cell's centre, and the wall within 0.96 of a marked one.
-BLUR = 1.67
-LONGEST_WALL = 1e6  # cells
+RASTER_ERROR_CELLS = 1.67
+MAX_WALL_CELLS = 1e6
+GRID_SIDES = 4
+
+PoloidalPoint = tuple[Value, Value]
+"""(R, Z) inside a kernel."""
 
 
-class Zone(NamedTuple):
-    in_core: Value
-    clearance: Value  # float32: no more than the distance to the wall or the grid's edge
+class Location(NamedTuple):
+    """A point at which a field is to be evaluated, with what the raster says of it."""
+
+    R: Value
+    Z: Value
+    inverse_R: Value
+    in_core: Value  # within the plasma's boundary, or a cell or so beyond it
+    clearance: Value  # in float32, and no more than the distance to the wall or the grid's edge
 
 
 @dataclass(frozen=True)
-class Zones:
-    """`sides` holds (R, Z, R, Z) of the wall's `walls` sides, then of the grid's four edges."""
+class Geometry:
+    """The raster, and the straight sides at which an orbit ends."""
 
-    codes: Any
-    nearby: Any
-    corner: tuple[Any, Any]
-    cell: Any
-    density: Any
-    sides: Any
-    walls: Any
+    raster: Any
+    nearby_sides: Any  # for each cell, the first and the number of the wall's sides near it
+    origin: tuple[Any, Any]
+    spacing: Any
+    inverse_spacing: Any
+    sides: Native  # rows of (R0, Z0, R1, Z1): the wall's sides, and then the grid's four
+    wall_sides: Any  # how many are the wall's
 
-    def _index(self, R: Value, Z: Value) -> tuple[Value, ...]:
-        pairs = zip((R, Z), self.corner, strict=True)
-        return tuple((x.astype(np.float32) - start) * self.density for x, start in pairs)
+    @classmethod
+    def build(
+        cls, data: EquilibriumData, wall: np.ndarray | None, dtype: np.dtype, device: str
+    ) -> Self:
+        """Make the geometry for kernels that compute in `dtype` on a device."""
+        cells, edge = _Cells.covering(data), data.grid_edge
+        clear, nearby = np.ones(cells.shape, bool), np.zeros((*cells.shape, 2), np.int32)
+        clear[cells.under(edge)[0]] = False
+        if wall is not None:
+            if side_lengths(wall).sum() > MAX_WALL_CELLS * cells.spacing:
+                raise ValueError("the wall is far larger than the grid. Is it in metres?")
+            marked, side = cells.under(wall)
+            clear[marked] = False
+            nearby = _nearby_sides(cells.shape, marked, side, len(wall))
+        distance = ndimage.distance_transform_edt(clear) - RASTER_ERROR_CELLS
+        clearance = np.clip(distance * CLEARANCE_STEPS_PER_CELL, 0, CORE_BIT - 1).astype(np.uint8)
+        in_core = (
+            np.ones(cells.shape, bool) if data.boundary is None else cells.within(data.boundary)
+        )
+        sides = [np.hstack([p, closed(p)[1:]]) for p in (wall, edge) if p is not None]
+        return cls(
+            raster=Texture(clearance + np.uint8(CORE_BIT) * in_core, filter="nearest"),
+            nearby_sides=Texture(nearby, ndim=2, filter="nearest"),
+            origin=(np.float32(cells.origin[0]), np.float32(cells.origin[1])),
+            spacing=np.float32(cells.spacing),
+            inverse_spacing=np.float32(1 / cells.spacing),
+            sides=move(np.concatenate(sides), device, dtype),
+            wall_sides=np.int32(0 if wall is None else len(wall)),
+        )
 
-    def at(self, R: Value, Z: Value) -> Zone:
-        code = self.codes.at(self._index(R, Z)).astype(np.int32)
-        return Zone(code >= CORE_BIT, (code & (CORE_BIT - 1)) * (self.cell * (1 / PARTS)))
+    def locate(self, R: Value, Z: Value) -> Location:
+        """Look up a point that is given in cylindrical coordinates."""
+        return self._locate(R, Z, 1 / R)
 
-    def first_hit(
-        self, start: tuple[Value, Value], end: tuple[Value, Value]
-    ) -> tuple[Value, Value]:
-        """The share of a straight move made before it meets a side, and that side, or -1."""
-        (R, Z), real = start, start[0].dtype
-        across, up = end[0] - R, end[1] - Z
-        first, listed = self.nearby.at(self._index(R, Z))
-        short = across * across + up * up <= (LISTED * self.cell) ** 2
-        first, listed = where(short, first, 0), where(short, listed, self.walls)
-        # Sides overlap a little, and so do moves, lest rounding open a gap between them.
-        slack = 1e-9 if real == np.float64 else 1e-3
+    def locate_cartesian(self, position: Vector) -> Location:
+        """Look up a point that is given in Cartesian coordinates."""
+        x, y, z = position
+        inverse_R = rsqrt(x * x + y * y)
+        return self._locate((x * x + y * y) * inverse_R, z, inverse_R)
+
+    def _locate(self, R: Value, Z: Value, inverse_R: Value) -> Location:
+        code = self.raster.at(self._cell(R, Z)).astype(np.int32)
+        clearance = (code & (CORE_BIT - 1)) * (self.spacing * (1 / CLEARANCE_STEPS_PER_CELL))
+        return Location(R, Z, inverse_R, code >= CORE_BIT, clearance)
+
+    def _cell(self, R: Value, Z: Value) -> tuple[Value, ...]:
+        pairs = zip((R, Z), self.origin, strict=True)
+        return tuple((x.astype(np.float32) - origin) * self.inverse_spacing for x, origin in pairs)
+
+    def first_hit(self, start: PoloidalPoint, end: PoloidalPoint) -> tuple[Value, Value]:
+        """Give the fraction of a straight move made before it meets a side, and that side, or -1."""
+        (R, Z), dtype = start, start[0].dtype
+        dR, dZ = end[0] - R, end[1] - Z
+        first, listed = self.nearby_sides.at(self._cell(R, Z))
+        is_short = dR * dR + dZ * dZ <= (SHORT_MOVE_CELLS * self.spacing) ** 2
+        first, listed = where(is_short, first, 0), where(is_short, listed, self.wall_sides)
+        # Sides overlap a little, and so do moves, so that rounding opens no gap between them.
+        overlap = 1e-9 if dtype == np.float64 else 1e-3
 
         def try_side(k: Value, best: tuple[Value, Value]) -> tuple[Value, Value]:
-            wrapped = where(first + k < self.walls, first + k, first + k - self.walls)
-            side = where(k < listed, wrapped, self.walls + (k - listed))
+            on_wall = where(first + k < self.wall_sides, first + k, first + k - self.wall_sides)
+            side = where(k < listed, on_wall, self.wall_sides + (k - listed))
             R0, Z0, R1, Z1 = self.sides.load(4 * side, 4, multiple=4).split()
-            inverse = 1 / (across * (Z1 - Z0) - up * (R1 - R0))
-            share = ((R0 - R) * (Z1 - Z0) - (Z0 - Z) * (R1 - R0)) * inverse
-            along = ((R0 - R) * up - (Z0 - Z) * across) * inverse
-            meets = (
-                (share >= -slack) & (share < best[0] - slack) & (abs(along - 0.5) <= 0.5 + slack)
-            )
-            return where(meets, share, best[0]), where(meets, side, best[1])
+            # Cramer's rule gives how far along the move, and along the side, their lines meet.
+            inverse_determinant = 1 / (dR * (Z1 - Z0) - dZ * (R1 - R0))
+            of_move = ((R0 - R) * (Z1 - Z0) - (Z0 - Z) * (R1 - R0)) * inverse_determinant
+            of_side = ((R0 - R) * dZ - (Z0 - Z) * dR) * inverse_determinant
+            best_fraction, best_side = best
+            is_sooner = (of_move >= -overlap) & (of_move < best_fraction - overlap)
+            meets = is_sooner & (abs(of_side - 0.5) <= 0.5 + overlap)
+            return where(meets, of_move, best_fraction), where(meets, side, best_side)
 
-        share, side = repeat(listed + 4, try_side, (cast(1 + 2 * slack, real), cast(-1, np.int32)))
-        return clip(share, 0, 1), side
-
-
-def grid_edge(plasma: Plasma) -> np.ndarray:
-    return np.column_stack([plasma.R[[0, -1, -1, 0]], plasma.Z[[0, 0, -1, -1]]])
+        no_hit = cast(1 + 2 * overlap, dtype), cast(-1, np.int32)
+        fraction, side = repeat(listed + GRID_SIDES, try_side, no_hit)
+        return clip(fraction, 0, 1), side
 
 
-def build_zones(plasma: Plasma, wall: np.ndarray | None, real: np.dtype, device: str) -> Zones:
-    edge = grid_edge(plasma)
-    corner, size = edge[0], edge[2] - edge[0]
-    cell = float(np.sqrt(size.prod() / CELLS))
-    shape = tuple(np.ceil(size / cell).astype(int) + 1)
+class _Cells(NamedTuple):
+    """The raster's square cells, on the host. The first is centred on `origin`."""
 
-    def cells_of(polygon: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        points, side = points_along(polygon, cell / 2)
-        indices = np.clip(np.rint((points - corner) / cell), 0, np.subtract(shape, 1))
+    origin: np.ndarray
+    spacing: float
+    shape: tuple[int, ...]
+
+    @classmethod
+    def covering(cls, data: EquilibriumData) -> "_Cells":
+        size = np.ptp(data.grid_edge, axis=0)
+        spacing = float(np.sqrt(size.prod() / RASTER_CELLS))
+        return cls(np.array(data.origin), spacing, tuple(np.ceil(size / spacing).astype(int) + 1))
+
+    def under(self, polygon: np.ndarray) -> tuple[tuple[np.ndarray, ...], np.ndarray]:
+        """Give the indices of the cells through which a polygon passes, and the side that does."""
+        points, side = points_along(polygon, self.spacing / 2)
+        last = np.subtract(self.shape, 1)
+        indices = np.clip(np.rint((points - self.origin) / self.spacing), 0, last)
         return tuple(indices.astype(int).T), side
 
-    free, nearby = np.ones(shape, bool), np.zeros((*shape, 2), np.int32)
-    free[cells_of(edge)[0]] = False
-    if wall is not None:
-        if side_lengths(wall).sum() > LONGEST_WALL * cell:
-            raise ValueError("the wall is far larger than the grid. Is it in metres?")
-        marked, side = cells_of(wall)
-        free[marked] = False
-        nearby = _nearby_sides(shape, marked, side, len(wall))
-    clearance = np.clip((ndimage.distance_transform_edt(free) - BLUR) * PARTS, 0, CORE_BIT - 1)
-    core = np.ones(shape, bool)
-    if plasma.boundary is not None:
-        R, Z = (start + cell * np.arange(n) for start, n in zip(corner, shape, strict=True))
-        core = encloses(plasma.boundary, R[:, None], Z)
-        core[cells_of(plasma.boundary)[0]] = True
-        core = ndimage.binary_dilation(core)
-    sides = [np.hstack([p, closed(p)[1:]]) for p in (wall, edge) if p is not None]
-    return Zones(
-        codes=Texture(clearance.astype(np.uint8) + np.uint8(CORE_BIT) * core, filter="nearest"),
-        nearby=Texture(nearby, ndim=2, filter="nearest"),
-        corner=(np.float32(corner[0]), np.float32(corner[1])),
-        cell=np.float32(cell),
-        density=np.float32(1 / cell),
-        sides=move(np.concatenate(sides), device, real),
-        walls=np.int32(0 if wall is None else len(wall)),
-    )
+    def within(self, polygon: np.ndarray) -> np.ndarray:
+        """Make a mask that holds every cell with some part inside a polygon, and its neighbours."""
+        R, Z = (
+            x + self.spacing * np.arange(n) for x, n in zip(self.origin, self.shape, strict=True)
+        )
+        inside = encloses(polygon, R[:, None], Z)
+        inside[self.under(polygon)[0]] = True
+        return np.asarray(ndimage.binary_dilation(inside))
 
 
 def _nearby_sides(
     shape: tuple[int, ...], marked: tuple[np.ndarray, ...], side: np.ndarray, sides: int
 ) -> np.ndarray:
-    """For each cell, the first and the number of a run of sides that holds all those near it."""
-    window, runs = 2 * int(np.ceil(LISTED + BLUR)) + 1, []
-    for turn in 0, sides // 2:  # a run may pass from the last side to the first
+    """For each cell, give the first and the number of consecutive sides that hold all near it.
+
+    A range may pass from the last side to the first. So the sides are also numbered from half way
+    round the wall, and the shorter of the two ranges is kept.
+    """
+    window, ranges = 2 * int(np.ceil(SHORT_MOVE_CELLS + RASTER_ERROR_CELLS)) + 1, []
+    for shift in 0, sides // 2:
         low, high = np.full(shape, sides), np.full(shape, -1)
-        np.minimum.at(low, marked, (side + turn) % sides)
-        np.maximum.at(high, marked, (side + turn) % sides)
+        np.minimum.at(low, marked, (side + shift) % sides)
+        np.maximum.at(high, marked, (side + shift) % sides)
         low, high = ndimage.minimum_filter(low, window), ndimage.maximum_filter(high, window)
-        runs.append(np.stack([(low - turn) % sides, np.maximum(high - low + 1, 0)], axis=-1))
-    return np.where(runs[0][..., 1:] <= runs[1][..., 1:], *runs).astype(np.int32)
-
-
-def as_wall(given: Any) -> np.ndarray:
-    """A user's polygon: corners of shape (n, 2), or the path of a table of R and Z."""
-    if isinstance(given, str | os.PathLike):
-        values, heads, _ = read_table(given)
-        named = find_columns(given, heads or (), {"R": (["r"], LENGTH), "Z": (["z"], LENGTH)})
-        if len(named) == 2:
-            values = np.column_stack([values[:, named[n][0]] * named[n][1] for n in "RZ"])
-        if values.shape[1] != 2:
-            raise FormatError(f"{given}: a wall has two columns, R and Z, not {values.shape[1]}")
-    else:
-        values = to_host(given).astype(float)
-        if values.ndim != 2 or values.shape[1] != 2:
-            raise ValueError(f"wall must have shape (corners, 2), as R and Z; not {values.shape}")
-    wall = tidied(values)
-    if wall is None:
-        raise ValueError("the wall must have three or more finite corners that enclose an area")
-    return wall
+        ranges.append(np.stack([(low - shift) % sides, np.maximum(high - low + 1, 0)], axis=-1))
+    return np.where(ranges[0][..., 1:] <= ranges[1][..., 1:], *ranges).astype(np.int32)

@@ -1,100 +1,70 @@
-"""The magnetic field inside a kernel. Vectors are (R, phi, Z)."""
+"""The field that follows from a bicubic spline of psi, and so has no divergence."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, Vector, join_channels, vector, where
-from texels.orbits.fields._flux import Plasma
-from texels.orbits.fields._geometry import Zones, build_zones
-from texels.runtime import compiled
+from texels.compiler import Value, cast, dot, rsqrt, vector, where
+from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.fields._geometry import Location
+from texels.orbits.fields._protocol import FieldDerivatives, FieldValue
 from texels.texture import Texture, derivatives
-
-
-class Local(NamedTuple):
-    """The field at a point. `slopes` is dB/dR and dB/dZ, if they were asked for."""
-
-    B: Vector
-    psi: Value
-    clearance: Value
-    slopes: tuple[Vector, ...] = ()
 
 
 @dataclass(frozen=True)
 class SplineField:
-    """B = (-dpsi/dZ, F, dpsi/dR) / R, which has no divergence. `F` runs over normalised flux."""
+    """B = (-dpsi/dZ, F, dpsi/dR) / R, with F a cubic spline over normalised flux.
+
+    Outside the plasma, and in a private flux region, F keeps its value at the boundary.
+    """
+
+    is_smooth: ClassVar[bool] = True
+    can_use_texture_unit: ClassVar[bool] = False
 
     psi: Any
     F: Any
     psi_axis: Any
-    per_flux: Any
-    zones: Zones
+    inverse_psi_range: Any
 
-    def at(self, R: Value, inverse: Value, Z: Value, slopes: bool = False) -> Local:
-        """`inverse` is 1 / R."""
-        psi = derivatives(self.psi, (R, Z), 1 + slopes)
-        zone = self.zones.at(R, Z)
-        normalised = (psi[0, 0] - self.psi_axis) * self.per_flux
-        inside = zone.in_core & (normalised < 1)
-        F = derivatives(self.F, (where(inside, normalised, 1),), int(slopes))
-        B = vector(-psi[0, 1], F[0,], psi[1, 0]) * inverse
-        local = Local(B, psi[0, 0], zone.clearance)
-        if not slopes:
-            return local
-        dF = where(inside, F[1,] * self.per_flux, 0)
-        along_R = (vector(-psi[1, 1], dF * psi[1, 0], psi[2, 0]) - B) * inverse
-        along_Z = vector(-psi[0, 2], dF * psi[0, 1], psi[1, 1]) * inverse
-        return local._replace(slopes=(along_R, along_Z))
+    @classmethod
+    def build(cls, data: EquilibriumData, dtype: np.dtype, precision: str) -> Self:
+        spline: dict[str, Any] = {"filter": "cubic", "address": "extrapolate"}
+        return cls(
+            Texture(data.psi.astype(dtype), **spline, origin=data.origin, spacing=data.spacing),
+            Texture(data.F.astype(dtype), **spline, spacing=1 / (len(data.F) - 1)),
+            dtype.type(data.psi_axis),
+            dtype.type(1 / data.psi_range),
+        )
 
+    def at(self, location: Location) -> FieldValue:
+        # `derivatives` is keyed by the order along each axis: psi[1, 0] is dpsi/dR.
+        psi = derivatives(self.psi, (location.R, location.Z), 1)
+        _, normalised = self._normalised(location, psi[0, 0])
+        F = derivatives(self.F, (normalised,), 0)
+        return FieldValue(vector(-psi[0, 1], F[0,], psi[1, 0]) * location.inverse_R, psi[0, 0])
 
-@dataclass(frozen=True)
-class LinearField:
-    """(Br, Bz, Bt, psi) as one texture."""
+    def derivatives_at(self, location: Location) -> FieldDerivatives:
+        psi, inverse_R = derivatives(self.psi, (location.R, location.Z), 2), location.inverse_R
+        inside, normalised = self._normalised(location, psi[0, 0])
+        F = derivatives(self.F, (normalised,), 1)
+        dF_dpsi = where(inside, F[1,] * self.inverse_psi_range, 0)
 
-    texels: Any
-    zones: Zones
+        B = vector(-psi[0, 1], F[0,], psi[1, 0]) * inverse_R
+        dB_dR = (vector(-psi[1, 1], dF_dpsi * psi[1, 0], psi[2, 0]) - B) * inverse_R
+        dB_dZ = vector(-psi[0, 2], dF_dpsi * psi[0, 1], psi[1, 1]) * inverse_R
+        inverse_strength = rsqrt(dot(B, B))
+        b, zero = B * inverse_strength, cast(0, inverse_R.dtype).spread(inverse_R.lanes)
+        return FieldDerivatives(
+            B,
+            b,
+            inverse_strength,
+            grad_B=vector(dot(b, dB_dR), zero, dot(b, dB_dZ)),
+            curl_B=vector(-dB_dZ[1], dB_dZ[0] - dB_dR[2], dB_dR[1] + B[1] * inverse_R),
+        )
 
-    def at(self, R: Value, inverse: Value, Z: Value, slopes: bool = False) -> Local:
-        BR, BZ, Bphi, psi = (channel.astype(R.dtype) for channel in self.texels.at((R, Z)))
-        return Local(vector(BR, Bphi, BZ), psi, self.zones.at(R, Z).clearance)
-
-
-Field = SplineField | LinearField
-
-
-def _geometry(plasma: Plasma) -> dict[str, Any]:
-    axes = plasma.R, plasma.Z
-    return {"origin": [x[0] for x in axes], "spacing": [np.ptp(x) / (len(x) - 1) for x in axes]}
-
-
-def spline_field(plasma: Plasma, wall: np.ndarray | None, real: np.dtype, device: str) -> Field:
-    spline: dict[str, Any] = {"filter": "cubic", "address": "extrapolate"}
-    return SplineField(
-        Texture(plasma.psi.astype(real), **spline, **_geometry(plasma)),
-        Texture(plasma.F.astype(real), **spline, spacing=1 / (len(plasma.F) - 1)),
-        real.type(plasma.psi_axis),
-        real.type(1 / plasma.span),
-        build_zones(plasma, wall, real, device),
-    )
-
-
-def linear_field(
-    plasma: Plasma, nodes: np.ndarray, precision: str, zones: Zones, real: np.dtype
-) -> Field:
-    """`nodes` holds (BR, Bphi, BZ) at each of the grid's."""
-    texels = np.dstack([nodes[..., [0, 2, 1]], plasma.psi])
-    texels = texels.astype(np.float32 if precision == "hardware" else real)
-    return LinearField(Texture(texels, 2, precision=precision, **_geometry(plasma)), zones)
-
-
-@compiled()
-def evaluate(
-    span: Span, field: Field, bounds: tuple[Value, ...], Rs: Array, Zs: Array, out: Array
-) -> None:
-    """Rows of (BR, Bphi, BZ, psi), which are NaN beyond the `bounds` of R and Z."""
-    for group in span.groups(4):
-        R, Z = group.load(Rs), group.load(Zs)
-        local = field.at(R, 1 / R, Z)
-        on_grid = (bounds[0] <= R) & (bounds[1] >= R) & (bounds[2] <= Z) & (bounds[3] >= Z)
-        group.store(out, where(on_grid, join_channels([*local.B, local.psi]), float("nan")))
+    def _normalised(self, location: Location, psi: Value) -> tuple[Value, Value]:
+        """Give whether a point is in the plasma, and the normalised flux at which to read F."""
+        normalised = (psi - self.psi_axis) * self.inverse_psi_range
+        inside = location.in_core & (normalised < 1)
+        return inside, where(inside, normalised, 1)

@@ -1,258 +1,341 @@
-"""Results as netCDF. The root holds results and inputs; two groups hold what `resume` needs."""
+"""Saved results: the schema of the netCDF file, and writing and reading it.
 
-from __future__ import annotations
+The root group holds the results and the inputs, with units, for people and other programs. The
+groups `equilibrium` and `continuation` hold the rest of what `Result.resume` needs.
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+Every name and every order of columns in the file is written out here, and none follows from the
+name of an attribute. A change to any of them is a new format, and needs a file in tests/stored.
+"""
+
+from typing import Any
 
 import numpy as np
 
 import texels
-from texels.io import FormatError, PathLike, atomic_output
+from texels.io import (
+    FormatError,
+    NetcdfGroup,
+    NetcdfVariable,
+    PathLike,
+    read_netcdf,
+    write_netcdf,
+)
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits._events import Ledger, Status
+from texels.orbits._events import (
+    BounceEvent,
+    BoundaryEvent,
+    Events,
+    MidplaneCrossing,
+    MidplaneEvent,
+    PoincareEvent,
+    PoincarePoint,
+    Status,
+)
 from texels.orbits._particles import Particles
-from texels.orbits._run import Run, Settings
-from texels.orbits.fields._flux import Plasma
+from texels.orbits._records import RecordArray
+from texels.orbits._state import InitialValues, Markers, OrbitRun, ParticleState, Settings
+from texels.orbits.diagnostics._accumulators import MomentumAverages, StepSum, TrajectoryBuffer
+from texels.orbits.diagnostics._derived import MODEL, Diagnostics
+from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.pushers import find_pusher
+from texels.orbits.pushers._boris import ParticleCoordinates
+from texels.orbits.pushers._dormand_prince import CentreCoordinates
 
-if TYPE_CHECKING:
-    from texels.orbits._result import Result
-
-MODEL = "collisionless and axisymmetric, with no electric field"
 FORMAT = "texels orbits 1"
-Variable = tuple[tuple[str, ...], np.ndarray, dict[str, Any]]
+# The members of each kind of record, in the order that they have along its last axis in the file.
+COLUMNS: dict[type, tuple[str, ...]] = {
+    ParticleCoordinates: ("x", "y", "z", "vx", "vy", "vz"),
+    CentreCoordinates: ("R", "phi", "Z", "v_parallel", "mu", "speed"),
+    MidplaneCrossing: ("time", "turns", "phi"),
+    PoincarePoint: ("R", "Z", "time"),
+    StepSum: ("total", "steps"),
+    InitialValues: ("pitch", "field_strength", "psi", "toroidal_momentum"),
+}
 
 
-def attributes(run: Run) -> dict[str, Any]:
-    settings = {
-        "method": run.settings.method,
-        "dt": run.settings.dt,
-        "tolerance": run.settings.tolerance,
-        "relativistic": run.settings.relativistic,
-        "dtype": run.settings.dtype,
-        "interval": run.settings.interval,
-        "poincare": run.settings.poincare,
-    }
-    given = {name: value for name, value in settings.items() if value is not None}
-    return given | {
+def root_attributes(run: OrbitRun) -> dict[str, Any]:
+    """Give the attributes of the root group. `dt` and `interval` are left out if not set."""
+    settings, equilibrium = run.settings, run.equilibrium
+    attributes = {
+        "method": settings.method,
+        "dt": settings.dt,
+        "tolerance": settings.tolerance,
+        "relativistic": int(settings.relativistic),
+        "dtype": settings.dtype.name,
+        "interval": settings.interval,
+        "poincare": settings.poincare,
         "format": FORMAT,
         "source": f"texels {texels.__version__}",
         "model": MODEL,
         "duration": run.duration,
-        "relativistic": int(run.settings.relativistic),
         "interrupted": int(run.unfinished.any()),
-        "equilibrium": run.equilibrium._plasma.source,
-        "equilibrium_notes": "\n".join(run.equilibrium._plasma.notes),
-        "interpolation": run.equilibrium._interpolation,
-        "precision": run.equilibrium._precision,
+        "equilibrium": equilibrium._data.source,
+        "equilibrium_notes": "\n".join(equilibrium._data.notes),
+        "interpolation": equilibrium._interpolation,
+        "precision": equilibrium._precision,
     }
+    return {name: value for name, value in attributes.items() if value is not None}
 
 
-def variables(result: Result) -> dict[str, Variable]:
-    run, clock, found = result._run, result._unit, dict[str, Variable]()
+def root_variables(results: Diagnostics) -> dict[str, NetcdfVariable]:
+    """Give the variables of the root group."""
+    run, variables = results.run, dict[str, NetcdfVariable]()
 
     def add(
         name: str, dims: str, values: Any, units: str | None, meaning: str, **more: Any
     ) -> None:
-        described = {"long_name": meaning, **({"units": units} if units else {}), **more}
-        found[name] = tuple(dims.split()), np.asarray(values), described
+        attributes = {"long_name": meaning, **({"units": units} if units else {}), **more}
+        variables[name] = NetcdfVariable(tuple(dims.split()), np.asarray(values), attributes)
 
-    p, (position, velocity), rate = run.particles, result._final, "Hz" if clock == "s" else "1/m"
+    given, clock, rate = run.particles, results.pusher.clock.unit, results.pusher.clock.rate_unit
     flags = {
-        "flag_values": np.array(list(Status), np.int8),
-        "flag_meanings": " ".join(status.name.lower() for status in Status),
+        "flag_values": np.array(
+            [Status.CONFINED, Status.HIT_WALL, Status.LEFT_GRID, Status.INVALID], np.int8
+        ),
+        "flag_meanings": "confined hit_wall left_grid invalid",
     }
     add("xyz", "xyz", ["x", "y", "z"], None, "Cartesian component")
-    add("position", "particle xyz", position, "m", "final position")
-    add("velocity", "particle xyz", velocity, "m/s", "final velocity")
-    add("time", "particle", run.time, clock, "time of loss, or time followed")
-    add("status", "particle", run.ledger.status, None, "how the orbit ended", **flags)
-    add("orbit_class", "particle", result.orbit_class, None, "orbit class")
-    add("steps", "particle", result.steps, "1", "steps taken")
-    add("energy_drift", "particle", result.energy_drift, "1", "relative change of energy")
-    add("momentum_drift", "particle", result.momentum_drift, "1", "change of p_phi / (q Δpsi)")
-    add("poloidal_frequency", "particle", result.poloidal_frequency, rate, "bounce or transit")
-    add("toroidal_frequency", "particle", result.toroidal_frequency, rate, "precession or turns")
-    add("initial_position", "particle xyz", p.position, "m", "initial position")
-    add("initial_velocity", "particle xyz", p.velocity, "m/s", "initial velocity")
-    add("initial_energy", "particle", result._energy, "eV", "initial kinetic energy")
-    add("initial_pitch", "particle", run.start[:, 0], "1", "initial v.B / (|v| |B|)")
-    add("mass", "particle", p.mass, "kg", "rest mass")
-    add("charge", "particle", p.charge, "C", "charge")
-    add("weight", "particle", p.weight, "1", "real particles that each stands for")
-    lost = result.losses()
-    add("loss_time", "loss_time", lost.time, clock, "time")
-    add("loss_fraction", "loss_time", lost.fraction, "1", "share lost")
-    add("loss_error", "loss_time", lost.error, "1", "standard error of the share lost")
+    add("position", "particle xyz", results.final_position, "m", "final position")
+    add("velocity", "particle xyz", results.final_velocity, "m/s", "final velocity")
+    add("time", "particle", results.time, clock, "time of loss, or time followed")
+    add("status", "particle", results.state.status, None, "how the orbit ended", **flags)
+    add("orbit_class", "particle", results.orbit_class, None, "orbit class")
+    add("steps", "particle", results.state.steps.copy(), "1", "steps taken")
+    add("energy_drift", "particle", results.energy_drift, "1", "relative change of energy")
+    add("momentum_drift", "particle", results.momentum_drift, "1", "change of p_phi / (q Δpsi)")
+    add("poloidal_frequency", "particle", results.poloidal_frequency, rate, "bounce or transit")
+    add("toroidal_frequency", "particle", results.toroidal_frequency, rate, "precession or turns")
+    add("initial_position", "particle xyz", given.position, "m", "initial position")
+    add("initial_velocity", "particle xyz", given.velocity, "m/s", "initial velocity")
+    add("initial_energy", "particle", results.initial_energy, "eV", "initial kinetic energy")
+    add("initial_pitch", "particle", run.markers.initial.pitch, "1", "initial v.B / (|v| |B|)")
+    add("mass", "particle", given.mass, "kg", "rest mass")
+    add("charge", "particle", given.charge, "C", "charge")
+    add("weight", "particle", given.weight, "1", "real particles that each stands for")
+    losses = results.losses()
+    add("loss_time", "loss_time", losses.time, clock, "time")
+    add("loss_fraction", "loss_time", losses.fraction, "1", "share lost")
+    add("loss_error", "loss_time", losses.error, "1", "standard error of the share lost")
     if run.wall is not None:
-        load = result.wall_load()
-        add("wall_R", "corner", run.wall[:, 0], "m", "R of the wall's corners")
-        add("wall_Z", "corner", run.wall[:, 1], "m", "Z of the wall's corners")
+        load, (R, Z) = results.wall_load(), run.wall.T
+        add("wall_R", "corner", R, "m", "R of the wall's corners")
+        add("wall_Z", "corner", Z, "m", "Z of the wall's corners")
         add("wall_distance", "wall_distance", load.distance, "m", "distance along the wall")
         add("particle_load", "wall_distance", load.particles, "1/m2", "particles on unit area")
         add("energy_load", "wall_distance", load.energy, "J/m2", "energy on unit area")
     if run.settings.interval:
-        path = result.trajectory
-        add("saved_time", "saved_time", path.time, clock, "time")
-        add("trajectory_position", "particle saved_time xyz", path.position, "m", "position")
-        add("trajectory_velocity", "particle saved_time xyz", path.velocity, "m/s", "velocity")
+        saved = results.trajectory
+        add("saved_time", "saved_time", saved.time, clock, "time")
+        add("trajectory_position", "particle saved_time xyz", saved.position, "m", "position")
+        add("trajectory_velocity", "particle saved_time xyz", saved.velocity, "m/s", "velocity")
     if run.settings.poincare:
-        for (name, values), units in zip(
-            result.poincare._asdict().items(), ("m", "m", clock), strict=True
-        ):
-            add(f"poincare_{name}", "particle pass", values, units, f"{name} at phi = 0")
-    return found
+        section = results.poincare
+        add("poincare_R", "particle pass", section.R, "m", "R at phi = 0")
+        add("poincare_Z", "particle pass", section.Z, "m", "Z at phi = 0")
+        add("poincare_time", "particle pass", section.time, clock, "time at phi = 0")
+    return variables
 
 
-def write(path: PathLike, result: Result) -> None:
-    import h5netcdf
-
-    run = result._run
-    p, ledger = run.equilibrium._plasma, run.ledger
-    plasma = {
-        "R": p.R,
-        "Z": p.Z,
-        "psi": p.psi,
-        "F": p.F,
-        "axis": p.axis,
-        "boundary": p.boundary,
-        "wall": p.wall,
-        "q": p.q,
-        "nodes": p.nodes,
-        "psi_axis": p.psi_axis,
-        "psi_boundary": p.psi_boundary,
-        "current": p.current,
-        "psi_scale": p.psi_scale,
-    }
-    books = {
-        "state": ledger.state,
-        "status": ledger.status,
-        "steps": ledger.steps,
-        "dt": ledger.dt,
-        "rigidity": ledger.rigidity,
-        "impact": ledger.impact,
-        "side": ledger.side,
-        "turns": ledger.turns,
-        "sense": ledger.sense,
-        "level": ledger.level,
-        "band": ledger.band,
-        "armed": ledger.armed,
-        "crossings": ledger.crossings,
-        "passes": ledger.passes,
-        "pierced": ledger.pierced,
-        "section": ledger.section,
-        "path": ledger.path,
-        "start": run.start,
-        "sums": run.sums,
-    }
-    with atomic_output(path) as temporary, h5netcdf.File(temporary, "w") as file:
-        file.attrs.update(attributes(run))
-        for name, variable in variables(result).items():
-            _put(file, name, *variable)
-        for title, parts in ("equilibrium", plasma), ("continuation", books):
-            group = file.create_group(title)
-            for name, part in parts.items():
-                if isinstance(part, np.ndarray) and (part.size or name not in ("path", "section")):
-                    _put(group, name, tuple(f"{name}_{k}" for k in range(part.ndim)), part, {})
-                elif isinstance(part, float):
-                    group.attrs[name] = part
+def _to_file(records: RecordArray[Any]) -> np.ndarray:
+    """Give records as an array with the file's order of columns."""
+    order = [records.kind._fields.index(name) for name in COLUMNS[records.kind]]
+    return np.asarray(records.array if order == sorted(order) else records.array[..., order])
 
 
-def _put(group: Any, name: str, dims: tuple[str, ...], values: np.ndarray, described: Any) -> None:
-    import h5py
-
-    for dim, length in zip(dims, values.shape, strict=True):
-        if dim not in group.dimensions:
-            group.dimensions[dim] = length
-    text = values.dtype.kind == "U"
-    variable = group.create_variable(name, dims, h5py.string_dtype() if text else values.dtype)
-    if values.size:
-        variable[...] = values.astype(object) if text else values
-    variable.attrs.update(described)
-
-
-def read(path: PathLike) -> Run:
-    import h5netcdf
-
-    with Path(path).open("rb") as stream:
-        try:
-            with h5netcdf.File(stream, "r") as file:
-                if (version := str(file.attrs["format"])) != FORMAT:
-                    if version.startswith(FORMAT.rstrip("0123456789")):
-                        raise FormatError(f"{path}: format '{version}' needs a newer texels")
-                    raise KeyError("format")
-                return _run(file)
-        except (KeyError, OSError, TypeError) as error:
-            raise FormatError(f"{path} is not a whole result saved by texels ({error})") from None
-
-
-def _run(file: Any) -> Run:
-    def arrays(group: Any) -> dict[str, Any]:
-        return {name: variable[...] for name, variable in group.variables.items()}
-
-    given, books = dict(file.attrs), arrays(file["continuation"])
-    grid, numbers = arrays(file["equilibrium"]), file["equilibrium"].attrs
-    plasma = Plasma(
-        source=given["equilibrium"],
-        notes=tuple(given["equilibrium_notes"].splitlines()),
-        R=grid["R"],
-        Z=grid["Z"],
-        psi=grid["psi"],
-        F=grid["F"],
-        axis=grid.get("axis"),
-        boundary=grid.get("boundary"),
-        wall=grid.get("wall"),
-        q=grid.get("q"),
-        nodes=grid.get("nodes"),
-        psi_axis=numbers["psi_axis"],
-        psi_boundary=numbers["psi_boundary"],
-        current=numbers["current"],
-        psi_scale=numbers["psi_scale"],
+def _from_file(kind: Any, array: np.ndarray) -> RecordArray[Any]:
+    """Make records from an array with the file's order of columns."""
+    order = [COLUMNS[kind].index(name) for name in kind._fields]
+    return RecordArray(
+        kind, np.ascontiguousarray(array if order == sorted(order) else array[..., order])
     )
+
+
+def _variables(arrays: dict[str, Any]) -> dict[str, NetcdfVariable]:
+    """Give each array that is not `None` dimensions of its own."""
+    return {
+        name: NetcdfVariable(tuple(f"{name}_{k}" for k in range(array.ndim)), array)
+        for name, array in arrays.items()
+        if array is not None
+    }
+
+
+def _arrays(group: NetcdfGroup) -> dict[str, np.ndarray]:
+    return {name: variable.values for name, variable in group.variables.items()}
+
+
+def _attributes(group: NetcdfGroup) -> dict[str, Any]:
+    """Give attributes as Python's values. netCDF may hold a number as an array of one."""
+    return {name: np.asarray(value).item() for name, value in group.attributes.items()}
+
+
+def _equilibrium_group(data: EquilibriumData) -> NetcdfGroup:
+    attributes = {
+        "psi_axis": data.psi_axis,
+        "psi_boundary": data.psi_boundary,
+        "current": data.current,
+        "psi_scale": data.psi_scale,
+    }
+    arrays = {
+        "R": data.R,
+        "Z": data.Z,
+        "psi": data.psi,
+        "F": data.F,
+        "axis": data.axis,
+        "boundary": data.boundary,
+        "wall": data.wall,
+        "q": data.q,
+        "nodes": data.B,
+    }
+    return NetcdfGroup(
+        {name: float(value) for name, value in attributes.items()}, _variables(arrays)
+    )
+
+
+def _read_equilibrium(root: dict[str, Any], group: NetcdfGroup) -> Equilibrium:
+    attributes, arrays = _attributes(group), _arrays(group)
+    data = EquilibriumData(
+        source=root["equilibrium"],
+        notes=tuple(root["equilibrium_notes"].splitlines()),
+        psi_axis=attributes["psi_axis"],
+        psi_boundary=attributes["psi_boundary"],
+        current=attributes["current"],
+        psi_scale=attributes["psi_scale"],
+        R=arrays["R"],
+        Z=arrays["Z"],
+        psi=arrays["psi"],
+        F=arrays["F"],
+        axis=arrays.get("axis"),
+        boundary=arrays.get("boundary"),
+        wall=arrays.get("wall"),
+        q=arrays.get("q"),
+        B=arrays.get("nodes"),
+    )
+    return Equilibrium(data, root["interpolation"], root["precision"])
+
+
+def _continuation_group(markers: Markers) -> NetcdfGroup:
+    state, averages = markers.state, markers.momentum_averages
+    boundary, midplane, poincare = (
+        state.events.boundary,
+        state.events.midplane,
+        state.events.poincare,
+    )
+    section, path = _to_file(poincare.points), _to_file(state.trajectory.points)
+    arrays = {
+        "state": _to_file(state.coordinates),
+        "status": state.status,
+        "steps": state.steps,
+        "dt": state.dt,
+        "rigidity": state.mass_per_charge,
+        "impact": np.column_stack([_to_file(boundary.coordinates), boundary.delay]),
+        "side": boundary.side,
+        "turns": poincare.turns,
+        "sense": state.events.bounce.v_parallel_sign,
+        "level": midplane.height,
+        "band": midplane.hysteresis,
+        "armed": midplane.armed,
+        "crossings": midplane.count,
+        "passes": np.stack([_to_file(midplane.first), _to_file(midplane.latest)], axis=1),
+        "pierced": poincare.count,
+        "section": section if section.size else None,
+        "path": path if path.size else None,
+        "start": _to_file(RecordArray.from_columns(markers.initial)),
+        "sums": np.stack([_to_file(averages.early), _to_file(averages.late)], axis=1),
+    }
+    return NetcdfGroup(variables=_variables(arrays))
+
+
+def _read_markers(settings: Settings, time: np.ndarray, arrays: dict[str, Any]) -> Markers:
+    coordinates = find_pusher(settings.method).coordinates
+
+    def saved_points(name: str, kind: Any) -> RecordArray[Any]:
+        if name in arrays:
+            return _from_file(kind, arrays[name])
+        return RecordArray.full(kind, (len(time), 0), np.nan, settings.dtype)
+
+    impact, passes, sums = arrays["impact"], arrays["passes"], arrays["sums"]
+    events = Events(
+        BoundaryEvent(
+            _from_file(coordinates, impact[:, :-1]), delay=impact[:, -1], side=arrays["side"]
+        ),
+        BounceEvent(v_parallel_sign=arrays["sense"]),
+        MidplaneEvent(
+            height=arrays["level"],
+            hysteresis=arrays["band"],
+            armed=arrays["armed"],
+            count=arrays["crossings"],
+            first=_from_file(MidplaneCrossing, passes[:, 0]),
+            latest=_from_file(MidplaneCrossing, passes[:, 1]),
+        ),
+        PoincareEvent(
+            turns=arrays["turns"],
+            count=arrays["pierced"],
+            points=saved_points("section", PoincarePoint),
+        ),
+    )
+    state = ParticleState(
+        coordinates=_from_file(coordinates, arrays["state"]),
+        status=arrays["status"],
+        steps=arrays["steps"],
+        dt=arrays["dt"],
+        mass_per_charge=arrays["rigidity"],
+        events=events,
+        trajectory=TrajectoryBuffer(saved_points("path", coordinates)),
+    )
+    averages = MomentumAverages(
+        early=_from_file(StepSum, sums[:, 0]), late=_from_file(StepSum, sums[:, 1])
+    )
+    return Markers(state, time, _from_file(InitialValues, arrays["start"]).columns, averages)
+
+
+def write_result(path: PathLike, results: Diagnostics) -> None:
+    """Save a run with its results."""
+    run = results.run
+    groups = {
+        "equilibrium": _equilibrium_group(run.equilibrium._data),
+        "continuation": _continuation_group(run.markers),
+    }
+    write_netcdf(path, NetcdfGroup(root_attributes(run), root_variables(results), groups))
+
+
+def read_result(path: PathLike) -> OrbitRun:
+    """Load the run that `write_result` saved."""
+    file = read_netcdf(path)
+    try:
+        if (version := str(file.attributes["format"])) != FORMAT:
+            if version.startswith(FORMAT.rstrip("0123456789")):
+                raise FormatError(f"{path}: format '{version}' needs a newer texels")
+            raise KeyError("format")
+        return _read_run(file)
+    except (KeyError, TypeError) as error:
+        raise FormatError(f"{path} is not a whole result saved by texels ({error})") from None
+
+
+def _read_run(file: NetcdfGroup) -> OrbitRun:
+    root, arrays = _attributes(file), _arrays(file)
     settings = Settings(
-        method=given["method"],
-        dt=float(given["dt"]) if "dt" in given else None,
-        tolerance=float(given["tolerance"]),
-        relativistic=bool(given["relativistic"]),
-        dtype=given["dtype"],
-        interval=float(given["interval"]) if "interval" in given else None,
-        poincare=int(given["poincare"]),
+        method=root["method"],
+        dt=float(root["dt"]) if "dt" in root else None,
+        tolerance=float(root["tolerance"]),
+        relativistic=bool(root["relativistic"]),
+        dtype=np.dtype(root["dtype"]),
+        interval=float(root["interval"]) if "interval" in root else None,
+        poincare=int(root["poincare"]),
     )
     particles = Particles(
-        file["initial_position"][...],
-        file["initial_velocity"][...],
-        **{name: file[name][...] for name in ("mass", "charge", "weight")},
+        arrays["initial_position"],
+        arrays["initial_velocity"],
+        mass=arrays["mass"],
+        charge=arrays["charge"],
+        weight=arrays["weight"],
         relativistic=settings.relativistic,
     )
-    for name, width in ("path", 6), ("section", 3):
-        books.setdefault(name, np.empty((len(particles), 0, width), settings.dtype))
-    walled = "wall_R" in file.variables
-    return Run(
-        equilibrium=Equilibrium(plasma, given["interpolation"], given["precision"]),
+    has_wall = "wall_R" in arrays
+    return OrbitRun(
+        equilibrium=_read_equilibrium(root, file.groups["equilibrium"]),
         particles=particles,
-        wall=np.column_stack([file["wall_R"][...], file["wall_Z"][...]]) if walled else None,
+        wall=np.column_stack([arrays["wall_R"], arrays["wall_Z"]]) if has_wall else None,
         settings=settings,
-        duration=float(given["duration"]),
-        time=file["time"][...],
-        start=books.pop("start"),
-        sums=books.pop("sums"),
-        ledger=Ledger(
-            state=books["state"],
-            status=books["status"],
-            steps=books["steps"],
-            dt=books["dt"],
-            rigidity=books["rigidity"],
-            impact=books["impact"],
-            side=books["side"],
-            turns=books["turns"],
-            sense=books["sense"],
-            level=books["level"],
-            band=books["band"],
-            armed=books["armed"],
-            crossings=books["crossings"],
-            passes=books["passes"],
-            pierced=books["pierced"],
-            section=books["section"],
-            path=books["path"],
-        ),
+        duration=float(root["duration"]),
+        markers=_read_markers(settings, arrays["time"], _arrays(file.groups["continuation"])),
     )

@@ -1,24 +1,26 @@
-"""The full orbit, by Boris's method as half a drift, a rotation, and half a drift.
+"""The kernel for full orbits: Boris's method, as half a drift, a rotation, and half a drift.
 
-Position and velocity then belong to one instant, and in a uniform field lie on the true circle.
+In that form the position and the velocity belong to one instant, and in a uniform field they lie on
+the true circle.
+
+The kernel works in segments. A segment is a run of equal steps that stays in registers, and ends
+when some lane is lost or reaches a step at which something must be written to memory.
 """
 
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from texels.compiler import (
     Array,
-    LaneGroup,
     Span,
     Value,
     Vector,
     any_of,
     arctan2,
     cast,
-    choose,
     cross,
     dot,
     either,
@@ -26,61 +28,46 @@ from texels.compiler import (
     loop,
     minimum,
     norm,
-    rsqrt,
     sqrt,
     vector,
     when,
     where,
 )
-from texels.orbits._events import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
-from texels.orbits.fields._spline import Field
-from texels.runtime import compiled
+from texels.orbits._coordinates import TWO_PI
+from texels.orbits._events import RUNNING, EventFlags, PoincarePoint, Status
+from texels.orbits._state import ParticleState
+from texels.orbits.diagnostics._accumulators import MomentumAverages, StepSum
+from texels.orbits.fields._geometry import Geometry, PoloidalPoint
+from texels.orbits.fields._protocol import MagneticField
+from texels.orbits.pushers._lanes import ParticleLanes
+from texels.runtime import Native, compiled
 
 LANES = 8
 
 
+class ParticleCoordinates(NamedTuple):
+    """A particle's Cartesian position and velocity."""
+
+    x: Value
+    y: Value
+    z: Value
+    vx: Value
+    vy: Value
+    vz: Value
+
+
 @dataclass(frozen=True)
 class Schedule:
-    """Each particle's steps. Step k runs from k dt, but the first and last may be short."""
+    """Each particle's steps. Step k starts at k dt, but the first and the last may be short."""
 
-    stop: Any
-    next_dt: Any
-    last_dt: Any
-    stride: Any  # steps from one saved point to the next
-    early: Any  # the toroidal momentum is averaged before this step,
-    late: Any  # and from this one on
-    momentum: Any  # over charge, at the start
-    sums: Any  # of its change, and of steps: early and late
-
-
-class Watch(NamedTuple):
-    """What makes a step an event. It is read from the ledger, and again after each event."""
-
-    running: Value
-    sense: Value
-    armed: Value
-    height: Value
-
-
-class Step(NamedTuple):
-    """One step: `turn` is q B dt / 2m at its middle."""
-
-    x0: Vector
-    v0: Vector
-    x1: Vector
-    v1: Vector
-    turn: Vector
-    dt: Value
-    number: Value
-
-
-class Flight(NamedTuple):
-    x: Vector
-    v: Vector
-    taken: Value
-    limit: Value
-    momentum_sum: Value
-    watch: Watch
+    stop: Native  # the number of steps from time 0 to the end
+    next_dt: Native
+    last_dt: Native
+    save_every: Native  # the steps from one point of the trajectory to the next
+    early_stop: Native  # the toroidal momentum is averaged before this step,
+    late_start: Native  # and from this one on
+    initial_momentum: Native  # p_phi / q
+    momentum_averages: MomentumAverages
 
 
 def boris_rotate(velocity: Vector, half_turn: Vector) -> Vector:
@@ -93,174 +80,274 @@ def _major_radius(x: Vector) -> Value:
     return sqrt(x[0] * x[0] + x[1] * x[1])
 
 
-def _swirl(x: Vector, v: Vector) -> Value:
-    """R v_phi."""
-    swirl: Value = x[0] * v[1] - x[1] * v[0]
-    return swirl
+def _r_v_phi(x: Vector, v: Vector) -> Value:
+    """Give R v_phi, which is the z component of x × v."""
+    moment: Value = x[0] * v[1] - x[1] * v[0]
+    return moment
 
 
-def _watch(ledger: Ledger, who: Value) -> Watch:
-    armed = ledger.armed[who] != 0
-    height = ledger.level[who] - where(armed, 0, ledger.band[who])
-    return Watch(ledger.status[who] == RUNNING, ledger.sense[who], armed, height)
+class BorisStep(NamedTuple):
+    """The `Step` from (x0, v0) to (x1, v1). `half_turn` is q B dt / 2m at its middle."""
+
+    x0: Vector
+    v0: Vector
+    x1: Vector
+    v1: Vector
+    half_turn: Vector
+    dt: Value
+    time: Value  # at its start
+
+    def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
+        return (_major_radius(self.x0), self.x0[2]), (_major_radius(self.x1), self.x1[2])
+
+    def coordinates_on_chord(self, fraction: Value) -> ParticleCoordinates:
+        """The point is moved along R onto the chord, and the velocity keeps its length."""
+        (R0, _), (R1, _) = self.poloidal_chord()
+        x, v = self.x0 + (self.x1 - self.x0) * fraction, self.v0 + (self.v1 - self.v0) * fraction
+        stretch = (R0 + (R1 - R0) * fraction) / _major_radius(x)
+        velocity = v * (norm(self.v0) / norm(v))
+        return ParticleCoordinates(x[0] * stretch, x[1] * stretch, x[2], *velocity)
+
+    def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
+        """A step is short beside a poloidal period, so the crossing is taken to be at its start."""
+        x, turn = self.x0, self.half_turn
+        to_centre = cross(self.v0, turn) * (0.5 * self.dt / dot(turn, turn))
+        phi = arctan2(x[1], x[0]) + where(x[1] < 0, cast(TWO_PI, self.dt.dtype), 0)
+        return self.time, phi + _r_v_phi(x, to_centre) / _major_radius(x) ** 2
+
+    def crosses_poincare_plane(self) -> Value:
+        """Say whether the step passes through the plane y = 0 where x > 0, which is phi = 0."""
+        (x0, y0, _), (x1, y1, _) = self.x0, self.x1
+        crosses: Value = ((y0 < 0) ^ (y1 < 0)) & (x0 + (x1 - x0) * (y0 / (y0 - y1)) > 0)
+        return crosses
+
+    def poincare_crossing(self) -> tuple[Value, PoincarePoint]:
+        fraction = self.x0[1] / (self.x0[1] - self.x1[1])
+        R, _, Z = self.x0 + (self.x1 - self.x0) * fraction
+        return self.x0[1] < 0, PoincarePoint(R, Z, self.time + fraction * self.dt)
+
+
+class _Triggers(NamedTuple):
+    """What the tests for events compare with. It is read again after each event."""
+
+    running: Value
+    v_parallel_sign: Value
+    armed: Value
+    midplane_threshold: Value
+
+
+def _read_triggers(state: ParticleState, particle: Value) -> _Triggers:
+    armed, threshold = state.events.midplane.threshold(particle)
+    sign = state.events.bounce.v_parallel_sign[particle]
+    return _Triggers(state.status[particle] == RUNNING, sign, armed, threshold)
+
+
+class _SegmentConstants(NamedTuple):
+    """What stays the same through a segment."""
+
+    half_dt: Value
+    turn_per_tesla: Value  # q dt / 2m
+    mass_per_charge: Value
+    initial_momentum: Value
+    half_step_length: Value  # in float32, as the clearance is
+
+
+class _SegmentState(NamedTuple):
+    """What one step of a segment hands to the next."""
+
+    x: Vector
+    v: Vector
+    steps: Value
+    max_steps: Value
+    momentum_sum: Value
+    triggers: _Triggers
 
 
 # On an H100, 4, 5 and 6 resident blocks gave 46, 41 and 27 billion steps a second.
 @compiled(grain=LANES, threads=128, resident=4)
-def push(
-    span: Span, field: Field, ledger: Ledger, plan: Schedule, live: Array, budget: Value
+def push_boris(
+    span: Span,
+    field: MagneticField,
+    geometry: Geometry,
+    state: ParticleState,
+    schedule: Schedule,
+    running: Array,
+    max_steps: Value,
 ) -> None:
-    """Take up to `budget` steps for each particle that `live` lists."""
+    """Take up to `max_steps` steps for each particle whose index is in `running`."""
     for group in span.groups(LANES):
-        who = live[group.index()]
-        leg = partial(_leg, group, field, ledger, plan, who)
-        loop(lambda left, w=who: (left > 0) & any_of(ledger.status[w] == RUNNING), leg, budget)  # type: ignore[misc]
+        lanes = ParticleLanes(group, running)
+        loop(
+            partial(_can_go_on, lanes, state),
+            partial(_push_segment, lanes, field, geometry, state, schedule),
+            max_steps,
+        )
 
 
-def _leg(
-    group: LaneGroup, field: Field, ledger: Ledger, plan: Schedule, who: Value, left: Value
+def _can_go_on(lanes: ParticleLanes, state: ParticleState, steps_left: Value) -> Value:
+    return (steps_left > 0) & any_of(state.status[lanes.particles()] == RUNNING)
+
+
+def _segment_length(state: ParticleState, schedule: Schedule, particle: Value) -> Value:
+    """Count the steps until the particle saves a point, changes its step, or changes window."""
+    first, stop, every = (
+        state.steps[particle],
+        schedule.stop[particle],
+        schedule.save_every[particle],
+    )
+    is_whole_step = schedule.next_dt[particle] == state.dt[particle]
+    last = where(is_whole_step, minimum((first // every + 1) * every, stop), first + 1)
+    for mark in schedule.early_stop[particle], schedule.late_start[particle], stop - 1:
+        last = where(mark > first, minimum(mark, last), last)
+    length: Value = last - first
+    return length
+
+
+def _push_segment(
+    lanes: ParticleLanes,
+    field: MagneticField,
+    geometry: Geometry,
+    state: ParticleState,
+    schedule: Schedule,
+    steps_left: Value,
 ) -> Value:
-    """Equal steps, until some lane is lost or has books to keep. Gives the budget that is left."""
-    watch, first, stop = _watch(ledger, who), ledger.steps[who], plan.stop[who]
-    dt, stride, usual = plan.next_dt[who], plan.stride[who], ledger.dt[who]
-    early, late = plan.early[who], plan.late[who]
-    due = where(dt == usual, minimum((first // stride + 1) * stride, stop), first + 1)
-    for mark in early, late, stop - 1:
-        due = where(mark > first, minimum(mark, due), due)
-    steps = where(watch.running, due - first, left)
-    limit = reduce(minimum, [steps.lane(k) for k in range(steps.lanes)], left).astype(np.int32)
+    """Take one segment of steps in every lane, and give the number that the launch has left."""
+    particle = lanes.particles()
+    triggers, first = _read_triggers(state, particle), state.steps[particle]
+    lengths = where(triggers.running, _segment_length(state, schedule, particle), steps_left)
+    length = reduce(minimum, [lengths.lane(k) for k in range(lengths.lanes)], steps_left)
 
-    state = read_row(ledger.state, who, 6)
-    x, v = Vector(state[:3]), Vector(state[3:])
-    dt = where(watch.running, dt, 0)
+    at = state.coordinates[particle]
+    x, v = vector(at.x, at.y, at.z), vector(at.vx, at.vy, at.vz)
+    dt = where(triggers.running, schedule.next_dt[particle], 0)
+    mass_per_charge = state.mass_per_charge[particle]
+    constants = _SegmentConstants(
+        half_dt=0.5 * dt,
+        turn_per_tesla=0.5 * dt / mass_per_charge,
+        mass_per_charge=mass_per_charge,
+        initial_momentum=schedule.initial_momentum[particle],
+        half_step_length=(0.5 * dt * norm(v)).astype(np.float32),
+    )
     zero = cast(0, dt.dtype).spread(dt.lanes)
-    start = Flight(x, v, cast(0, np.int32), limit, zero, watch)
-    rigidity = ledger.rigidity[who]
-    reach = (0.5 * dt * norm(v)).astype(np.float32)
-    constants = 0.5 * dt, 0.5 * dt / rigidity, rigidity, plan.momentum[who], reach
     end = loop(
-        lambda now: now.taken < now.limit,
-        partial(_step, group, field, ledger, who, *constants),
-        start,
+        lambda now: now.steps < now.max_steps,
+        partial(_push_step, lanes, field, geometry, state, constants),
+        _SegmentState(x, v, cast(0, np.int32), length.astype(np.int32), zero, triggers),
     )
 
-    # The field is met midway, where R v_phi is the mean of its values before and after.
-    total = end.momentum_sum + 0.5 * rigidity * (_swirl(end.x, end.v) - _swirl(x, v))
-    for item in group.items_where(end.watch.running):
-        lane = item.first - group.first
-        found = who, first, total, (*end.x, *end.v)
-        _keep_books(ledger, plan, end.taken, *lane_of(found, lane))
-    return left - end.taken
+    # The sum took R v_phi before each rotation, but psi is met midway through it. The mean of the
+    # values before and after belongs there, and the differences telescope to this one term.
+    total = end.momentum_sum + 0.5 * mass_per_charge * (_r_v_phi(end.x, end.v) - _r_v_phi(x, v))
+    segment = first, StepSum(total, end.steps), ParticleCoordinates(*end.x, *end.v)
+    for particle, own in lanes.each(end.triggers.running, segment):
+        _finish_segment(state, schedule, particle, *own)
+    return steps_left - end.steps
 
 
-def _step(
-    group: LaneGroup,
-    field: Field,
-    ledger: Ledger,
-    who: Value,
-    half_dt: Value,
-    kick: Value,
-    rigidity: Value,
-    momentum: Value,
-    reach: Value,
-    now: Flight,
-) -> Flight:
-    x, y, z = middle = now.x + now.v * half_dt
-    inverse = rsqrt(x * x + y * y)
-    local = field.at((x * x + y * y) * inverse, inverse, z)
-    (BR, Bphi, BZ), scale = local.B, kick * inverse
-    turn = vector((BR * x - Bphi * y) * scale, (BR * y + Bphi * x) * scale, BZ * kick)
+def _push_step(
+    lanes: ParticleLanes,
+    field: MagneticField,
+    geometry: Geometry,
+    state: ParticleState,
+    constants: _SegmentConstants,
+    now: _SegmentState,
+) -> _SegmentState:
+    """Take one step in every lane, and handle any events in it."""
+    half_dt, turn_per_tesla = constants.half_dt, constants.turn_per_tesla
+    x, y, _ = middle = now.x + now.v * half_dt
+    location = geometry.locate_cartesian(middle)
+    (BR, Bphi, BZ), psi = field.at(location)
+    scale = turn_per_tesla * location.inverse_R  # cos phi is x / R, and sin phi is y / R
+    turn = vector((BR * x - Bphi * y) * scale, (BR * y + Bphi * x) * scale, BZ * turn_per_tesla)
     velocity = boris_rotate(now.v, turn)
     position = middle + velocity * half_dt
 
-    watch = now.watch
-    near = local.clearance <= reach
-    bounced = dot(now.v, turn) * (kick * watch.sense) < 0
-    # The guiding centre is at x + (v × turn) dt / (2 |turn|²).
-    above = (now.x[2] - watch.height) * dot(turn, turn) + cross(now.v, turn)[2] * half_dt >= 0
-    crossed = ~(above ^ watch.armed)
-    turned = (now.x[1] < 0) ^ (position[1] < 0)
-    event = watch.running & (near | bounced | crossed | turned)
+    triggers = now.triggers
+    near = location.clearance <= constants.half_step_length
+    bounced = dot(now.v, turn) * (turn_per_tesla * triggers.v_parallel_sign) < 0
+    # The guiding centre is at x + (v × turn) dt / (2 |turn|²). This avoids the division.
+    height = now.x[2] - triggers.midplane_threshold
+    above = height * dot(turn, turn) + cross(now.v, turn)[2] * half_dt >= 0
+    passed_threshold = ~(above ^ triggers.armed)  # above it while armed, or below it while not
+    changed_side = (now.x[1] < 0) ^ (position[1] < 0)
+    flagged = triggers.running & (near | bounced | passed_threshold | changed_side)
 
-    def record() -> tuple[Watch, Value]:
-        step = Step(now.x, now.v, position, velocity, turn, 2 * half_dt, now.taken)
-        for item in group.items_where(event):
-            lane = item.first - group.first
-            _record(field, ledger, *lane_of((who, step, near, bounced, crossed), lane))
-        after = _watch(ledger, who)
-        return after, where(any_of(after.running ^ watch.running), 0, now.limit)
+    def handle_events() -> tuple[_Triggers, Value]:
+        motion = now.x, now.v, position, velocity, turn, 2 * half_dt
+        for particle, own in lanes.each(flagged, (motion, near, bounced, passed_threshold)):
+            _handle_events(geometry, state, now.steps, particle, *own)
+        after = _read_triggers(state, lanes.particles())
+        return after, where(any_of(after.running ^ triggers.running), 0, now.max_steps)
 
-    watch_after, limit = either(any_of(event), record, lambda: (watch, now.limit), likely=False)
-    total = now.momentum_sum + (rigidity * _swirl(middle, now.v) + (local.psi - momentum))
-    return Flight(position, velocity, now.taken + 1, limit, total, watch_after)
+    next_triggers, max_steps = either(
+        any_of(flagged), handle_events, lambda: (triggers, now.max_steps), likely=False
+    )
+    change = constants.mass_per_charge * _r_v_phi(middle, now.v) + (
+        psi - constants.initial_momentum
+    )
+    return _SegmentState(
+        position, velocity, now.steps + 1, max_steps, now.momentum_sum + change, next_triggers
+    )
 
 
-def _record(
-    field: Field,
-    ledger: Ledger,
-    who: Value,
-    step: Step,
+def _handle_events(
+    geometry: Geometry,
+    state: ParticleState,
+    steps_in_segment: Value,
+    particle: Value,
+    motion: tuple[Vector, Vector, Vector, Vector, Vector, Value],
     near: Value,
     bounced: Value,
-    crossed: Value,
+    passed_threshold: Value,
 ) -> None:
-    """Enter one particle's step, in which something happened."""
-    x0, v0, x1, _, turn, dt, taken = step
-    number = ledger.steps[who] + taken
-    time = number.astype(dt.dtype) * ledger.dt[who]
-    with when(near):
-        _meet_wall(field, ledger, who, step._replace(number=number))
-    with when(ledger.status[who] == RUNNING):
-        with when(bounced):
-            ledger.sense[who] = 0
-        with when(crossed):
-            armed = ledger.armed[who] != 0
-            ledger.armed[who] = ~armed
-            with when(armed):
-                offset = cross(v0, turn) * (0.5 * dt / dot(turn, turn))
-                phi = arctan2(x0[1], x0[0]) + where(x0[1] < 0, cast(TURN, dt.dtype), 0)
-                ledger.cross_level(who, time, phi + _swirl(x0, offset) / _major_radius(x0) ** 2)
-        share = x0[1] / (x0[1] - x1[1])
-        R, _, Z = x0 + (x1 - x0) * share
-        with when(((x0[1] < 0) ^ (x1[1] < 0)) & (R > 0)):
-            ledger.pierce(who, x0[1] < 0, R, Z, time + share * dt)
+    """Handle one particle's flagged step, and store its state if the step ends its orbit."""
+    steps, dt, midplane = (
+        state.steps[particle] + steps_in_segment,
+        state.dt[particle],
+        state.events.midplane,
+    )
+    step = BorisStep(*motion, time=steps.astype(dt.dtype) * dt)
+    armed = midplane.armed[particle] != 0
+    flags = EventFlags(
+        failed=near & ~isfinite(dot(step.x1, step.x1)),
+        near_boundary=near,
+        bounced=bounced,
+        crossed_midplane=passed_threshold & armed,
+        crossed_poincare_plane=step.crosses_poincare_plane(),
+    )
+    state.events.handle(geometry, state.status, particle, step, flags)
+    running = state.status[particle] == RUNNING
+    with when(running & passed_threshold):
+        midplane.armed[particle] = ~armed
+    with when(~running):
+        state.coordinates[particle] = ParticleCoordinates(*step.x0, *step.v0)
+        state.steps[particle] = steps
 
 
-def _meet_wall(field: Field, ledger: Ledger, who: Value, step: Step) -> None:
-    x0, v0, x1, v1, _, dt, number = step
-    R0, R1 = _major_radius(x0), _major_radius(x1)
-    share, side = field.zones.first_hit((R0, x0[2]), (R1, x1[2]))
-    with when(side >= 0):
-        x, v = x0 + (x1 - x0) * share, v0 + (v1 - v0) * share
-        outwards = (R0 + (R1 - R0) * share) / _major_radius(x)
-        impact = x[0] * outwards, x[1] * outwards, x[2], *(v * (norm(v0) / norm(v)))
-        ledger.end(who, side, field.zones.walls, impact, share * dt)
-    with when(~isfinite(R1 + x1[2])):
-        ledger.status[who] = int(Status.INVALID)
-    with when(ledger.status[who] != RUNNING):
-        write_row(ledger.state, (who,), (*x0, *v0))
-        ledger.steps[who] = number
-
-
-def _keep_books(
-    ledger: Ledger,
-    plan: Schedule,
-    taken: Value,
-    who: Value,
+def _finish_segment(
+    state: ParticleState,
+    schedule: Schedule,
+    particle: Value,
     first: Value,
-    total: Value,
-    state: tuple[Value, ...],
+    momentum: StepSum,
+    coordinates: ParticleCoordinates,
 ) -> None:
-    """Enter the end of one particle's leg."""
-    steps, stop, stride = first + taken, plan.stop[who], plan.stride[who]
-    write_row(ledger.state, (who,), state)
-    ledger.steps[who] = steps
-    plan.next_dt[who] = choose(steps == stop - 1, plan.last_dt[who], ledger.dt[who])
-    for window, within in enumerate((first < plan.early[who], first >= plan.late[who])):
-        with when(within):
-            for k, amount in enumerate((total, taken)):
-                plan.sums[who, window, k] = plan.sums[who, window, k] + amount
-    with when(steps % stride == 0):
-        ledger.save(who, steps // stride, state)
+    """Store one particle after a segment that began at step `first`, and update its diagnostics."""
+    steps, stop, every = (
+        first + momentum.steps,
+        schedule.stop[particle],
+        schedule.save_every[particle],
+    )
+    state.coordinates[particle] = coordinates
+    state.steps[particle] = steps
+    is_last = steps == stop - 1
+    schedule.next_dt[particle] = where(is_last, schedule.last_dt[particle], state.dt[particle])
+    is_early, is_late = (
+        first < schedule.early_stop[particle],
+        first >= schedule.late_start[particle],
+    )
+    schedule.momentum_averages.add(particle, momentum, is_early, is_late)
+    with when(steps % every == 0):
+        state.trajectory.save(particle, steps // every, coordinates)
     with when(steps == stop):
-        ledger.status[who] = int(Status.CONFINED)
+        state.status[particle] = int(Status.CONFINED)

@@ -1,6 +1,11 @@
-"""Guiding centres and field lines, by Dormand and Prince's embedded pair of orders 5 and 4."""
+"""The kernel for guiding centres and field lines: Dormand and Prince's pair of orders 5 and 4.
+
+It is given the equations of motion as a function, and chooses each particle's step to meet the
+tolerance.
+"""
 
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -9,7 +14,6 @@ import numpy as np
 
 from texels.compiler import (
     Array,
-    LaneGroup,
     Span,
     Value,
     Vector,
@@ -17,8 +21,6 @@ from texels.compiler import (
     cast,
     choose,
     clip,
-    cross,
-    dot,
     either,
     loop,
     maximum,
@@ -30,13 +32,17 @@ from texels.compiler import (
     when,
     where,
 )
-from texels.orbits._events import RUNNING, TURN, Ledger, Status, lane_of, read_row, write_row
-from texels.orbits.fields._spline import Field
-from texels.runtime import compiled
+from texels.orbits._coordinates import TWO_PI
+from texels.orbits._events import RUNNING, EventFlags, PoincarePoint, Status
+from texels.orbits._records import RecordArray
+from texels.orbits._state import ParticleState
+from texels.orbits.fields._geometry import Geometry, Location, PoloidalPoint
+from texels.orbits.pushers._lanes import ParticleLanes
+from texels.runtime import Native, compiled
 
 LANES = 4
-# The last row gives the step's end, so its slope is the first of the next step.
-STAGES = (
+# The Butcher tableau. Its last row gives the step's end, whose rate is the next step's first.
+STAGE_WEIGHTS = (
     (1 / 5,),
     (3 / 40, 9 / 40),
     (44 / 45, -56 / 15, 32 / 9),
@@ -44,223 +50,296 @@ STAGES = (
     (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
     (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
 )
-ERROR = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
-# A step that must be shorter than this share of the time to cross the grid is a breakdown.
-SHORTEST = 1e-12
+ERROR_WEIGHTS = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+# The equations have broken down if a step must be under this fraction of the time to cross the grid.
+MIN_STEP = 1e-12
+ROOT_ITERATIONS = 5
+
+
+class CentreCoordinates(NamedTuple):
+    """A guiding centre. A field line is one with v∥ = ±1, mu = 0 and speed 1.
+
+    The first four are integrated. A collisionless step leaves the last two as they were.
+    """
+
+    R: Any
+    phi: Any  # in [0, 2π)
+    Z: Any
+    v_parallel: Any
+    mu: Any  # the magnetic moment over the mass, v⊥² / 2B
+    speed: Any  # by which an error in v∥ is divided; at least 1 m/s
+
+    def integrated(self) -> Vector:
+        """Give the vector (R, phi, Z, v∥) that the equations of motion advance."""
+        return vector(self.R, self.phi, self.Z, self.v_parallel)
+
+    def moved_to(self, integrated: Vector) -> "CentreCoordinates":
+        """Copy the coordinates, with new values of (R, phi, Z, v∥)."""
+        R, phi, Z, v_parallel = integrated
+        return self._replace(R=R, phi=phi, Z=Z, v_parallel=v_parallel)
+
+
+Equations = Callable[[Any, Location, Value, CentreCoordinates], Vector]
+"""Gives d(R, phi, Z, v∥)/dt from the field, the location, m / q and the coordinates."""
+
+
+class CompensatedTime(NamedTuple):
+    """A time as the sum of two floats, so that short steps add up exactly even in float32."""
+
+    rounded: Any
+    remainder: Any
+
+    def plus(self, dt: Value) -> "CompensatedTime":
+        """Add a step by Kahan's summation."""
+        added = dt + self.remainder
+        rounded = self.rounded + added
+        return CompensatedTime(rounded, added - (rounded - self.rounded))
 
 
 @dataclass(frozen=True)
-class Control:
-    """`clock` holds each particle's time as a sum of two parts, and `slot` its next saved point."""
+class StepControl:
+    """The limits on every step, and the arrays that keep each particle's time."""
 
-    drifts: bool  # false for field lines
     end: Any
-    interval: Any
-    longest: Any
+    interval: Any  # between the points of a trajectory, or infinite
+    max_dt: Any
     tolerance: Any
-    size: Any  # the length by which an error in position is divided
-    clock: Any
-    slot: Any
+    length_scale: Any  # by which an error in position is divided
+    time: RecordArray[CompensatedTime]
+    next_point: Native  # the index in the trajectory of the next point to save
+
+    def next_output_time(self, particle: Value) -> Value:
+        """Give the next time at which a step must end: to save a point, or to end the run."""
+        return minimum(self.next_point[particle] * self.interval, self.end)
 
 
-class Point(NamedTuple):
-    """`y` is (R, phi, Z, v∥), and `slope` its rate of change."""
+class _Stage(NamedTuple):
+    """Coordinates at which the equations have been evaluated."""
 
-    y: Vector
-    slope: Vector
+    at: CentreCoordinates
+    rate: Vector  # d(R, phi, Z, v∥)/dt
     clearance: Value
 
 
-class Journey(NamedTuple):
-    point: Point
-    time: Value
-    spare: Value  # what rounding dropped from `time`
-    due: Value
+class DormandPrinceStep(NamedTuple):
+    """The `Step` between two stages, along the cubic that has the value and the rate of each."""
+
+    start: _Stage
+    end: _Stage
+    dt: Value
+    time: Value  # at its start
+
+    def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
+        return (self.start.at.R, self.start.at.Z), (self.end.at.R, self.end.at.Z)
+
+    def coordinates_on_chord(self, fraction: Value) -> CentreCoordinates:
+        start, end = self.start.at.integrated(), self.end.at.integrated()
+        return self.start.at.moved_to(start + (end - start) * fraction)
+
+    def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
+        time, at = self._solve(lambda at: at.Z, height)
+        return time, at.phi
+
+    def poincare_crossing(self) -> tuple[Value, PoincarePoint]:
+        forwards = self.end.at.phi > 0
+        time, at = self._solve(lambda at: at.phi, where(forwards, cast(TWO_PI, self.dt.dtype), 0))
+        return forwards, PoincarePoint(at.R, at.Z, time)
+
+    def _solve(
+        self, coordinate: Callable[[CentreCoordinates], Value], target: Value
+    ) -> tuple[Value, CentreCoordinates]:
+        """Find when and where a coordinate of the cubic meets a target, by the chord method."""
+        start = self.start.at.integrated()
+        chord = self.end.at.integrated() - start
+        start_excess, end_excess = (
+            self.start.rate * self.dt - chord,
+            self.end.rate * self.dt - chord,
+        )
+        rise = coordinate(self.end.at) - coordinate(self.start.at)
+
+        def hermite(s: Value) -> CentreCoordinates:
+            bend = (start_excess * (1 - s) - end_excess * s) * (1 - s)
+            return self.start.at.moved_to(start + (chord + bend) * s)
+
+        def improve(_: Value, s: Value) -> Value:
+            return clip(s - (coordinate(hermite(s)) - target) / rise, 0, 1)
+
+        fraction = repeat(ROOT_ITERATIONS, improve, cast(0, self.dt.dtype))
+        return self.time + fraction * self.dt, hermite(fraction)
+
+
+class _LoopState(NamedTuple):
+    """What one attempt at a step hands to the next."""
+
+    stage: _Stage
+    time: CompensatedTime
+    output_time: Value
     dt: Value
     running: Value
-    tries: Value
+    attempts: Value
     steps: Value
 
 
-def motion(field: Field, drifts: bool, rigidity: Value, moment: Value, y: Vector) -> Point:
-    """Littlejohn's equations, with `rigidity` m / q, `moment` μ / m and B* = B + m v∥ curl b / q:
-
-    dX/dt = (v∥ B* + μ b × ∇B / q) / b·B*        dv∥/dt = -μ B*·∇B / (m b·B*)
-    """
-    R, _, Z, along = y
-    inverse = 1 / R
-    local = field.at(R, inverse, Z, slopes=drifts)
-    per_tesla = rsqrt(dot(local.B, local.B))
-    b, zero = local.B * per_tesla, cast(0, R.dtype).spread(R.lanes)
-    velocity, force = b * along, zero
-    if drifts:
-        by_R, by_Z = local.slopes
-        gradient = vector(dot(b, by_R), zero, dot(b, by_Z))
-        curl_B = vector(-by_Z[1], by_Z[0] - by_R[2], by_R[1] + local.B[1] * inverse)
-        sideways = cross(b, gradient)
-        effective = local.B + (curl_B + sideways) * (rigidity * along * per_tesla)
-        parallel = dot(b, effective)
-        weight = where(parallel > 0, 1 / parallel, float("nan"))
-        velocity = (effective * along + sideways * (rigidity * moment)) * weight
-        force = -moment * dot(effective, gradient) * weight
-    return Point(y, vector(velocity[0], velocity[1] * inverse, velocity[2], force), local.clearance)
-
-
-def _mix(weights: tuple[float, ...], slopes: list[Vector]) -> Vector:
-    mixed: Vector = reduce(operator.add, (k * w for w, k in zip(weights, slopes, strict=True) if w))
-    return mixed
-
-
-def _next_due(control: Control, who: Value) -> Value:
-    due: Value = minimum(control.slot[who] * control.interval, control.end)
-    return due
-
-
 @compiled(grain=LANES, threads=128, resident=3)
-def follow(
-    span: Span, field: Field, ledger: Ledger, control: Control, live: Array, budget: Value
+def push_dormand_prince(
+    span: Span,
+    equations: Equations,
+    field: Any,
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    running: Array,
+    max_steps: Value,
 ) -> None:
-    """Try up to `budget` steps for each particle that `live` lists."""
+    """Try up to `max_steps` steps for each particle whose index is in `running`."""
     for group in span.groups(LANES):
-        who = live[group.index()]
-        *y, moment, speed = read_row(ledger.state, who, 6)
-        move = partial(motion, field, control.drifts, ledger.rigidity[who], moment)
-        start = Journey(
-            move(vector(*y)),
-            control.clock[who, 0],
-            control.clock[who, 1],
-            due=_next_due(control, who),
-            dt=ledger.dt[who],
-            running=ledger.status[who] == RUNNING,
-            tries=cast(0, np.int32),
-            steps=cast(0, np.int32).spread(who.lanes),
+        lanes = ParticleLanes(group, running)
+        particle = lanes.particles()
+        evaluate = partial(_evaluate, equations, field, geometry, state.mass_per_charge[particle])
+        start = _LoopState(
+            evaluate(state.coordinates[particle]),
+            control.time[particle],
+            control.next_output_time(particle),
+            dt=state.dt[particle],
+            running=state.status[particle] == RUNNING,
+            attempts=cast(0, np.int32),
+            steps=cast(0, np.int32).spread(particle.lanes),
         )
         end = loop(
-            lambda now: (now.tries < budget) & any_of(now.running),
-            partial(_try_step, group, field, ledger, control, who, move, speed),
+            lambda now: (now.attempts < max_steps) & any_of(now.running),
+            partial(_attempt_step, lanes, evaluate, geometry, state, control, particle),
             start,
         )
-        write_row(ledger.state, (who,), end.point.y)
-        write_row(control.clock, (who,), (end.time, end.spare))
-        ledger.dt[who], ledger.steps[who] = end.dt, ledger.steps[who] + end.steps
+        particle = lanes.particles()
+        state.coordinates[particle] = end.stage.at
+        control.time[particle] = end.time
+        state.dt[particle] = end.dt
+        state.steps[particle] = state.steps[particle] + end.steps
 
 
-def _try_step(
-    group: LaneGroup,
-    field: Field,
-    ledger: Ledger,
-    control: Control,
-    who: Value,
-    move: Any,
-    speed: Value,
-    now: Journey,
-) -> Journey:
-    here = now.point
-    # A step may not leap the wall, and is short beside it, where it is taken to be straight.
-    room = maximum(0.7 * here.clearance, 0.5 * field.zones.cell)
-    poloidal = sqrt(here.slope[0] ** 2 + here.slope[2] ** 2)
-    dt = minimum(minimum(room / poloidal, 1 / abs(here.slope[1])), minimum(now.dt, control.longest))
-    remaining = (now.due - now.time) - now.spare
-    arrives = dt >= remaining
-    dt = where(arrives, remaining, dt)
+def _evaluate(
+    equations: Equations,
+    field: Any,
+    geometry: Geometry,
+    mass_per_charge: Value,
+    at: CentreCoordinates,
+) -> _Stage:
+    location = geometry.locate(at.R, at.Z)
+    return _Stage(at, equations(field, location, mass_per_charge, at), location.clearance)
 
-    slopes = [here.slope]
-    for weights in STAGES:
-        there = move(here.y + _mix(weights, slopes) * dt)
-        slopes.append(there.slope)
-    miss = _mix(ERROR, slopes) * dt
-    distance = sqrt(miss[0] ** 2 + (here.y[0] * miss[1]) ** 2 + miss[2] ** 2)
-    error = (distance / control.size + abs(miss[3]) / speed) / control.tolerance
+
+def _weighted_sum(weights: tuple[float, ...], rates: list[Vector]) -> Vector:
+    total: Vector = reduce(operator.add, (k * w for w, k in zip(weights, rates, strict=True) if w))
+    return total
+
+
+def _runge_kutta(
+    evaluate: Callable[[CentreCoordinates], _Stage], control: StepControl, start: _Stage, dt: Value
+) -> tuple[_Stage, Value]:
+    """Give the end of a step, and its estimated error as a multiple of the tolerance."""
+    rates = [start.rate]
+    for weights in STAGE_WEIGHTS:
+        end = evaluate(
+            start.at.moved_to(start.at.integrated() + _weighted_sum(weights, rates) * dt)
+        )
+        rates.append(end.rate)
+    in_R, in_phi, in_Z, in_v_parallel = _weighted_sum(ERROR_WEIGHTS, rates) * dt
+    distance = sqrt(in_R**2 + (start.at.R * in_phi) ** 2 + in_Z**2)
+    error = distance / control.length_scale + abs(in_v_parallel) / start.at.speed
+    return end, error / control.tolerance
+
+
+def _geometric_step_limit(geometry: Geometry, start: _Stage) -> Value:
+    """Give the longest step that cannot leap the wall, and turns at most a radian in phi.
+
+    Beside the wall a step is short, because the wall test takes it to be straight.
+    """
+    R_rate, phi_rate, Z_rate, _ = start.rate
+    distance = maximum(0.7 * start.clearance, 0.5 * geometry.spacing)
+    return minimum(distance / sqrt(R_rate**2 + Z_rate**2), 1 / abs(phi_rate))
+
+
+def _step_factor(error: Value) -> Value:
+    """Give what to multiply the step by: 0.85 error^(-3/16), held between 0.2 and 4."""
+    eighth_root = sqrt(sqrt(rsqrt(error)))  # error^(-1/8): square roots are cheaper than a power
+    return clip(0.85 * eighth_root * sqrt(eighth_root), 0.2, 4)
+
+
+def _attempt_step(
+    lanes: ParticleLanes,
+    evaluate: Callable[[CentreCoordinates], _Stage],
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    particle: Value,
+    now: _LoopState,
+) -> _LoopState:
+    """Try one step in every lane, keep it where it meets the tolerance, and handle its events."""
+    start = now.stage
+    dt = minimum(_geometric_step_limit(geometry, start), minimum(now.dt, control.max_dt))
+    until_output = (now.output_time - now.time.rounded) - now.time.remainder
+    reaches_output = dt >= until_output
+    dt = where(reaches_output, until_output, dt)
+
+    end, error = _runge_kutta(evaluate, control, start, dt)
     accepted = now.running & (error <= 1)
-    eighth = sqrt(sqrt(rsqrt(error)))
-    proposal = dt * clip(0.85 * eighth * sqrt(eighth), 0.2, 4)  # error ** (-3 / 16)
-    proposal = where(accepted & arrives, now.dt, proposal)
+    next_dt = where(accepted & reaches_output, now.dt, dt * _step_factor(error))
 
-    near = (there.y[0] - here.y[0]) ** 2 + (there.y[2] - here.y[2]) ** 2 >= here.clearance**2
-    level = ledger.level[who]
-    crossed = (here.y[2] < level) & (there.y[2] >= level)
-    turned = (there.y[1] < 0) | (there.y[1] >= TURN)
-    bounced = here.y[3] * there.y[3] < 0
-    broken = now.running & ~accepted & ~(proposal * speed > SHORTEST * control.size)
-    event = broken | (accepted & (near | crossed | turned | bounced | arrives))
+    a, b, height = start.at, end.at, state.events.midplane.height[particle]
+    flags = EventFlags(
+        failed=now.running & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
+        near_boundary=start.clearance**2 <= (b.R - a.R) ** 2 + (b.Z - a.Z) ** 2,
+        bounced=a.v_parallel * b.v_parallel < 0,
+        crossed_midplane=(height > a.Z) & (height <= b.Z),
+        crossed_poincare_plane=(b.phi < 0) | (b.phi >= TWO_PI),
+    )
+    flagged = flags.failed | (accepted & reduce(operator.or_, flags, reaches_output))
 
-    def record() -> tuple[Value, Value]:
-        step = who, here, there, now.time, dt, now.due
-        for item in group.items_where(event):
-            lane = item.first - group.first
-            flags = lane_of((broken, near, crossed, turned, bounced, arrives), lane)
-            _record(field, ledger, control, *lane_of(step, lane), flags)
-        return ledger.status[who], _next_due(control, who)
+    def handle_events() -> tuple[Value, Value]:
+        step = DormandPrinceStep(start, end, dt, now.time.rounded)
+        for one, own in lanes.each(flagged, (step, flags, reaches_output, now.output_time)):
+            _handle_events(geometry, state, control, one, *own)
+        particles = lanes.particles()
+        return state.status[particles], control.next_output_time(particles)
 
-    def carry_on() -> tuple[Value, Value]:
-        return where(now.running, RUNNING, int(Status.INVALID)).astype(np.int8), now.due
+    def no_events() -> tuple[Value, Value]:
+        return where(now.running, RUNNING, int(Status.INVALID)).astype(np.int8), now.output_time
 
-    status, due = either(any_of(event), record, carry_on, likely=False)
-    moved = accepted & (status <= int(Status.CONFINED))
-    added = dt + now.spare
-    time = now.time + added
-    clock = choose(arrives, (now.due, 0 * dt), (time, added - (time - now.time)))
-    point, (time, spare) = choose(moved, (_wrapped(there), clock), (here, (now.time, now.spare)))
-    dt = where(now.running, proposal, now.dt)
-    return Journey(point, time, spare, due, dt, status == RUNNING, now.tries + 1, now.steps + moved)
-
-
-def _wrapped(point: Point) -> Point:
-    R, phi, Z, along = point.y
-    phi = where(phi < 0, phi + TURN, where(phi >= TURN, phi - TURN, phi))
-    return point._replace(y=vector(R, phi, Z, along))
+    status, output_time = either(any_of(flagged), handle_events, no_events, likely=False)
+    moved = accepted & (status <= int(Status.CONFINED))  # that is, running or just finished
+    time = choose(reaches_output, CompensatedTime(now.output_time, 0 * dt), now.time.plus(dt))
+    return _LoopState(
+        choose(moved, _with_phi_wrapped(end), start),
+        choose(moved, time, now.time),
+        output_time,
+        dt=where(now.running, next_dt, now.dt),
+        running=status == RUNNING,
+        attempts=now.attempts + 1,
+        steps=now.steps + moved,
+    )
 
 
-def _where_equal(a: Point, b: Point, dt: Value, k: int, target: Value) -> tuple[Value, Vector]:
-    """The share of the step at which component `k` meets the target, and the cubic's `y` there."""
-    rise = b.y - a.y
-    lead, lag = a.slope * dt - rise, b.slope * dt - rise
-
-    def at(s: Value) -> Vector:
-        return a.y + (rise + (lead * (1 - s) - lag * s) * (1 - s)) * s
-
-    def improve(_: Value, s: Value) -> Value:
-        return clip(s - (at(s)[k] - target) / rise[k], 0, 1)
-
-    share = repeat(5, improve, cast(0, dt.dtype))
-    return share, at(share)
+def _with_phi_wrapped(stage: _Stage) -> _Stage:
+    phi = stage.at.phi
+    phi = where(phi < 0, phi + TWO_PI, where(phi >= TWO_PI, phi - TWO_PI, phi))
+    return stage._replace(at=stage.at._replace(phi=phi))
 
 
-def _record(
-    field: Field,
-    ledger: Ledger,
-    control: Control,
-    who: Value,
-    here: Point,
-    there: Point,
-    time: Value,
-    dt: Value,
-    due: Value,
-    flags: tuple[Value, ...],
+def _handle_events(
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    particle: Value,
+    step: DormandPrinceStep,
+    flags: EventFlags,
+    reaches_output: Value,
+    output_time: Value,
 ) -> None:
-    """Enter one particle's step, in which something happened."""
-    broken, near, crossed, turned, bounced, arrives = flags
-    constants = ledger.state[who, 4], ledger.state[who, 5]
-    with when(broken):
-        ledger.status[who] = int(Status.INVALID)
-    with when(near & ~broken):
-        share, side = field.zones.first_hit((here.y[0], here.y[2]), (there.y[0], there.y[2]))
-        with when(side >= 0):
-            impact = *(here.y + (there.y - here.y) * share), *constants
-            ledger.end(who, side, field.zones.walls, impact, share * dt)
-    with when(ledger.status[who] == RUNNING):
-        with when(bounced):
-            ledger.sense[who] = 0
-        with when(crossed):
-            share, y = _where_equal(here, there, dt, 2, ledger.level[who])
-            ledger.cross_level(who, time + share * dt, y[1])
-        with when(turned):
-            forwards = there.y[1] > 0
-            share, y = _where_equal(here, there, dt, 1, where(forwards, cast(TURN, dt.dtype), 0))
-            ledger.pierce(who, forwards, y[0], y[2], time + share * dt)
-        with when(arrives):
-            slot = control.slot[who]
-            ledger.save(who, slot, (*there.y, *constants))
-            control.slot[who] = slot + 1
-            with when(due >= control.end):
-                ledger.status[who] = int(Status.CONFINED)
+    """Handle one particle's flagged step, and save its end if that is at an output time."""
+    state.events.handle(geometry, state.status, particle, step, flags)
+    with when(reaches_output & (state.status[particle] == RUNNING)):
+        index = control.next_point[particle]
+        state.trajectory.save(particle, index, step.end.at)
+        control.next_point[particle] = index + 1
+        with when(output_time >= control.end):
+            state.status[particle] = int(Status.CONFINED)
