@@ -65,6 +65,19 @@ def test_a_users_scene_equals_python_and_resumes(command, tmp_path, monkeypatch)
     )
 
 
+def test_a_scene_is_loaded_from_python(tmp_path):
+    (tmp_path / "duct.toml").write_text(SCENE)
+    flow, until, show = tx.fluid.load_scene(tmp_path / "duct.toml", shape=np.array([32, 16]))
+    assert (flow.time, until, show) == (0, 0.2, None)
+    x, y = np.meshgrid(*flow.axes, indexing="ij")
+    np.testing.assert_array_equal(flow.scalars["dye"], 2 * (np.hypot(x - 0.8, y - 0.25) < 0.1))
+    flow.run(0.1)
+    flow.save(tmp_path / "duct.nc")
+    assert tx.fluid.load_scene(tmp_path / "duct.nc").flow.time == 0.1
+    with pytest.raises(ValueError, match="Did you mean 'smoke'"):
+        tx.fluid.load_scene("smok")
+
+
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
     [

@@ -9,6 +9,7 @@ from harness import peak_bytes
 
 import texels as tx
 from texels.fluid import Inflow, Scalar, Solver, Wall
+from texels.runtime import Kernel, pack
 
 
 def ball(*places):
@@ -48,11 +49,11 @@ def test_projection_leaves_no_divergence_on_any_grid(device, shape, sides):
     sides = sides if isinstance(sides, str) else sides[: len(shape)]
     flow = Solver(shape, (1, 2, 3)[: len(shape)], 0, device, sides, velocity=noise)
     flow.step(0.01)
-    faces, grid = tx.runtime.to_host(flow._stepper.u.array), flow._stepper.grid
-    slopes = [
-        np.diff(faces[c][grid.own_faces(c)], axis=c) / grid.spacing[c] for c in range(grid.ndim)
+    faces, grid = tx.runtime.to_host(flow._state.velocity.padded), flow._stepper.grid
+    derivatives = [
+        np.diff(faces[c][grid.all_faces(c)], axis=c) / grid.spacing[c] for c in range(grid.ndim)
     ]
-    assert np.abs(sum(slopes)).max() * min(grid.spacing) <= 1e-5 * np.abs(faces).max()
+    assert np.abs(sum(derivatives)).max() * min(grid.spacing) <= 1e-5 * np.abs(faces).max()
     assert flow.divergence <= 1e-5
 
 
@@ -222,12 +223,36 @@ def test_a_step_allocates_nothing_of_its_own():
     assert peak_bytes(lambda: flow.step(1e-3)) < flow.pressure.nbytes / 2
 
 
+@pytest.mark.parametrize("scheme", ["central", "maccormack", "linear"])
+@pytest.mark.parametrize("diffusivity", [0, 1e-3, 10])
+def test_like_steps_launch_the_same_kernels_on_the_same_buffers(monkeypatch, scheme, diffusivity):
+    scalars = {"dye": Scalar(ball, diffusivity=diffusivity), "heat": Scalar(source=ball)}
+    flow = Solver(
+        (8, 8), 1, diffusivity, None, "periodic", velocity=(1, 0), scalars=scalars, scheme=scheme
+    )
+    flow.step(2**-7)
+    run, launches = Kernel.run, []
+
+    def record(kernel, device, size, *arguments):
+        # Only the transforms allocate, and `_pad` copies their result into a fixed buffer.
+        fixed = arguments[-1:] if kernel.body.__name__ == "_pad" else arguments
+        launches[-1].append((kernel, [pack(argument).words for argument in fixed]))
+        run(kernel, device, size, *arguments)
+
+    monkeypatch.setattr(Kernel, "run", record)
+    for _ in range(2):
+        launches.append([])
+        flow.step(2**-7)
+    assert len(launches[0]) > 10
+    assert launches[0] == launches[1]
+
+
 def test_failures_are_never_quiet(device, monkeypatch):
     flow = Solver((8, 8), device=device, sides="periodic", force=(3e38, 0), scheme="linear")
     for _ in range(2):
         with pytest.raises(FloatingPointError, match=r"step 1.*no longer finite"):
             flow.step(10.0)
-    monkeypatch.setattr("texels.fluid.operators._projection.MOST_ITERATIONS", 2)
+    monkeypatch.setattr("texels.fluid.operators._projection.MAX_ITERATIONS", 2)
     with pytest.raises(ArithmeticError, match="did not converge"):
         Solver((32, 32), device=device, sides="periodic", obstacles=ball, velocity=(1, 0))
 
@@ -273,7 +298,7 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         Solver((8, 8), 1, 5, scalars=scalars, obstacles=ball, confinement=0.1, force=(1, 0)).step(
             0.1
         )
-        Solver((4, 4, 4), scheme="linear").step(0.1)
+        Solver((4, 4, 4), scheme="linear", scalars={"dye": 1}).step(0.1)
         tx.fluid.advect(field, field, 0.5, order=3)
         tx.fluid.move_tracers(field[..., :3], field, 0.5)
     assert not any(".f64" in text for text in code)

@@ -5,7 +5,7 @@ texels 0.1.0 wrote every file of format 1, from the inputs that the functions be
 
 from pathlib import Path
 
-import h5netcdf
+import netCDF4
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -87,12 +87,13 @@ ORBITS = {
 def contents(path):
     """List every attribute of a netCDF file, and each variable's axes, type and values."""
     found = {}
-    with h5netcdf.File(path) as file:
+    with netCDF4.Dataset(path) as file:
+        file.set_auto_mask(False)
         for group in file, *file.groups.values():
-            found[group.name] = {k: v for k, v in group.attrs.items() if k != "source"}
-            for variable in group.variables.values():
-                described = variable.dimensions, str(variable.dtype), dict(variable.attrs)
-                found[variable.name] = described, variable[...]
+            found[group.path] = {k: v for k, v in vars(group).items() if k != "source"}
+            for name, variable in group.variables.items():
+                described = variable.dimensions, str(variable.dtype), vars(variable)
+                found[f"{group.path.rstrip('/')}/{name}"] = described, variable[...]
     return found
 
 

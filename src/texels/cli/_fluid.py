@@ -1,4 +1,4 @@
-"""`texels fluid`."""
+"""The commands of `texels fluid`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -57,14 +57,14 @@ def advect(
     ):
         flow = call.read(call.view(read_npy(velocity), "velocity"))
         carried = call.read(call.view(read_npy(field), "field")) if field else flow
-        spare = None
+        reusable = None
         for step in range(steps):
             moved = texels.fluid.advect(
                 carried,
                 flow if field else carried,
                 dt,
                 scheme,
-                out=spare,
+                out=reusable,
                 order=order,
                 limiter=limiter,
                 spacing=numbers("--spacing", spacing, flow.ndim - 1)
@@ -75,7 +75,7 @@ def advect(
                 fill=fill,
                 components=components,
             )
-            carried, spare = moved, carried if step else None
+            carried, reusable = moved, carried if step else None
             wait(call.device)
             advance_to(step + 1)
         result = to_host(carried)
@@ -95,9 +95,7 @@ def scene(
     name: Annotated[str, typer.Argument(help="smoke, cavity, cylinder or taylor-green.")],
 ) -> None:
     """Print a built-in scene's TOML, to start your own from."""
-    from texels.fluid._scenes import scene_text
-
-    print(scene_text(name), end="")
+    print(texels.fluid.scene_text(name), end="")
 
 
 @app.command()
@@ -125,35 +123,31 @@ def run(
     show_timing: TimingOption = False,
 ) -> None:
     """Solve a flow. With no output named, it writes SCENE.nc and SCENE.png. Ctrl-C saves what is done."""
-    from texels.fluid._pictures import shown
-    from texels.fluid._recording import check_outputs, record
-    from texels.fluid._scenes import read_scene
     from texels.runtime import uninterrupted
 
     outputs = outputs or [Path(Path(scene).stem + suffix) for suffix in (".nc", ".png")]
-    check_outputs(outputs)
+    files = texels.fluid.FlowOutputs(outputs)
     if shape and not all(n.strip().isdecimal() for n in shape.split(",")):
         raise ValueError(f"--shape takes whole numbers parted by commas, not {shape!r}")
     with timing(show_timing):
-        flow, end, quantity = read_scene(
+        flow, end, quantity = texels.fluid.load_scene(
             scene, device, [int(n) for n in shape.split(",")] if shape else None
         )
         end = end if until is None else until
         if end is None or not flow.time <= end < float("inf"):
             raise ValueError(f"give a time to stop at, from {flow.time:g} on, with --until")
-        quantity, start = shown(flow, show or quantity), flow.time
+        start = flow.time
 
         def state() -> str:
             return f"t = {flow.time:.4g}, CFL {flow.courant:.2f}, divergence {flow.divergence:.1e}"
 
         try:
             with progress("Solving", end - start) as advance_to:
-                record(
+                files.run(
                     flow,
                     end,
-                    outputs,
                     frames,
-                    quantity,
+                    show or quantity,
                     lambda _: advance_to(flow.time - start, state()),
                 )
         except KeyboardInterrupt:

@@ -9,12 +9,17 @@ from typing import Any
 import numpy as np
 
 from texels.compiler import Static
-from texels.fluid.operators._semi_lagrangian import NodePaths, carry, move, refine
+from texels.fluid.operators._semi_lagrangian import (
+    NodePaths,
+    correct_and_limit,
+    move_points,
+    sample_departures,
+)
 from texels.runtime import AnyArray, Call, Native, eager, flat, one_of, shape_text, wait
 from texels.texture import WIDEST_TEXEL, Texture, per_axis
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.
-STEPS_AT_ONCE = 256
+STEPS_PER_LAUNCH = 256
 
 
 @eager
@@ -54,39 +59,39 @@ def advect(
     array([[0., 6., 2.]])
     """
     one_of("scheme", scheme, ("linear", "cubic", "maccormack"))
-    backwards = one_of("components", components, ("axes", "xyz")) == "xyz"
+    is_reversed = one_of("components", components, ("axes", "xyz")) == "xyz"
     _check_step(dt, order)
     with Call(field, velocity, out, device=device) as call:
-        values, speeds = call.view(field, "field"), _velocity(call, velocity)
+        values, speeds = call.view(field, "field"), _checked_velocity(call, velocity)
         grid = speeds.shape[:-1]
         if grid not in (values.shape, values.shape[:-1]):
             raise ValueError(
                 f"field has shape {shape_text(values.shape)} but velocity is on a {shape_text(grid)} grid"
             )
-        steps = per_axis("spacing", spacing, len(grid))
-        if min(steps) <= 0:
+        spacings = per_axis("spacing", spacing, len(grid))
+        if min(spacings) <= 0:
             raise ValueError(f"spacing must be positive, not {spacing}")
         values = speeds if velocity is field else call.read(values)
-        between: Any = None
+        interpolated: Any = None
         if order > 1:
-            between = Texture(speeds, ndim=len(grid), address=_without_border(address))
+            interpolated = Texture(speeds, ndim=len(grid), address=_without_border(address))
         paths = NodePaths(
             speeds,
             Static(speeds.shape[-1]),
-            tuple(map(Static, range(len(grid))))[:: -1 if backwards else 1],
-            tuple(speeds.dtype.type(dt / step) for step in steps),
+            tuple(map(Static, range(len(grid))))[:: -1 if is_reversed else 1],
+            tuple(speeds.dtype.type(dt / h) for h in spacings),
             Static(order),
-            between,
+            interpolated,
         )
         result = call.output(values.shape, np.result_type(values.dtype, np.float32), out)
         options = {"ndim": len(grid), "address": address, "fill": fill}
-        _carry(
+        _advect_channels(
             call, values, paths, scheme, limiter and scheme != "linear", options, precision, result
         )
         return call.result(result)
 
 
-def _carry(
+def _advect_channels(
     call: Call,
     values: Native,
     paths: NodePaths,
@@ -96,36 +101,41 @@ def _carry(
     precision: str,
     out: Native,
 ) -> None:
+    """Advect a field into `out`. `options` are those of its texture."""
     grid, filter = values.shape[: options["ndim"]], "cubic" if scheme == "cubic" else "linear"
 
-    def trip(source: Native, along: NodePaths, target: Native) -> None:
+    def sample(source: Native, along: NodePaths, target: Native) -> None:
         texture = Texture(source, filter=filter, precision=precision, **options)
-        carry.run(call.device, grid, texture, along, flat(target))
+        sample_departures.run(call.device, grid, texture, along, flat(target))
 
     if scheme != "maccormack" and not limit:
-        return trip(values, paths, out)
-    most = WIDEST_TEXEL // 2
-    if math.prod(values.shape[len(grid) :]) > most:
-        for first in range(0, values.shape[-1], most):
-            part = call.read(values[..., first : first + most])
-            moved = call.xp.empty(part.shape, out.dtype)
-            _carry(call, part, paths, scheme, limit, options, precision, moved)
-            out[..., first : first + most] = moved
+        return sample(values, paths, out)
+    max_channels = WIDEST_TEXEL // 2
+    if math.prod(values.shape[len(grid) :]) > max_channels:
+        for first in range(0, values.shape[-1], max_channels):
+            channels = call.read(values[..., first : first + max_channels])
+            moved = call.xp.empty(channels.shape, out.dtype)
+            _advect_channels(call, channels, paths, scheme, limit, options, precision, moved)
+            out[..., first : first + max_channels] = moved
         return None
     values, forward = call.read(values, out.dtype), None
     if scheme == "maccormack":
         forward = call.xp.empty_like(out)
-        trip(values, paths, forward)
-        trip(forward, replace(paths, step=tuple(-step for step in paths.step)), out)
+        sample(values, paths, forward)
+        sample(
+            forward,
+            replace(paths, dt_per_spacing=tuple(-step for step in paths.dt_per_spacing)),
+            out,
+        )
     else:
-        trip(values, paths, out)
-    halfway = None if forward is None else flat(forward)
-    return refine.run(
+        sample(values, paths, out)
+    packed_forward = None if forward is None else flat(forward)
+    return correct_and_limit.run(
         call.device,
         grid,
         Texture(values, **options),
         paths,
-        halfway,
+        packed_forward,
         bool(limit),
         flat(out),
     )
@@ -144,7 +154,7 @@ def move_tracers(
     address: str | Sequence[str] = "clamp",
     device: str | None = None,
 ) -> AnyArray:
-    """Where points (..., ndim) are after `steps` steps of `dt` through a steady velocity.
+    """Give where points (..., ndim) are after `steps` steps of `dt` through a steady velocity.
 
     The velocity is as for `advect`, and is interpolated linearly. Node `i` is at
     `origin + i * spacing`. On a wrapped axis, positions run on past the grid.
@@ -157,7 +167,7 @@ def move_tracers(
     if operator.index(steps) < 0:
         raise ValueError(f"steps cannot be negative: {steps}")
     with Call(points, velocity, device=device) as call:
-        given, speeds = call.view(points, "points"), _velocity(call, velocity)
+        given, speeds = call.view(points, "points"), _checked_velocity(call, velocity)
         ndim = speeds.ndim - 1
         if given.shape[-1:] != (ndim,) or given.dtype.kind == "c":
             raise ValueError(
@@ -165,11 +175,13 @@ def move_tracers(
             )
         texture = Texture(speeds, ndim, address=address, origin=origin, spacing=spacing)
         moved = call.read(given, np.result_type(given.dtype, speeds.dtype)).copy()
-        for done in range(0, steps, STEPS_AT_ONCE):
+        for done in range(0, steps, STEPS_PER_LAUNCH):
             if done:
                 wait(call.device)
-            batch = moved.dtype.type(dt), min(STEPS_AT_ONCE, int(steps) - done), Static(order)
-            move.run(call.device, moved.size // ndim, texture, flat(moved), *batch, flat(moved))
+            batch = moved.dtype.type(dt), min(STEPS_PER_LAUNCH, int(steps) - done), Static(order)
+            move_points.run(
+                call.device, moved.size // ndim, texture, flat(moved), *batch, flat(moved)
+            )
         return call.result(moved)
 
 
@@ -180,7 +192,8 @@ def _check_step(dt: float, order: int) -> None:
         raise ValueError(f"order must be 1, 2 or 3, not {order!r}")
 
 
-def _velocity(call: Call, velocity: AnyArray) -> Native:
+def _checked_velocity(call: Call, velocity: AnyArray) -> Native:
+    """Check a velocity, and give it on the call's device as floats."""
     speeds = call.view(velocity, "velocity")
     ndim = speeds.ndim - 1
     if ndim not in (2, 3) or not ndim <= speeds.shape[-1] <= ndim + 1:
@@ -194,7 +207,7 @@ def _velocity(call: Call, velocity: AnyArray) -> Native:
 
 
 def _without_border(address: str | Sequence[str]) -> str | list[str]:
-    """The fill is the field's, so the velocity is clamped where the field has a border."""
+    """Give the velocity's address modes. The fill is the field's, so a border becomes a clamp."""
     if isinstance(address, str):
         return "clamp" if address == "border" else address
     return ["clamp" if mode == "border" else mode for mode in address]

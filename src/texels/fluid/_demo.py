@@ -5,19 +5,23 @@ from pathlib import Path
 import numpy as np
 
 from texels.fluid._advect import advect
-from texels.fluid._recording import record
-from texels.fluid._scenes import read_scene
+from texels.fluid._outputs import FlowOutputs
+from texels.fluid._scenes import load_scene
 
 
 def run(folder: Path, device: str) -> str:
+    """Advect a large velocity, draw smoke in `folder`, and say how well each checks."""
     # A velocity that is linear in position is interpolated exactly, so its advection is known.
-    turn, dt = np.array([[0, 0, 0], [0, 0, -0.02], [0, 0.02, 0], [0.01, 0.01, 0]], np.float32), 0.5
-    place = np.moveaxis(np.indices((128,) * 3, np.float32), 0, -1) - 63.5
-    field = place @ turn.T
+    gradient, dt = (
+        np.array([[0, 0, 0], [0, 0, -0.02], [0, 0.02, 0], [0.01, 0.01, 0]], np.float32),
+        0.5,
+    )
+    position = np.moveaxis(np.indices((128,) * 3, np.float32), 0, -1) - 63.5
+    field = position @ gradient.T
     moved = advect(field, field, dt, device=device)
-    error = np.abs(moved - (place - dt * field[..., :3]).clip(-63.5, 63.5) @ turn.T).max()
-    flow = read_scene("smoke", device, [64, 96]).flow
-    record(flow, 3.0, [folder / "smoke.png", folder / "smoke.gif"], 30, "smoke")
+    error = np.abs(moved - (position - dt * field[..., :3]).clip(-63.5, 63.5) @ gradient.T).max()
+    flow = load_scene("smoke", device, [64, 96]).flow
+    FlowOutputs([folder / "smoke.png", folder / "smoke.gif"]).run(flow, 3.0, 30, "smoke")
     if not (error < 1e-5 and flow.divergence < 1e-5):
         raise RuntimeError(f"advection is off by {error}, and the divergence is {flow.divergence}")
     return (

@@ -1,7 +1,7 @@
 """The staggered grid in memory.
 
 Every field has two layers of ghost cells on each side, so all share one indexing, and a neighbour is
-a fixed distance away. Component `k` of the velocity at a cell's index lies on its low face along `k`.
+a fixed offset away. Component `k` of the velocity at a cell's index lies on its low face along `k`.
 """
 
 from __future__ import annotations
@@ -13,97 +13,120 @@ from typing import Any
 
 from texels.compiler import Array, LaneGroup, Span, Static, Value, where
 from texels.fluid._setup import Setup
-from texels.runtime import Native, Packed, array_module, flat, pack
+from texels.runtime import Kernel, Native, Packed, array_module, flat, pack
 from texels.texture import Texture
 
-GHOSTS = 2
-# Each field is followed by at least this many elements, so that a row's dead lanes can be read, and
-# starts at a multiple of it, so that a texture can use it in place.
-SLACK = 16
+GHOST_LAYERS = 2
+# Each component starts at a multiple of this many elements, so that a texture can use it in place.
+# At least as many follow it, so that the lanes beyond the end of its last row can be read.
+ALIGNMENT = 16
+VECTOR_BYTES = 32  # of the cells that the CPU computes together
 
 
 @dataclass(frozen=True)
-class Mesh:
-    """The grid inside a kernel."""
+class GridLayout:
+    """The grid as a kernel sees it. Offsets and strides count elements."""
 
     strides: tuple[Any, ...]
-    corner: Value  # the flat index of the first real cell
-    volume: Value  # the elements of one field
-    density: tuple[Value, ...]  # 1 / spacing
+    first_cell: Value  # the offset of the first cell that is not a ghost
+    component_stride: Value
+    inverse_spacing: tuple[Value, ...]
 
     @property
     def axes(self) -> range:
+        """The numbers of the axes, which are also those of a vector's components."""
         return range(len(self.strides))
 
     def padded(self, span: Span) -> Span:
+        """Give a row of cells, with the offsets that they have in a field with ghosts."""
         rows = sum(i * stride for i, stride in zip(span.row, self.strides, strict=False))
-        return replace(span, first=self.corner + rows + span.column)
+        return replace(span, first=self.first_cell + rows + span.column)
 
-    def cells(self, span: Span) -> Iterator[Cells]:
+    def cells(self, span: Span) -> Iterator[CellGroup]:
+        """Loop over a row of cells, as many at a time as fill a vector register."""
         padded = self.padded(span)
-        for group in padded.groups(32 // self.density[0].dtype.itemsize):
-            yield Cells(
-                self, group, replace(group, first=group.first + (span.first - padded.first))
-            )
+        for group in padded.groups(VECTOR_BYTES // self.inverse_spacing[0].dtype.itemsize):
+            unpadded = replace(group, first=group.first + (span.first - padded.first))
+            yield CellGroup(self, group, unpadded)
 
 
 @dataclass(frozen=True)
-class Cells:
-    """A group of cells. `bare` is the same group in an array with no ghosts."""
+class CellGroup:
+    """Some consecutive cells, as they lie in a field with ghosts and in an array with none."""
 
-    mesh: Mesh
-    group: LaneGroup
-    bare: LaneGroup
+    layout: GridLayout
+    padded: LaneGroup
+    unpadded: LaneGroup
 
-    def get(self, fields: Array, index: Any = 0, step: Any = 0) -> Value:
-        """A field at these cells, or at those `step` elements on."""
-        return fields.shifted(index * self.mesh.volume + step).load_lanes(
-            self.group.first, self.group.lanes
-        )
+    def load(self, field: Array, component: Any = 0, offset: Any = 0) -> Value:
+        """Read a component of a field at these cells, or at those `offset` elements further on."""
+        start = field.shifted(component * self.layout.component_stride + offset)
+        return start.load_lanes(self.padded.first, self.padded.lanes)
 
-    def put(self, fields: Array, index: Any, value: Value) -> None:
-        self.group.store(fields.shifted(index * self.mesh.volume), value)
+    def store(self, field: Array, component: Any, value: Value) -> None:
+        """Write a component of a field at these cells."""
+        self.padded.store(field.shifted(component * self.layout.component_stride), value)
 
-    def record_largest(self, gauges: Array, index: int, value: Value) -> None:
-        gauges.record_largest(index, where(self.group.is_live(), abs(value), 0))
-
-
-class Fields:
-    """Some fields in one allocation."""
-
-    def __init__(self, grid: Grid, count: int) -> None:
-        memory = grid.xp.zeros((count, grid.volume), grid.dtype)
-        self.array: Native = memory[:, : math.prod(grid.padded)].reshape(count, *grid.padded)
-        self.inner: Native = self.array[(slice(None), *grid.interior)]
-        self.packed: Packed = flat(memory)
-        self.each = [flat(field) for field in self.array]
-        self.samplers = [pack(Texture(field), grid.device) for field in self.array]
+    def record_largest(self, maxima: Array, index: int, value: Value) -> None:
+        """Raise `maxima[index]` to the largest |value| among these cells."""
+        maxima.record_largest(index, where(self.padded.is_live(), abs(value), 0))
 
 
 class Grid:
+    """The shape of every field of a flow, and the device that holds them."""
+
     def __init__(self, setup: Setup, device: str) -> None:
         self.device, self.xp, self.dtype = device, array_module(device), setup.dtype
         self.shape, self.spacing = setup.domain.shape, setup.domain.spacing
-        self.ndim, self.real = len(self.shape), setup.dtype.type
-        self.padded = tuple(n + 2 * GHOSTS for n in self.shape)
-        self.interior = tuple(slice(GHOSTS, GHOSTS + n) for n in self.shape)
-        self.strides = [math.prod(self.padded[k + 1 :]) for k in range(self.ndim)]
-        self.volume = (math.prod(self.padded) // SLACK + 2) * SLACK
-        # The faces to compute. Those on a high side are set by its rule, unless it is open.
-        self.faces = tuple(
+        self.ndim = len(self.shape)
+        self.number = setup.dtype.type  # converts a Python float to a kernel's argument
+        self.padded_shape = tuple(n + 2 * GHOST_LAYERS for n in self.shape)
+        self.interior = tuple(slice(GHOST_LAYERS, GHOST_LAYERS + n) for n in self.shape)
+        self.strides = [math.prod(self.padded_shape[k + 1 :]) for k in range(self.ndim)]
+        self.component_stride = (math.prod(self.padded_shape) // ALIGNMENT + 2) * ALIGNMENT
+        # The faces to compute. Those on a high side are set by its rule, unless it is an outflow.
+        self.face_shape = tuple(
             n + (high == "outflow") for n, (_, high) in zip(self.shape, setup.sides, strict=True)
         )
-        sizes: Any = GHOSTS * sum(self.strides), self.volume
-        density = tuple(self.real(1 / h) for h in self.spacing)
-        self.mesh = pack(Mesh((*self.strides[:-1], Static(1)), sizes[0], sizes[1], density))
+        offsets: Any = GHOST_LAYERS * sum(self.strides), self.component_stride
+        inverse_spacing = tuple(self.number(1 / h) for h in self.spacing)
+        strides = *self.strides[:-1], Static(1)
+        self.layout = pack(GridLayout(strides, offsets[0], offsets[1], inverse_spacing))
 
-    def shifted(self, axis: int, by: int) -> tuple[slice, ...]:
-        """The interior, moved along an axis."""
+    def run_on_cells(self, kernel: Kernel, *arguments: Any) -> None:
+        """Launch `kernel(span, layout, *arguments)` over the cells."""
+        kernel.run(self.device, self.shape, self.layout, *arguments)
+
+    def run_on_faces(self, kernel: Kernel, *arguments: Any) -> None:
+        """Launch `kernel(span, layout, *arguments)` over the faces whose velocity is computed."""
+        kernel.run(self.device, self.face_shape, self.layout, *arguments)
+
+    def high_faces(self, axis: int) -> tuple[slice, ...]:
+        """Give the index of each cell's high face along an axis."""
         return tuple(
-            slice(s.start + by * (k == axis), s.stop + by * (k == axis))
-            for k, s in enumerate(self.interior)
+            slice(s.start + (k == axis), s.stop + (k == axis)) for k, s in enumerate(self.interior)
         )
 
-    def own_faces(self, axis: int) -> tuple[slice, ...]:
-        """The faces across an axis, those on both its sides included."""
+    def all_faces(self, axis: int) -> tuple[slice, ...]:
+        """Give the index of the faces across an axis, including those on both sides of the box."""
         return tuple(slice(s.start, s.stop + (k == axis)) for k, s in enumerate(self.interior))
+
+
+class GridField:
+    """A scalar or a vector field, with its ghost cells, in one allocation that never moves."""
+
+    def __init__(self, grid: Grid, components: int) -> None:
+        memory = grid.xp.zeros((components, grid.component_stride), grid.dtype)
+        cells = math.prod(grid.padded_shape)
+        self.components, self.size = components, memory.size
+        self.padded: Native = memory[:, :cells].reshape(components, *grid.padded_shape)
+        self.interior: Native = self.padded[(slice(None), *grid.interior)]
+        # These are arguments for kernels: the whole field, each component, and each as a texture.
+        self.packed: Packed = flat(memory)
+        self.packed_components = [flat(component) for component in self.padded]
+        self.textures = [pack(Texture(component), grid.device) for component in self.padded]
+
+
+def packed_or_none(field: GridField | None) -> Packed | None:
+    """Give the kernel's argument for a field that a flow may not have."""
+    return None if field is None else field.packed

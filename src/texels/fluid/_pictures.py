@@ -11,46 +11,51 @@ from texels.io import PathLike, atomic_output, new_figure
 from texels.runtime import one_of, to_host
 
 PIXELS = 480  # along an animation's longer side
-SIGNED = "vorticity", "pressure"
+SIGNED_QUANTITIES = "vorticity", "pressure"
 
 
-def shown(flow: Solver, name: str | None) -> str:
-    """The quantity to draw: by default the first scalar, or else the vorticity."""
+def choose_quantity(flow: Solver, name: str | None) -> str:
+    """Check the name of the quantity to draw. The default is the first scalar, or else the vorticity."""
     choices = [*flow.scalars, "vorticity", "speed", "pressure"]
     return one_of("the quantity to show", name or choices[0], choices)
 
 
-def section(flow: Solver, name: str) -> np.ndarray:
-    """The quantity on the middle plane of z, in rows of constant y. Solids are NaN."""
-    plane: Any = (slice(None), slice(None), *(len(line) // 2 for line in flow.axes[2:]))
+def cross_section(flow: Solver, name: str) -> np.ndarray:
+    """Give the quantity on the middle plane of z, in rows of constant y. Solids are NaN."""
+    plane: Any = (slice(None), slice(None), *(len(centres) // 2 for centres in flow.axes[2:]))
     if name in ("speed", "vorticity"):
         velocity = to_host(flow.velocity[plane])
-        slopes = [
-            np.gradient(velocity[..., 1 - k], line, axis=k)
-            if len(line) > 1
+        derivatives = [
+            np.gradient(velocity[..., 1 - k], centres, axis=k)
+            if len(centres) > 1
             else 0 * velocity[..., 0]
-            for k, line in enumerate(flow.axes[:2])
+            for k, centres in enumerate(flow.axes[:2])
         ]
-        values = np.linalg.norm(velocity, axis=-1) if name == "speed" else slopes[0] - slopes[1]
+        values = (
+            np.linalg.norm(velocity, axis=-1)
+            if name == "speed"
+            else derivatives[0] - derivatives[1]
+        )
     else:
         values = to_host((flow.pressure if name == "pressure" else flow.scalars[name])[plane])
     return np.where(solid_cells(flow._setup)[plane], np.nan, values).T
 
 
 def _colours(name: str, frames: Sequence[np.ndarray]) -> tuple[Any, float, float]:
-    """A colour map and its range, which a few extreme cells do not set."""
+    """Choose a colour map and its range, which a few extreme cells do not set."""
     import matplotlib
 
     low, high = np.nanpercentile(frames, [0.5, 99.5])
-    if name in SIGNED:
+    if name in SIGNED_QUANTITIES:
         high = max(-low, high)
         low = -high
-    colours = matplotlib.colormaps["RdBu_r" if name in SIGNED else "inferno"]
+    colours = matplotlib.colormaps["RdBu_r" if name in SIGNED_QUANTITIES else "inferno"]
     return colours.with_extremes(bad="0.5"), low, high if high > low else low + 1
 
 
-def plot(flow: Solver, name: str, path: PathLike) -> None:
-    values, (width, height, *_) = section(flow, name), flow._setup.domain.size
+def write_plot(flow: Solver, name: str, path: PathLike) -> None:
+    """Draw a quantity's cross section, with axes and a colour bar."""
+    values, (width, height, *_) = cross_section(flow, name), flow._setup.domain.size
     colours, low, high = _colours(name, [values])
     inches = 7 * np.array([width, height]) / max(width, height)
     with new_figure(path, (inches[0] + 2, inches[1] + 1)) as figure:
@@ -61,7 +66,8 @@ def plot(flow: Solver, name: str, path: PathLike) -> None:
         )
 
 
-def animate(flow: Solver, name: str, frames: Sequence[np.ndarray], path: PathLike) -> None:
+def write_animation(flow: Solver, name: str, frames: Sequence[np.ndarray], path: PathLike) -> None:
+    """Write cross sections as the frames of a GIF. The last colour of its palette is for solids."""
     from PIL import Image
 
     colours, low, high = _colours(name, frames)

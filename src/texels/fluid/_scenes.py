@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 from importlib import resources
 from pathlib import Path
@@ -13,14 +14,14 @@ import numpy as np
 
 from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.io import FormatError, read_npy, read_text
+from texels.io import FormatError, PathLike, read_npy, read_text
 from texels.runtime import not_negative, one_of
 from texels.texture import per_axis
 
 BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"
-_PLAIN = "viscosity", "scheme", "cfl", "confinement", "tolerance", "dtype"
+_SOLVER_KEYS = "viscosity", "scheme", "cfl", "confinement", "tolerance", "dtype"
 _KEYS = (
-    *_PLAIN,
+    *_SOLVER_KEYS,
     "shape",
     "size",
     "until",
@@ -31,47 +32,69 @@ _KEYS = (
     "obstacles",
     "scalars",
 )
-_SHAPES = "centre", "radius", "from", "to", "file"
+_SHAPE_KEYS = "centre", "radius", "from", "to", "file"
 
 
 class Scene(NamedTuple):
+    """A flow at its start, with the time to stop at and the quantity to draw, if those were given."""
+
     flow: Solver
     until: float | None
     show: str | None
 
 
-def scene_text(name: str) -> str:
-    """A built-in scene's TOML, or a file's."""
-    if name in BUILT_IN:
-        return (resources.files("texels.fluid") / "scenes" / f"{name}.toml").read_text("utf-8")
-    if not Path(name).suffix and not Path(name).exists():
-        one_of("a scene, unless it is a file,", name, BUILT_IN)
-    return read_text(name)
+def scene_text(path_or_name: PathLike) -> str:
+    """Give the TOML of a built-in scene, or of a file."""
+    if path_or_name in BUILT_IN:
+        return (resources.files("texels.fluid") / "scenes" / f"{path_or_name}.toml").read_text(
+            "utf-8"
+        )
+    if not Path(path_or_name).suffix and not Path(path_or_name).exists():
+        one_of("a scene, unless it is a file,", os.fspath(path_or_name), BUILT_IN)
+    return read_text(path_or_name)
 
 
-def read_scene(name: str, device: str, shape: list[int] | None = None) -> Scene:
-    """A built-in scene, a TOML file, or a saved flow. `shape` replaces the scene's own."""
-    if name.lower().endswith(".nc"):
-        if shape:
+def load_scene(
+    path_or_name: PathLike, device: str | None = None, shape: Sequence[int] | None = None
+) -> Scene:
+    """Set up the flow that a scene describes, as `texels fluid run` does.
+
+    Args:
+        path_or_name: "smoke", "cavity", "cylinder" or "taylor-green"; the path of a scene in TOML;
+            or that of a flow saved as .nc. A `Path` is always a file.
+        shape: The cells along each axis, in place of the scene's own. The box keeps its size.
+
+    Returns:
+        A named tuple of `flow`, a `Solver` that has not been run; `until`, the time at which the
+        scene stops; and `show`, the quantity that it draws. The last two are `None` if not given.
+
+    >>> import texels as tx
+    >>> scene = tx.fluid.load_scene("cavity", shape=(16, 16))
+    >>> scene.flow.velocity.shape, scene.until, scene.show
+    ((16, 16, 2), 30.0, 'speed')
+    """
+    path = Path(path_or_name)
+    if path.suffix.lower() == ".nc":
+        if shape is not None:
             raise ValueError("a saved flow keeps its shape")
-        return Scene(Solver.load(name, device), None, None)
-    text = scene_text(name)
+        return Scene(Solver.load(path, device), None, None)
+    text = scene_text(path_or_name)
     try:
-        keys = _table("the scene", tomllib.loads(text), _KEYS)
+        keys = _checked_table("the scene", tomllib.loads(text), _KEYS)
         if "shape" not in keys:
             raise ValueError("the scene needs a shape, such as shape = [128, 128]")
         size = Domain.checked(keys["shape"], keys.get("size")).size
-        if shape and len(shape) != len(size):
+        if shape is not None and len(shape) != len(size):
             raise ValueError(f"the scene has {len(size)} axes, but the new shape has {len(shape)}")
-        reader = _Reader(Domain.checked(shape or keys["shape"], size), Path(name).parent)
+        domain = Domain.checked(keys["shape"] if shape is None else shape, size)
         until = not_negative("until", keys["until"]) if "until" in keys else None
-        return Scene(reader.flow(keys, device), until, keys.get("show"))
+        return Scene(_SceneReader(domain, path.parent).flow(keys, device), until, keys.get("show"))
     except (TypeError, ValueError) as error:
-        raise FormatError(f"{name}: {error}") from None
+        raise FormatError(f"{path_or_name}: {error}") from None
 
 
-def _table(where: str, given: Any, keys: Collection[str]) -> dict[str, Any]:
-    """Keys are taken in any case, and in either spelling of "centre"."""
+def _checked_table(where: str, given: Any, keys: Collection[str]) -> dict[str, Any]:
+    """Check a TOML table's keys. They may be in any case, and "centre" may be spelt "center"."""
     if not isinstance(given, dict):
         raise TypeError(f"{where} must be a table, not {given!r}")
     table = {
@@ -83,15 +106,17 @@ def _table(where: str, given: Any, keys: Collection[str]) -> dict[str, Any]:
     return table
 
 
-def _word(given: Any) -> Any:
+def _keyword(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
-class _Reader(NamedTuple):
+class _SceneReader(NamedTuple):
+    """Turns the tables of a scene into arguments for `Solver`. Files are sought in `folder`."""
+
     domain: Domain
     folder: Path
 
-    def flow(self, keys: dict[str, Any], device: str) -> Solver:
+    def flow(self, keys: dict[str, Any], device: str | None) -> Solver:
         obstacles, scalars = keys.get("obstacles", []), keys.get("scalars", {})
         if not isinstance(obstacles, list) or not isinstance(scalars, dict):
             raise TypeError(
@@ -103,32 +128,36 @@ class _Reader(NamedTuple):
             self.domain.size,
             device=device,
             sides=self.sides(keys.get("sides", "no-slip")),
-            velocity=self.vortices
-            if _word(velocity) == "taylor-green"
+            velocity=self.taylor_green
+            if _keyword(velocity) == "taylor-green"
             else self.field("velocity", velocity),
             force=self.field("force", keys.get("force", 0.0)),
             obstacles=[
-                self.distance("an obstacle", _table("an obstacle", o, _SHAPES)) for o in obstacles
+                self.distance("an obstacle", _checked_table("an obstacle", o, _SHAPE_KEYS))
+                for o in obstacles
             ],
             scalars={name: self.scalar(name, table) for name, table in scalars.items()},
-            **{key: _word(keys[key]) for key in _PLAIN if key in keys},
+            **{key: _keyword(keys[key]) for key in _SOLVER_KEYS if key in keys},
         )
 
-    def vortices(self, *places: np.ndarray) -> tuple[Any, ...]:
-        """Taylor and Green's, with one wave to the box."""
+    def taylor_green(self, *coordinates: np.ndarray) -> tuple[Any, ...]:
+        """Give the velocity of Taylor and Green's vortices, with one wave across the box."""
         size = self.domain.size
-        x, y, *z = (2 * np.pi * place / length for place, length in zip(places, size, strict=True))
+        x, y, *z = (
+            2 * np.pi * position / length
+            for position, length in zip(coordinates, size, strict=True)
+        )
         depth = np.cos(z[0]) if z else 1
         speeds = np.sin(x) * np.cos(y) * depth, -np.cos(x) * np.sin(y) * depth * size[1] / size[0]
         return *speeds, *[0] * len(z)
 
     def field(self, name: str, given: Any) -> Any:
-        """A constant, a .npy file, or a `value` inside a shape."""
+        """Read a quantity that is a constant, a .npy file, or a `value` inside a shape."""
         if isinstance(given, str):
             return read_npy(self.folder / given)
         if not isinstance(given, dict):
             return given
-        table = _table(name, given, (*_SHAPES, "value"))
+        table = _checked_table(name, given, (*_SHAPE_KEYS, "value"))
         value = np.asarray(table.pop("value", 1.0), float)
         shape = self.distance(name, table)
         shape = (
@@ -139,6 +168,7 @@ class _Reader(NamedTuple):
         return np.multiply.outer(shape if shape.dtype == bool else shape < 0, value)
 
     def distance(self, name: str, table: dict[str, Any]) -> Any:
+        """Read a shape: a ball or a box as a signed distance, or the array in a .npy file."""
         if set(table) == {"file"}:
             return read_npy(self.folder / table["file"])
         if set(table) == {"centre", "radius"}:
@@ -162,7 +192,9 @@ class _Reader(NamedTuple):
         )
 
     def scalar(self, name: str, given: Any) -> Scalar:
-        table = _table(f"scalar {name}", given, ("initial", "source", "buoyancy", "diffusivity"))
+        table = _checked_table(
+            f"scalar {name}", given, ("initial", "source", "buoyancy", "diffusivity")
+        )
         return Scalar(
             **{
                 key: self.field(f"the {key} of {name}", v) if key in ("initial", "source") else v
@@ -172,23 +204,25 @@ class _Reader(NamedTuple):
 
     def sides(self, given: Any) -> Any:
         if isinstance(given, str):
-            return _word(given)
-        table = _table("sides", given, list(AXES[: self.domain.ndim]))
+            return _keyword(given)
+        table = _checked_table("sides", given, list(AXES[: self.domain.ndim]))
         entries = [table.get(axis, "no-slip") for axis in AXES[: self.domain.ndim]]
         pairs = [entry if isinstance(entry, list) else [entry] * 2 for entry in entries]
         return [[self.side(axis, each) for each in pair] for axis, pair in enumerate(pairs)]
 
     def side(self, axis: int, given: Any) -> Any:
         if isinstance(given, str):
-            return _word(given)
-        table = _table(f"a side of {AXES[axis]}", given, ("wall", "inflow", "profile", "scalars"))
+            return _keyword(given)
+        table = _checked_table(
+            f"a side of {AXES[axis]}", given, ("wall", "inflow", "profile", "scalars")
+        )
         if ("wall" in table) == ("inflow" in table):
             raise ValueError(
                 f"a side of {AXES[axis]} needs either wall or inflow, with its velocity"
             )
         velocity = table.get("wall", table.get("inflow"))
         if (
-            one_of("profile", _word(table.get("profile", "uniform")), ("uniform", "parabolic"))
+            one_of("profile", _keyword(table.get("profile", "uniform")), ("uniform", "parabolic"))
             == "parabolic"
         ):
             velocity = self.parabola(
@@ -200,10 +234,14 @@ class _Reader(NamedTuple):
         return (Wall if "wall" in table else Inflow)(velocity, scalars)
 
     def parabola(self, axis: int, peak: list[float]) -> Callable[..., Any]:
-        def velocity(*places: np.ndarray) -> list[Any]:
-            shares = [x / length for x, length in zip(places, self.domain.size, strict=True)]
+        """Make a profile that has this velocity in the middle of a side, and none at its edges."""
+
+        def velocity(*coordinates: np.ndarray) -> list[Any]:
+            fractions = [
+                x / length for x, length in zip(coordinates, self.domain.size, strict=True)
+            ]
             profile = reduce(
-                np.multiply, (4 * s * (1 - s) for k, s in enumerate(shares) if k != axis)
+                np.multiply, (4 * s * (1 - s) for k, s in enumerate(fractions) if k != axis)
             )
             return [speed * profile for speed in peak]
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import operator
 import re
 from collections.abc import Mapping, Sequence
@@ -19,8 +18,8 @@ Spatial: TypeAlias = Any
 
 AXES = "xyz"
 NAMED_SIDES = "periodic", "no-slip", "free-slip", "outflow"
-SCHEMES = "central", "linear", "maccormack"
-RESERVED = {
+# These name other things in saved files and in pictures, so no scalar may have them.
+RESERVED_NAMES = {
     *AXES,
     "velocity",
     "pressure",
@@ -31,8 +30,6 @@ RESERVED = {
     "solid",
     "restart",
 }
-# Third-order Runge-Kutta carries central differences up to a CFL number of √3.
-CENTRAL_CFL_LIMIT = 1.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +64,21 @@ class Scalar:
 Side: TypeAlias = str | Wall | Inflow
 
 
-def evaluated(
-    name: str, given: Spatial, lines: Sequence[np.ndarray], vector: bool = False, copy: bool = False
+def evaluate_on_grid(
+    name: str,
+    given: Spatial,
+    coordinates: Sequence[np.ndarray],
+    vector: bool = False,
+    copy: bool = False,
 ) -> np.ndarray:
-    """A quantity on the grid that these lines span. A constant takes no memory."""
-    shape = tuple(map(len, lines)) + (len(lines),) * vector
+    """Give a quantity on the grid that has these coordinates along each axis.
+
+    A constant takes no memory. With `vector` it has a last axis of components, and with `copy` it
+    does not share the caller's memory.
+    """
+    shape = tuple(map(len, coordinates)) + (len(coordinates),) * vector
     if callable(given):
-        given = given(*np.meshgrid(*lines, indexing="ij", sparse=True))
+        given = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
         if vector and isinstance(given, tuple | list):
             given = np.stack(np.broadcast_arrays(*given), axis=-1)
     values = to_host(given)
@@ -81,13 +86,13 @@ def evaluated(
         raise TypeError(f"{name} must be real numbers, not {values.dtype}")
     if not np.isfinite(values).all():
         raise ValueError(f"{name} is not finite everywhere")
-    whole = values.shape[-1:] == shape[-1:] or not vector or not values.any()
-    if whole and values.ndim in (0, vector, len(shape)):
+    has_components = values.shape[-1:] == shape[-1:] or not vector or not values.any()
+    if has_components and values.ndim in (0, vector, len(shape)):
         try:
             return np.broadcast_to(values.copy() if copy else values, shape)
         except ValueError:
             pass
-    constant = f"{len(lines)} components" if vector else "a number"
+    constant = f"{len(coordinates)} components" if vector else "a number"
     raise ValueError(f"{name} has shape {values.shape}; it must be {constant}, or of shape {shape}")
 
 
@@ -100,6 +105,7 @@ class Domain:
 
     @classmethod
     def checked(cls, shape: Sequence[int], size: float | Sequence[float] | None) -> Domain:
+        """Check a user's shape and size. By default cells are square, and the longest side is 1."""
         try:
             cells = tuple(map(operator.index, shape))
         except TypeError:
@@ -122,17 +128,18 @@ class Domain:
         return tuple(length / n for length, n in zip(self.size, self.shape, strict=True))
 
     def centres(self) -> list[np.ndarray]:
+        """Give the coordinates of the cell centres along each axis."""
         return [(np.arange(n) + 0.5) * h for n, h in zip(self.shape, self.spacing, strict=True)]
 
-    def across(self, axis: int, places: np.ndarray) -> list[np.ndarray]:
-        """The centres, but with these places along one axis."""
-        return [places if k == axis else line for k, line in enumerate(self.centres())]
+    def centres_except(self, axis: int, positions: np.ndarray) -> list[np.ndarray]:
+        """Give the coordinates of the cell centres, but with `positions` along one axis."""
+        return [positions if k == axis else centres for k, centres in enumerate(self.centres())]
 
 
 def checked_sides(
     sides: Any, domain: Domain, scalars: Mapping[str, Scalar], obstacles: list[np.ndarray]
 ) -> list[tuple[Side, Side]]:
-    """A pair for each axis. No-slip becomes a `Wall`, and velocities become arrays over the side."""
+    """Give (low, high) for each axis. No-slip becomes a `Wall`, and velocities become arrays."""
     axes = sides if isinstance(sides, list | tuple) else [sides] * domain.ndim
     if len(axes) != domain.ndim:
         raise ValueError(
@@ -143,15 +150,22 @@ def checked_sides(
         pair = entry if isinstance(entry, list | tuple) else [entry] * 2
         if len(pair) != 2:
             raise ValueError(f"the sides of {AXES[axis]} must be a pair: low, high")
-        low, high = (_side(side, domain, axis, end, scalars) for end, side in enumerate(pair))
+        low, high = (
+            _checked_side(side, domain, axis, end, scalars) for end, side in enumerate(pair)
+        )
         if (low == "periodic") != (high == "periodic"):
             raise ValueError(f"only one side of {AXES[axis]} is periodic; both must be, or neither")
-        checked.append((_uncovered(low, obstacles, axis, 0), _uncovered(high, obstacles, axis, -1)))
+        checked.append(
+            (
+                _stopped_by_obstacles(low, obstacles, axis, 0),
+                _stopped_by_obstacles(high, obstacles, axis, -1),
+            )
+        )
     return checked
 
 
-def _uncovered(side: Side, obstacles: list[np.ndarray], axis: int, layer: int) -> Side:
-    """A side stands still where an obstacle covers it."""
+def _stopped_by_obstacles(side: Side, obstacles: list[np.ndarray], axis: int, layer: int) -> Side:
+    """Bring a side to rest wherever an obstacle covers it."""
     for distance in obstacles:
         covered = distance.take([layer], axis) <= 0
         if not isinstance(side, str) and side.velocity[covered].any():
@@ -159,7 +173,9 @@ def _uncovered(side: Side, obstacles: list[np.ndarray], axis: int, layer: int) -
     return side
 
 
-def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str, Scalar]) -> Side:
+def _checked_side(
+    side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str, Scalar]
+) -> Side:
     name = f"the {('low', 'high')[end]} side of {AXES[axis]}"
     if not isinstance(side, Wall | Inflow):
         if one_of(f"{name}, unless a Wall or an Inflow,", side, NAMED_SIDES) != "no-slip":
@@ -168,8 +184,10 @@ def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str,
     given = side.velocity
     if not callable(given) and np.ndim(given) == domain.ndim:  # an array over the side
         given = np.expand_dims(to_host(given), axis)
-    lines = domain.across(axis, np.array([end * domain.size[axis]]))
-    velocity = evaluated(f"the velocity of {name}", given, lines, vector=True, copy=True)
+    coordinates = domain.centres_except(axis, np.array([end * domain.size[axis]]))
+    velocity = evaluate_on_grid(
+        f"the velocity of {name}", given, coordinates, vector=True, copy=True
+    )
     if isinstance(side, Wall) and velocity[..., axis].any():
         raise ValueError(
             f"the wall on {name} moves along {AXES[axis]}, through itself: use an Inflow"
@@ -184,14 +202,15 @@ def _side(side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str,
 
 
 def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> dict[str, Scalar]:
+    """Give each scalar as a `Scalar` whose initial values and source are arrays."""
     if not isinstance(scalars, Mapping) or not all(isinstance(name, str) for name in scalars):
         raise TypeError("scalars must map names to values, such as {'dye': 0.0}")
     checked = {}
     for name, given in scalars.items():
-        if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII) or name in RESERVED:
+        if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII) or name in RESERVED_NAMES:
             raise ValueError(
                 f"{name!r} cannot name a scalar: use letters, digits and underscores, and none of "
-                + ", ".join(sorted(RESERVED))
+                + ", ".join(sorted(RESERVED_NAMES))
             )
         scalar = given if isinstance(given, Scalar) else Scalar(given)
         if np.ndim(scalar.buoyancy) == 0 and scalar.buoyancy != 0:
@@ -199,8 +218,8 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
                 f"the buoyancy of {name} needs a direction: give {domain.ndim} components"
             )
         checked[name] = Scalar(
-            evaluated(f"the initial {name}", scalar.initial, domain.centres()),
-            evaluated(f"the source of {name}", scalar.source, domain.centres(), copy=True),
+            evaluate_on_grid(f"the initial {name}", scalar.initial, domain.centres()),
+            evaluate_on_grid(f"the source of {name}", scalar.source, domain.centres(), copy=True),
             per_axis(f"the buoyancy of {name}", scalar.buoyancy, domain.ndim),
             not_negative(f"the diffusivity of {name}", scalar.diffusivity),
         )
@@ -208,11 +227,14 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
 
 
 def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) -> list[np.ndarray]:
-    """Each as a signed distance at the cell centres. A mask's surface lies on its cells' faces."""
+    """Give each obstacle as a signed distance at the cell centres.
+
+    The surface of a mask lies on the faces of its cells.
+    """
     distances = []
     obstacles = () if obstacles is None else obstacles
     for k, given in enumerate(obstacles if isinstance(obstacles, list | tuple) else [obstacles]):
-        values = evaluated(f"obstacle {k}", given, domain.centres())
+        values = evaluate_on_grid(f"obstacle {k}", given, domain.centres())
         if values.min() >= 0 and (values.dtype.kind in "biu" or np.isin(values, (0, 1)).all()):
             values = np.where(values, -0.5, 0.5)
         if values.min() >= 0 or values.max() < 0:
@@ -233,7 +255,7 @@ def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) ->
 
 @dataclass(frozen=True, eq=False)
 class Setup:
-    """A checked description of a flow."""
+    """The description of a flow that does not change as it runs. `scheme` is a scheme's name."""
 
     domain: Domain
     sides: list[tuple[Side, Side]]
@@ -249,11 +271,8 @@ class Setup:
     def __post_init__(self) -> None:
         for name in "viscosity", "cfl", "confinement", "tolerance":
             object.__setattr__(self, name, not_negative(name, getattr(self, name)))
-        one_of("scheme", self.scheme, SCHEMES)
-        if not 0 < self.cfl <= (CENTRAL_CFL_LIMIT if self.scheme == "central" else math.inf):
-            raise ValueError(
-                f"cfl must be positive, and at most {CENTRAL_CFL_LIMIT} with 'central'"
-            )
+        if not self.cfl:
+            raise ValueError("cfl must be positive")
         if self.dtype not in (np.float32, np.float64):
             raise ValueError(f"dtype must be float32 or float64, not {self.dtype}")
         if self.tolerance < (least := 8 * np.finfo(self.dtype).eps):
@@ -263,4 +282,5 @@ class Setup:
 
     @property
     def periodic(self) -> list[bool]:
+        """Whether each axis is periodic."""
         return [low == "periodic" for low, _ in self.sides]

@@ -5,26 +5,28 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.fluid._grid import GHOSTS, Fields
+from texels.fluid._obstacles import solid_cells
 from texels.fluid._setup import (
-    CENTRAL_CFL_LIMIT,
     Domain,
-    Inflow,
     Scalar,
     Setup,
     Spatial,
-    Wall,
     checked_obstacles,
     checked_scalars,
     checked_sides,
-    evaluated,
+    evaluate_on_grid,
 )
-from texels.fluid._stepper import Stepper
+from texels.fluid._step_size import StepLimits
+from texels.fluid._stepper import Stepper, bytes_needed
+from texels.fluid.files._netcdf import Checkpoint, read_checkpoint, write_checkpoint
+from texels.fluid.files._vtk import write_vtk
+from texels.fluid.schemes import choose_scheme
 from texels.io import PathLike
 from texels.runtime import (
     AnyArray,
@@ -37,10 +39,12 @@ from texels.runtime import (
     one_of,
     placement_of,
     shape_text,
+    to_host,
     uninterrupted,
 )
 
-MOST_STEPS = 10**9
+# A step so short that more than this many would be needed to reach the end is an error.
+MAX_STEPS = 10**9
 
 
 class Solver:
@@ -91,33 +95,34 @@ class Solver:
         tolerance: float = 1e-5,
         dtype: DTypeLike = np.float32,
     ) -> None:
+        self._scheme = choose_scheme(scheme, is_viscous=bool(viscosity))
         domain = Domain.checked(shape, size)
-        scheme = scheme or ("central" if viscosity else "maccormack")
         setup = Setup(
-            domain, [], {}, [], viscosity, scheme, cfl, confinement, tolerance, np.dtype(dtype)
+            domain,
+            sides=[],
+            scalars={},
+            obstacles=[],
+            viscosity=viscosity,
+            scheme=self._scheme.name,
+            cfl=cfl,
+            confinement=confinement,
+            tolerance=tolerance,
+            dtype=np.dtype(dtype),
         )
+        if setup.cfl > self._scheme.max_cfl:
+            raise ValueError(f"cfl must be at most {self._scheme.max_cfl} with {setup.scheme!r}")
         with Call(velocity, device=device) as call:
-            self._given, self._placement = (
-                call.placement,
-                Placement(call.placement.library, call.device),
-            )
-            self._check_fits(
-                setup
-            )  # before any array is made, and again when their number is known
+            self._memory_placement = Placement(call.placement.library, call.device)
+            self._result_placement = call.placement
+            self._check_fits(setup)  # before any array is made, and again when all are counted
             carried = checked_scalars(scalars or {}, domain)
             solids = checked_obstacles(obstacles, domain)
-            setup = replace(
-                setup,
-                sides=checked_sides(sides, domain, carried, solids),
-                scalars=carried,
-                obstacles=solids,
-            )
+            sides = checked_sides(sides, domain, carried, solids)
+            self._setup = setup = replace(setup, sides=sides, scalars=carried, obstacles=solids)
             self._check_fits(setup)
-            self._setup, self._stepper = setup, Stepper(setup, call.device)
-        self._time, self._steps, self._courant = 0.0, 0, 0.0
-        self._broken: ArithmeticError | None = None
-        self._wall_crossing, self._jerk = _wall_crossing(setup), _jerk(setup)
-        self._wall_lift = _wall_lift(setup)
+            self._stepper = Stepper(setup, self._scheme, call.device)
+        self._state, self._limits = self._stepper.state, StepLimits(setup)
+        self._failure: ArithmeticError | None = None
         self.force = force
         self.velocity = velocity
 
@@ -129,26 +134,27 @@ class Solver:
         super().__setattr__(name, value)
 
     def _check_fits(self, setup: Setup) -> None:
-        cells = math.prod(n + 2 * GHOSTS for n in setup.domain.shape)
-        needed = cells * setup.dtype.itemsize * Stepper.fields_needed(setup)
-        check_fits(
-            needed, self._placement.device, f"a flow of {shape_text(setup.domain.shape)} cells"
-        )
+        needed = bytes_needed(setup, self._scheme, len(setup.scalars), bool(setup.obstacles))
+        what = f"a flow of {shape_text(setup.domain.shape)} cells"
+        check_fits(needed, self._memory_placement.device, what)
 
     def _call(self) -> Call:
-        return Call(owner=(self._placement, self._given))
+        return Call(owner=(self._memory_placement, self._result_placement))
 
-    def _give(self, make: Callable[[Any], Native]) -> AnyArray:
+    def _result(self, make: Callable[[Any], Native]) -> AnyArray:
+        """Give `make(xp)`, an array on the flow's device, as the user's kind of array."""
         with self._call() as call:
             return call.result(make(call.xp))
 
     @property
     def time(self) -> float:
-        return self._time
+        """The time that the flow has reached."""
+        return self._state.time
 
     @property
     def steps(self) -> int:
-        return self._steps
+        """The number of steps that the flow has taken."""
+        return self._state.steps
 
     @property
     def axes(self) -> tuple[np.ndarray, ...]:
@@ -161,41 +167,26 @@ class Solver:
 
         Fields come as the kind of array that the velocity was given as: by default, NumPy's.
         """
-        u, grid = self._stepper.u, self._stepper.grid
-        means = ((u.inner[c] + u.array[c][grid.shifted(c, 1)]) / 2 for c in range(grid.ndim))
-        return self._give(lambda xp: xp.stack(list(means), axis=-1))
+        u, grid = self._state.velocity, self._stepper.grid
+        means = ((u.interior[c] + u.padded[c][grid.high_faces(c)]) / 2 for c in range(grid.ndim))
+        return self._result(lambda xp: xp.stack(list(means), axis=-1))
 
     @velocity.setter
     def velocity(self, given: Spatial) -> None:
-        stepper, grid = self._stepper, self._stepper.grid
-        faces = [move(self._at_faces(given, c), "cpu", grid.dtype) for c in range(grid.ndim)]
-        self._given = placement_of(given) or self._given
+        setup = self._setup
+        faces = [
+            move(_face_velocity(setup, given, c), "cpu", setup.dtype)
+            for c in range(setup.domain.ndim)
+        ]
+        self._result_placement = placement_of(given) or self._result_placement
         with self._call(), uninterrupted():
-            for c, values in enumerate(faces):
-                stepper.u.array[c][grid.own_faces(c)] = move(values, grid.device)
-            self._reading = stepper.projection.settle(stepper.u, stepper.pressure, 1.0)
-            stepper.pressure.array.fill(0)
-            stepper.has_pressure, self._broken = False, None
-
-    def _at_faces(self, given: Spatial, c: int) -> np.ndarray:
-        domain = self._setup.domain
-        if callable(given):
-            lines = domain.across(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
-            speeds = given(*np.meshgrid(*lines, indexing="ij", sparse=True))
-            if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
-                return evaluated("velocity", speeds[c], lines)
-            return evaluated("velocity", lambda *_: speeds, lines, vector=True)[..., c]
-        centres = np.moveaxis(
-            evaluated("velocity", given, domain.centres(), vector=True)[..., c], c, 0
-        )
-        ends = centres[[-1, 0] if self._setup.periodic[c] else [0, -1]]
-        longer = np.concatenate([ends[:1], centres, ends[1:]], dtype=self._setup.dtype)
-        return np.asarray(np.moveaxis((longer[1:] + longer[:-1]) / 2, 0, c))
+            self._stepper.set_velocity(faces)
+            self._failure = None
 
     @property
     def pressure(self) -> AnyArray:
         """A copy at the cell centres. It is zero at an outflow, or else has a mean of zero."""
-        return self._give(lambda _: self._stepper.pressure.inner[0].copy())
+        return self._result(lambda _: self._state.pressure.interior[0].copy())
 
     @property
     def scalars(self) -> Scalars:
@@ -209,34 +200,34 @@ class Solver:
 
     @force.setter
     def force(self, given: Spatial) -> None:
-        self._force = evaluated(
+        self._force = evaluate_on_grid(
             "force", given, self._setup.domain.centres(), vector=True, copy=True
         )
         with self._call():
-            self._stepper.set_force(self._force)
+            self._stepper.forces.set_user_force(self._force)
 
     @property
     def energy(self) -> float:
         """The mean of |u|² / 2 over the box, from the faces."""
         with self._call():
-            total = sum(float((u * u).sum(dtype=np.float64)) for u in self._stepper.u.inner)
+            total = sum(float((u * u).sum(dtype=np.float64)) for u in self._state.velocity.interior)
         return total / (2 * math.prod(self._setup.domain.shape))
 
     @property
     def divergence(self) -> float:
         """The largest divergence × spacing / top speed."""
-        return self._reading.divergence / (self._reading.speed or 1.0)
+        return self._state.norms.divergence / (self._state.norms.speed or 1.0)
 
     @property
     def courant(self) -> float:
         """The CFL number of the last step."""
-        return self._courant
+        return self._state.courant
 
     @property
     def obstacle_forces(self) -> np.ndarray:
         """The fluid's force on each obstacle, a row each: drag and lift, in a flow along x."""
         with self._call():
-            return self._stepper.obstacle_forces()
+            return self._stepper.momentum.obstacle_forces()
 
     def step(self, dt: float | None = None) -> None:
         """Advance by `dt`, or by the step that `cfl` allows.
@@ -244,133 +235,136 @@ class Solver:
         The central scheme cuts a `dt` that it could not take stably into several steps.
         """
         if dt is None:
-            return self._step(math.inf, self._setup.cfl)
-        end = self._time + not_negative("dt", dt)
-        if end == self._time:
+            self._step(math.inf, self._setup.cfl, follow_decay=True)
+            return
+        end = self.time + not_negative("dt", dt)
+        if end == self.time:
             raise ValueError(
                 f"dt must be positive, and long enough to advance t = {end:g}; not {dt}"
             )
-        self._step(
-            end, CENTRAL_CFL_LIMIT if self._setup.scheme == "central" else None, accurate=False
-        )
-        while self._time < end:
-            self._step(end, CENTRAL_CFL_LIMIT, accurate=False)
-        return None
+        while self.time < end:
+            self._step(end, self._scheme.max_cfl, follow_decay=False)
 
     def run(self, until: float, each_step: Callable[[Solver], object] | None = None) -> None:
         """Advance to the time `until`, calling `each_step(flow)` after each step.
 
         Ctrl-C takes effect between steps, so the flow can then be saved, or run on.
         """
-        if (until := not_negative("until", until)) < self._time:
-            raise ValueError(f"until={until} is before the flow's time, {self._time}")
-        while self._time < until:
-            self._step(until, self._setup.cfl)
+        if (until := not_negative("until", until)) < self.time:
+            raise ValueError(f"until={until} is before the flow's time, {self.time}")
+        while self.time < until:
+            self._step(until, self._setup.cfl, follow_decay=True)
             if each_step is not None:
                 each_step(self)
 
-    def _step(self, end: float, cfl: float | None, accurate: bool = True) -> None:
-        """One step towards `end`, which is reached in equal steps."""
-        if self._broken is not None:
-            raise self._broken
+    def _step(self, end: float, cfl: float, follow_decay: bool) -> None:
+        """Take one of the equal steps that reach `end`, none of which is above `cfl`."""
+        if self._failure is not None:
+            raise self._failure
+        state = self._state
         with self._call(), uninterrupted():
-            push, left = self._stepper.gather_forces(), end - self._time
-            dt = left if cfl is None else min(left, self._longest_step(cfl, push, accurate))
+            acceleration, remaining = self._stepper.forces.acceleration(), end - state.time
+            dt = remaining
+            if math.isfinite(cfl):
+                dt = min(dt, self._limits.longest_step(state, acceleration, cfl, follow_decay))
             if math.isinf(dt):
                 raise ValueError(
                     "nothing moves or pushes the fluid, so no step follows from cfl: give dt"
                 )
-            if math.isfinite(left):
-                if not left <= MOST_STEPS * dt:
+            if math.isfinite(remaining):
+                if not remaining <= MAX_STEPS * dt:
                     raise ArithmeticError(
-                        f"at t = {self._time:g} the step is {dt:.1e}, too short ever to reach {end:g}"
+                        f"at t = {state.time:g} the step is {dt:.1e}, too short ever to reach {end:g}"
                     )
-                dt = left / math.ceil(left / dt - 1e-9)
-            self._courant = dt * max(self._reading.crossing, self._wall_crossing)
+                dt = remaining / math.ceil(remaining / dt - 1e-9)
+            state.courant = dt * self._limits.crossing_rate(state)
             try:
-                self._reading = self._stepper.step(dt, push)
+                self._stepper.step(dt, acceleration)
             except ArithmeticError as error:
-                self._broken = type(error)(
-                    f"in step {self._steps + 1}, from t = {self._time:g} at CFL {self._courant:.3g} and top "
-                    f"speed {self._reading.speed:.3g}, {error}"
+                self._failure = type(error)(
+                    f"in step {state.steps + 1}, from t = {state.time:g} at CFL {state.courant:.3g} "
+                    f"and top speed {state.norms.speed:.3g}, {error}"
                 )
-                raise self._broken from None
-            self._time, self._steps = end if dt == left else self._time + dt, self._steps + 1
-
-    def _longest_step(self, cfl: float, push: Fields | None, accurate: bool) -> float:
-        """In which speed, acceleration, and the buoyancy of sources each move fluid under `cfl` cells."""
-        setup, h = self._setup, min(self._setup.domain.spacing)
-        acceleration = (
-            0.0 if push is None else max(float(push.array.max()), -float(push.array.min()))
-        )
-        acceleration = max(acceleration, self._wall_lift)
-        crossing = max(self._reading.crossing, self._wall_crossing)
-        rate = math.hypot(
-            crossing / cfl, math.sqrt(acceleration / (h * cfl)), math.cbrt(self._jerk / (h * cfl))
-        )
-        diffusivity = max([setup.viscosity, *(each.diffusivity for each in setup.scalars.values())])
-        if accurate and diffusivity:  # a slow flow must still follow its own decay
-            rate = max(
-                rate, 1 / max(0.002 * min(setup.domain.size) ** 2 / diffusivity, 0.02 * self._time)
-            )
-        return 1 / rate if rate else math.inf
+                raise self._failure from None
+            state.time, state.steps = end if dt == remaining else state.time + dt, state.steps + 1
 
     def save(self, path: PathLike) -> None:
         """Write netCDF (.nc), from which `load` resumes, or VTK (.vtk) for ParaView."""
-        from texels.fluid.files._netcdf import save
-
-        save(self, path)
+        suffix, setup = Path(path).suffix.lower(), self._setup
+        if suffix not in (".nc", ".vtk"):
+            raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
+        fields = {"velocity": self.velocity, "pressure": self.pressure, **self.scalars}
+        fields = {name: to_host(values) for name, values in fields.items()}
+        if setup.obstacles:
+            fields["solid"] = solid_cells(setup).astype(np.uint8)
+        if suffix == ".vtk":
+            write_vtk(path, setup.domain, self.time, fields)
+            return
+        with self._call():
+            faces = self._stepper.face_velocities()
+        write_checkpoint(path, Checkpoint(setup, self.time, self.steps, self.force, faces, fields))
 
     @classmethod
     def load(cls, path: PathLike, device: str | None = None) -> Solver:
-        """The flow that was saved in a netCDF file. It goes on just as it would have."""
-        from texels.fluid.files._netcdf import load
-
-        return load(path, device)
+        """Read a flow that was saved as netCDF. It goes on just as it would have."""
+        saved = read_checkpoint(path)
+        setup = saved.setup
+        flow = Solver(
+            setup.domain.shape,
+            setup.domain.size,
+            setup.viscosity,
+            device,
+            setup.sides,
+            scalars=setup.scalars,
+            obstacles=setup.obstacles,
+            force=saved.force,
+            scheme=setup.scheme,
+            cfl=setup.cfl,
+            confinement=setup.confinement,
+            tolerance=setup.tolerance,
+            dtype=setup.dtype,
+        )
+        with flow._call():
+            flow._stepper.restore(saved.faces, saved.cell_fields["pressure"])
+        flow._state.time, flow._state.steps = saved.time, saved.steps
+        return flow
 
 
 class Scalars(Mapping[str, AnyArray]):
+    """A flow's scalars by name. Reading an entry copies it, and assigning to one replaces it."""
+
     def __init__(self, flow: Solver) -> None:
-        self._flow, self._carried = flow, flow._stepper.scalars
+        self._flow, self._equations = flow, flow._stepper.scalars
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._carried)
+        return iter(self._equations)
 
     def __len__(self) -> int:
-        return len(self._carried)
+        return len(self._equations)
 
     def __getitem__(self, name: str) -> AnyArray:
-        return self._flow._give(lambda _: self._carried[name].values.inner[0].copy())
+        return self._flow._result(lambda _: self._equations[name].values.interior[0].copy())
 
     def __setitem__(self, name: str, given: Spatial) -> None:
-        scalar = self._carried[one_of("a scalar's name", name, self._carried)]
+        equation = self._equations[one_of("a scalar's name", name, self._equations)]
         with self._flow._call() as call:
-            scalar.values.inner[0] = call.read(evaluated(name, given, self._flow.axes))
-            scalar.ghosts.fill(scalar.values)
+            equation.set_values(call.read(evaluate_on_grid(name, given, self._flow.axes)))
 
 
-def _wall_crossing(setup: Setup) -> float:
-    moving = [side for pair in setup.sides for side in pair if isinstance(side, Wall | Inflow)]
-    return max(
-        [
-            0.0,
-            *(
-                float((np.abs(side.velocity) / setup.domain.spacing).sum(-1).max())
-                for side in moving
-            ),
-        ]
-    )
+def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:
+    """Give component `c` of a user's velocity on its faces.
 
-
-def _wall_lift(setup: Setup) -> float:
-    """The buoyant acceleration that the values held on the sides can bring."""
-    held = [side.scalars for pair in setup.sides for side in pair if not isinstance(side, str)]
-    lifts = (v * np.abs(setup.scalars[n].buoyancy).max() for each in held for n, v in each.items())
-    return float(max(map(abs, lifts), default=0))
-
-
-def _jerk(setup: Setup) -> float:
-    """How fast sources can raise the buoyant acceleration."""
-    return float(
-        sum(np.abs(s.source).max() * np.abs(s.buoyancy).max() for s in setup.scalars.values())
-    )
+    A function is evaluated there. An array is averaged from the centres on each side.
+    """
+    domain = setup.domain
+    if callable(given):
+        coordinates = domain.centres_except(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
+        speeds = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
+        if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
+            return evaluate_on_grid("velocity", speeds[c], coordinates)
+        return evaluate_on_grid("velocity", lambda *_: speeds, coordinates, vector=True)[..., c]
+    centred = evaluate_on_grid("velocity", given, domain.centres(), vector=True)[..., c]
+    centred = np.moveaxis(centred, c, 0)
+    ghosts = centred[[-1, 0] if setup.periodic[c] else [0, -1]]
+    padded = np.concatenate([ghosts[:1], centred, ghosts[1:]], dtype=setup.dtype)
+    return np.asarray(np.moveaxis((padded[1:] + padded[:-1]) / 2, 0, c))

@@ -1,320 +1,105 @@
-"""One time step of the velocity, the pressure and the scalars."""
+"""`Stepper`: a flow's state on its device, with the operators and the scheme that advance it."""
 
 import math
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from texels.compiler import Static
-from texels.fluid import _obstacles
-from texels.fluid._grid import GHOSTS, Fields, Grid
-from texels.fluid._setup import Scalar, Setup
-from texels.fluid.operators import _ghosts, _momentum
-from texels.fluid.operators._momentum import Limits, Stage, StaggeredPaths, Sweep
-from texels.fluid.operators._projection import Projection, Reading
-from texels.fluid.operators._semi_lagrangian import carry, refine
-from texels.runtime import Packed, move, pack, to_host
-
-# Wray's third-order Runge-Kutta rule: the weights of this stage's terms, and of the last's.
-WRAY = (8 / 15, 0.0), (5 / 12, -17 / 60), (3 / 4, -5 / 12)
-# Diffusion is explicit while its stiffness, the largest decay rate times the step, is under these.
-EXPLICIT_EULER, EXPLICIT_WRAY = 1.0, 1.5
-# The share of an implicit change that its solve may miss, in the stiffest mode.
-IMPLICIT_ERROR = 1e-2
+from texels.fluid._grid import GHOST_LAYERS, Grid, GridField
+from texels.fluid._obstacles import check_inflow_can_leave, face_drag
+from texels.fluid._setup import Setup
+from texels.fluid._state import FlowState, ScalarBuffers, VelocityBuffers
+from texels.fluid.operators._advection import Advection
+from texels.fluid.operators._forces import BodyForces
+from texels.fluid.operators._ghosts import GhostRules
+from texels.fluid.operators._momentum import Momentum
+from texels.fluid.operators._projection import Projection
+from texels.fluid.operators._scalars import ScalarEquation
+from texels.fluid.schemes._protocol import TimeScheme, VelocityProblem
+from texels.runtime import move, to_host
 
 
-@dataclass
-class Carried:
-    """A scalar on the device."""
-
-    setup: Scalar
-    values: Fields
-    source: Fields | None
-    ghosts: _ghosts.Ghosts
-    bounds: _ghosts.Ghosts  # for the limiter: a held side's ghosts lie beyond its value
+def bytes_needed(setup: Setup, scheme: TimeScheme, scalars: int, has_obstacles: bool) -> int:
+    """Estimate the memory that a step holds at its peak, the transforms' own included."""
+    vectors = 5 + (2 if setup.viscosity else scheme.has_stages) + has_obstacles
+    fields = vectors * setup.domain.ndim + 10 + 2 * scalars + 3 * has_obstacles
+    cells = math.prod(n + 2 * GHOST_LAYERS for n in setup.domain.shape)
+    return cells * setup.dtype.itemsize * fields
 
 
 class Stepper:
-    def __init__(self, setup: Setup, device: str) -> None:
-        self.setup, self.grid = setup, (grid := Grid(setup, device))
-        _obstacles.check_way_out(setup, grid)
-        self.u, self.pressure = Fields(grid, grid.ndim), Fields(grid, 1)
-        self.sides, self._level = (
-            _ghosts.for_velocity(grid, setup),
-            _ghosts.level(grid, setup, grid.ndim),
-        )
-        self._level_one = _ghosts.level(grid, setup, 1)
-        self.drag = Fields(grid, grid.ndim) if setup.obstacles else None
-        for c in range(grid.ndim):
-            if self.drag is not None:
-                self.drag.array[c] = move(_obstacles.drag(setup, c), device)
-        self.projection = Projection(grid, setup, self.drag, self.sides)
-        self.scalars = {name: self._carried(name, each) for name, each in setup.scalars.items()}
-        self.force: Fields | None = None
-        self.has_pressure = False
-        self._spares = [Fields(grid, grid.ndim) for _ in range(2 + 2 * bool(setup.viscosity))]
-        self._scalar_spares = [
-            Fields(grid, 1) for _ in range(3 * bool(self.scalars or setup.confinement))
-        ]
-        pushed = setup.confinement or any(np.any(each.buoyancy) for each in setup.scalars.values())
-        self._push = Fields(grid, grid.ndim) if pushed else None
-        self._decay = sum(4 / h**2 for h in grid.spacing)
-        # The least decay rate along each axis: a quarter wave's.
-        self._slowest = [
-            (2 / h * math.sin(math.pi / (4 * n + 2))) ** 2
-            for n, h in zip(grid.shape, grid.spacing, strict=True)
-        ]
-        self._routes = [self._route(c) for c in (*range(grid.ndim), None)]
+    """Allocates a flow's fields and takes its steps. Use it inside a `Call` on its device."""
 
-    @staticmethod
-    def fields_needed(setup: Setup) -> float:
-        """About how many fields a step holds at its peak, the transforms' own included."""
-        vectors = 5 + 2 * bool(setup.viscosity) + bool(setup.obstacles)
-        return vectors * setup.domain.ndim + 10 + 2 * len(setup.scalars) + 3 * bool(setup.obstacles)
+    def __init__(self, setup: Setup, scheme: TimeScheme, device: str) -> None:
+        check_inflow_can_leave(setup)
+        self.grid, self._scheme = (grid := Grid(setup, device)), scheme
+        self.state = state = FlowState(grid, setup)
+        drag = None
+        if setup.obstacles:
+            drag = GridField(grid, grid.ndim)
+            for c in range(grid.ndim):
+                drag.padded[c] = move(face_drag(setup, c), device)
 
-    def _carried(self, name: str, scalar: Scalar) -> Carried:
-        grid = self.grid
-        rules = (_ghosts.for_scalar(grid, self.setup, name, kind) for kind in ("held", "filled"))
-        carried = Carried(scalar, Fields(grid, 1), None, *rules)
-        if scalar.source.any():
-            carried.source = Fields(grid, 1)
-            carried.source.inner[0] = move(scalar.source, grid.device)
-        carried.values.inner[0] = move(scalar.initial, grid.device)
-        carried.ghosts.fill(carried.values)
-        return carried
+        buffers = VelocityBuffers(grid, bool(setup.viscosity), scheme.has_stages)
+        self._velocity_ghosts = ghosts = GhostRules.for_velocity(grid, setup)
+        self.momentum = Momentum(grid, setup, state, buffers, ghosts, drag)
+        self.projection = Projection(grid, setup, drag, ghosts)
+        advection = Advection(grid, setup, state.velocity, state.velocity, buffers.forward, ghosts)
+        self._problem = VelocityProblem(state, buffers, advection, self.momentum, self.projection)
 
-    def set_force(self, force: np.ndarray) -> None:
-        self.force = (self.force or Fields(self.grid, self.grid.ndim)) if force.any() else None
-        if self.force is not None:
-            self.force.inner[...] = move(np.moveaxis(force, -1, 0), self.grid.device)
-            self._level.fill(self.force)
+        scalar_buffers = ScalarBuffers(grid) if setup.scalars or setup.confinement else None
+        self.forces = BodyForces(grid, setup, state, scalar_buffers)
+        self.scalars: dict[str, ScalarEquation] = {}
+        if scalar_buffers is not None:
+            for name in setup.scalars:
+                self.scalars[name] = ScalarEquation(grid, setup, name, state, scalar_buffers)
 
-    def gather_forces(self) -> Fields | None:
-        """The acceleration at the cell centres from the force, buoyancy and vorticity confinement."""
-        grid, push = self.grid, self._push
-        if push is None:
-            return self.force
-        push.array[...] = 0 if self.force is None else self.force.array
-        for scalar in self.scalars.values():
-            for c, lift in enumerate(np.ravel(scalar.setup.buoyancy)):
-                if lift:
-                    self._add(scalar.values.each[0], lift, push.each[c])
-        if self.setup.confinement:
-            size, strength = (
-                self._scalar_spares[0],
-                grid.real(self.setup.confinement * min(grid.spacing)),
-            )
-            _momentum.swirl.run(grid.device, grid.shape, grid.mesh, self.u.packed, size.packed)
-            self._level_one.fill(size)
-            _momentum.confine.run(
-                grid.device,
-                grid.shape,
-                grid.mesh,
-                self.u.packed,
-                size.packed,
-                strength,
-                push.packed,
-            )
-        self._level.fill(push)
-        return push
+    def face_velocities(self) -> list[np.ndarray]:
+        """Give each component of the velocity on all its faces, on the host."""
+        u, grid = self.state.velocity, self.grid
+        return [to_host(u.padded[c][grid.all_faces(c)]) for c in range(grid.ndim)]
 
-    def step(self, dt: float, push: Fields | None) -> Reading:
-        """`push` is what `gather_forces` gave."""
-        if not self.has_pressure:
-            self._find_pressure(dt, push)
-        if self.setup.scheme == "central":
-            for now, before in WRAY:
-                last = (now, before) == WRAY[-1]
-                self._accelerate(dt, now, before, push, self._spares[1])
-                project = self.projection.settle if last else self.projection.project
-                reading = project(self.u, self.pressure, (now + before) * dt)
-        else:
-            self._carry(self.u, self.sides, self._spares, self._routes[:-1], dt)
-            self.u, self._spares[0] = self._spares[0], self.u
-            self._accelerate(dt, 1.0, 0.0, push, None)
-            reading = self.projection.settle(self.u, self.pressure, dt)
+    def set_velocity(self, faces: Sequence[np.ndarray]) -> None:
+        """Start again from the part of a velocity that has no divergence, and no pressure."""
+        state = self.state
+        self._upload_faces(faces)
+        state.norms = self.projection.project_to_tolerance(state.velocity, state.pressure, 1.0)
+        state.pressure.padded.fill(0)
+        state.has_pressure = False
+
+    def restore(self, faces: Sequence[np.ndarray], pressure: np.ndarray) -> None:
+        """Take a saved velocity and pressure exactly as they are."""
+        state = self.state
+        self._upload_faces(faces)
+        self._velocity_ghosts.fill(state.velocity)
+        state.pressure.interior[0] = move(pressure, self.grid.device)
+        self.projection.pressure_ghosts.fill(state.pressure)
+        state.has_pressure = bool(pressure.any())
+        state.norms = self.projection.measure(state.velocity)
+
+    def _upload_faces(self, faces: Sequence[np.ndarray]) -> None:
+        for c, values in enumerate(faces):
+            self.state.velocity.padded[c][self.grid.all_faces(c)] = move(values, self.grid.device)
+
+    def step(self, dt: float, acceleration: GridField | None) -> None:
+        """Advance the fields by `dt`. `acceleration` is what `forces` gave for their present state."""
+        if not self.state.has_pressure:
+            self._initialise_pressure(dt, acceleration)
+        norms = self._scheme.advance_velocity(self._problem, dt, acceleration)
         for name, scalar in self.scalars.items():
-            self._advance_scalar(scalar, dt)
-            values = scalar.values.array
+            self._scheme.advect(scalar.advection, dt, scalar.advected)
+            scalar.finish_step(dt)
+            values = scalar.values.padded
             if not (math.isfinite(values.max()) and math.isfinite(values.min())):
                 raise FloatingPointError(f"the scalar {name} is no longer finite")
-        assert reading is not None
-        return reading
+        self.state.norms = norms
 
-    def _find_pressure(self, dt: float, push: Fields | None) -> None:
-        """Steps only correct the pressure. Starting from none would stir a fluid that is at rest."""
-        trial, memory = self._spares[:2]
-        central = self.setup.scheme == "central"
-        self._run_stage((dt, 0, dt, 0, 0, 1), push, self.drag, memory if central else None, trial)
-        self.projection.project(trial, self.pressure, dt)
-        self.has_pressure = True
+    def _initialise_pressure(self, dt: float, acceleration: GridField | None) -> None:
+        """Find the pressure by projecting a trial step.
 
-    def _accelerate(
-        self, dt: float, now: float, before: float, push: Fields | None, memory: Fields | None
-    ) -> None:
-        viscosity, length = self.setup.viscosity, (now + before) * dt
-        explicit = viscosity * dt * self._decay <= (EXPLICIT_WRAY if memory else EXPLICIT_EULER)
-        weights = (
-            now * dt,
-            before * dt,
-            length,
-            viscosity * explicit,
-            viscosity * (not explicit),
-            explicit,
-        )
-        out = self._spares[0]
-        self._run_stage(weights, push, self.drag, memory, out)
-        if explicit:
-            self.u, self._spares[0] = out, self.u
-        else:
-            self._add_implicit(
-                self.u, self.sides, viscosity * length, out, self._spares[2:], self.drag
-            )
-
-    def _run_stage(self, weights: tuple[float, ...], *fields: Fields | None) -> None:
-        grid = self.grid
-        arguments = [each and each.packed for each in (self.u, self.pressure, *fields)]
-        _momentum.accelerate.run(
-            grid.device, grid.faces, grid.mesh, Stage(*map(grid.real, weights)), *arguments
-        )
-
-    def _add_implicit(
-        self,
-        fields: Fields,
-        ghosts: _ghosts.Ghosts,
-        amount: float,
-        change: Fields,
-        spares: list[Fields],
-        drag: Fields | None,
-    ) -> None:
-        """Add x, where (1 - θ amount ∇²) x is the explicit `change`.
-
-        θ is Crank and Nicolson's 1/2, and nears 1 for steps so stiff that theirs would ring. The
-        operator's spectrum is known, so Chebyshev's iteration needs no sums over the grid.
+        A step only corrects the pressure, so starting from none would stir a fluid that is at rest.
         """
-        grid, count, (latest, older) = self.grid, len(fields.array), spares
-        implicit = amount * max(0.5, 1 - 10 / (amount * self._decay))
-        least = self._least_decay(count > 1)
-        centre = 1 + implicit * (self._decay + least) / 2
-        radius = implicit * (self._decay - least) / 2
-        spread, momentum = (radius / centre) ** 2, 0.0
-        latest.array.fill(0)
-        older.array.fill(0)
-        # The first guess is exact for the smoothest mode, whose error would otherwise add up in time.
-        self._add(change.packed, 1 / (centre - radius), latest.packed)
-        ghosts.fill(latest, change=True)
-        error = IMPLICIT_ERROR * (centre - radius) / (centre + radius)
-        shape = grid.faces if count > 1 else grid.shape
-        for k in range(math.ceil(math.acosh(1 / error) / math.acosh(centre / radius))):
-            if k:
-                momentum = 1 / (1 - spread * (2 if k == 1 else 1 + momentum) / 4) - 1
-            sweep = Sweep(*map(grid.real, (implicit, amount, 1 / centre, momentum)))
-            arguments = change.packed, drag and drag.packed, latest.packed, older.packed
-            _momentum.relax.run(grid.device, shape, grid.mesh, sweep, Static(count), *arguments)
-            latest, older = older, latest
-            ghosts.fill(latest, change=True)
-        self._add(latest.packed, 1.0, fields.packed)
-
-    def _least_decay(self, of_velocity: bool) -> float:
-        """Among the modes that an implicit change holds. It bounds the sweeps of a long step."""
-        if not of_velocity:  # diffusion changes a scalar's mean only through a side that holds it
-            return min(self._slowest)
-        if self.drag is not None:  # the faces beside an obstacle barely feel their neighbours
-            return 0.0
-        walled = [any(not isinstance(side, str) for side in pair) for pair in self.setup.sides]
-        return float(np.dot(self._slowest, walled))
-
-    def _add(self, source: Packed, factor: float, target: Packed) -> None:
-        grid = self.grid
-        _momentum.add_scaled.run(grid.device, target.owner.size, source, grid.real(factor), target)
-
-    def _route(self, component: int | None) -> tuple[Packed, Packed]:
-        """The fixed parts of the paths of a velocity component, or with `None`, of a scalar."""
-        grid, faces, limits = self.grid, [], []
-        back = 0 if component is None else -grid.strides[component]
-        for k, (n, stride) in enumerate(zip(grid.shape, grid.strides, strict=True)):
-            faces.append((0, 0, 0, 0) if k == component else (0, stride, back, back + stride))
-            low = GHOSTS - 0.5 * (k != component)
-            limits.append(Limits(*map(grid.real, (low, low + n, self.setup.periodic[k] / n))))
-        return pack(tuple(faces)), pack(tuple(limits))
-
-    def _carry(
-        self,
-        fields: Fields,
-        ghosts: _ghosts.Ghosts,
-        spares: list[Fields],
-        routes: list[Any],
-        dt: float,
-        bounds: _ghosts.Ghosts | None = None,
-    ) -> None:
-        """Into `spares[0]`."""
-        grid, (out, forward, *_) = self.grid, spares
-        shape = grid.faces if len(routes) > 1 else grid.shape
-
-        def paths(c: int, dt: float) -> Any:
-            step = tuple(grid.real(dt / h) for h in grid.spacing)
-            return StaggeredPaths(grid.mesh, self.u.packed, routes[c][0], step, routes[c][1])  # type: ignore[arg-type]
-
-        def trip(source: Fields, dt: float, target: Fields) -> None:
-            for c, sampler in enumerate(source.samplers):
-                carry.run(grid.device, shape, sampler, paths(c, dt), target.each[c])
-            ghosts.fill(target)
-
-        if self.setup.scheme == "linear":
-            return trip(fields, dt, out)
-        trip(fields, dt, forward)
-        trip(forward, -dt, out)
-        if bounds is not None:
-            bounds.fill(fields)
-        for c, sampler in enumerate(fields.samplers):
-            refine.run(
-                grid.device, shape, sampler, paths(c, dt), forward.each[c], True, out.each[c]
-            )
-        return ghosts.fill(out)
-
-    def _advance_scalar(self, scalar: Carried, dt: float) -> None:
-        grid, spares, amount = self.grid, self._scalar_spares, scalar.setup.diffusivity * dt
-        self._carry(scalar.values, scalar.ghosts, spares, self._routes[-1:], dt, scalar.bounds)
-        scalar.values, spares[0] = spares[0], scalar.values
-        if amount:
-            explicit = amount * self._decay <= EXPLICIT_EULER
-            arguments = (
-                scalar.values.packed,
-                grid.real(amount),
-                grid.real(explicit),
-                spares[0].packed,
-            )
-            _momentum.diffuse.run(grid.device, grid.shape, grid.mesh, *arguments)
-            if explicit:
-                scalar.values, spares[0] = spares[0], scalar.values
-            else:
-                self._add_implicit(
-                    scalar.values, scalar.ghosts, amount, spares[0], spares[1:], None
-                )
-        if scalar.source is not None:
-            self._add(scalar.source.each[0], dt, scalar.values.each[0])
-        scalar.ghosts.fill(scalar.values)
-
-    def obstacle_forces(self) -> np.ndarray:
-        """The momentum that each obstacle takes from the fluid in unit time.
-
-        That is what the closed faces would gain if they were free, plus the drag on their neighbours.
-        """
-        grid, setup = self.grid, self.setup
-        forces = np.zeros((len(setup.obstacles), grid.ndim))
-        if self.drag is None:
-            return forces
-        gain, memory = self._spares[:2]
-        self._run_stage((1, 0, 1, setup.viscosity, 0, 0), None, None, memory, gain)
-        for c in range(grid.ndim):
-            drag = self.drag.inner[c]
-            taken = grid.xp.where(drag < 0, gain.inner[c], setup.viscosity * drag * self.u.inner[c])
-            if not setup.periodic[c]:  # those faces belong to the side
-                grid.xp.moveaxis(taken, c, 0)[0] = 0
-            if len(forces) == 1:
-                forces[0, c] = float(taken.sum(dtype=np.float64))
-            else:
-                owners = _obstacles.owners(setup, c)[grid.interior]
-                forces[:, c] = np.bincount(owners.ravel(), to_host(taken).ravel(), len(forces))
-        return forces * math.prod(grid.spacing)
+        trial = self._problem.buffers.provisional
+        self.momentum.inviscid_step(dt, acceleration, trial, convect=self._scheme.has_stages)
+        self.projection.project(trial, self.state.pressure, dt)
+        self.state.has_pressure = True

@@ -31,6 +31,7 @@ from texels.runtime._checks import (
 from texels.runtime._cuda import on_stream, texture_object, wrap_device_memory
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
+from texels.runtime._fft import Transforms
 from texels.runtime._kernel import Kernel, compiled
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._timing import Times, phase, timed
@@ -49,6 +50,7 @@ __all__ = [
     "Packed",
     "Placement",
     "Times",
+    "Transforms",
     "address_of",
     "array_module",
     "check_fits",

@@ -1,86 +1,53 @@
-"""A flow in netCDF, from which it resumes, and in VTK."""
+"""Saved flows: the schema of the netCDF file, and writing and reading it.
+
+The root group holds the fields at the cell centres, for people and other programs. The group
+`restart` holds the velocity on the faces, and the set-up as JSON that names the group's arrays.
+
+Every name in the file is written out here, and none follows from the name of an attribute. A change
+to any of them is a new format, and needs a file in tests/stored.
+"""
 
 import json
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.fluid._obstacles import solid_cells
-from texels.fluid._setup import AXES, Inflow, Scalar, Wall
-from texels.fluid._solver import Solver
-from texels.io import FormatError, PathLike, atomic_output
-from texels.runtime import move, to_host
+from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Setup, Side, Wall
+from texels.io import FormatError, NetcdfGroup, NetcdfVariable, PathLike, read_netcdf, write_netcdf
 
 FORMAT = 1
 
 
-def cell_fields(flow: Solver) -> dict[str, np.ndarray]:
-    fields = {"velocity": flow.velocity, "pressure": flow.pressure, **flow.scalars}
-    if flow._setup.obstacles:
-        fields["solid"] = solid_cells(flow._setup).astype(np.uint8)
-    return {name: to_host(values) for name, values in fields.items()}
+class Checkpoint(NamedTuple):
+    """A flow on the host, with all that it needs to go on."""
+
+    setup: Setup
+    time: float
+    steps: int
+    force: np.ndarray
+    faces: list[np.ndarray]  # each component of the velocity
+    cell_fields: dict[str, np.ndarray]  # the pressure and each scalar, and perhaps others
 
 
-def save(flow: Solver, path: PathLike) -> None:
-    write = {".nc": _write_netcdf, ".vtk": _write_vtk}.get(Path(path).suffix.lower())
-    if write is None:
-        raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
-    with atomic_output(path) as temporary:
-        write(flow, temporary)
+def _restart_group(flow: Checkpoint) -> tuple[str, dict[str, np.ndarray]]:
+    """Give the set-up as JSON, and the arrays that it names."""
+    setup, arrays = flow.setup, dict[str, np.ndarray]()
 
-
-def _write_vtk(flow: Solver, path: Path) -> None:
-    """The legacy format: big-endian, with x varying fastest."""
-    domain = flow._setup.domain
-    nodes, spacing = [*(n + 1 for n in domain.shape), 1][:3], [*domain.spacing, 1.0][:3]
-    head = [
-        f"# vtk DataFile Version 3.0\ntexels flow at t = {flow.time!r}\nBINARY",
-        "DATASET STRUCTURED_POINTS\nDIMENSIONS {} {} {}".format(*nodes),
-        "ORIGIN 0 0 0\nSPACING {!r} {!r} {!r}".format(*spacing),
-        f"CELL_DATA {np.prod(domain.shape)}\n",
-    ]
-    with path.open("wb") as file:
-        file.write("\n".join(head).encode())
-        for name, values in cell_fields(flow).items():
-            kind = {1: "unsigned_char", 4: "float", 8: "double"}[values.itemsize]
-            if name == "velocity":
-                file.write(f"VECTORS {name} {kind}\n".encode())
-                values = np.pad(values, [(0, 0)] * domain.ndim + [(0, 3 - domain.ndim)])
-            else:
-                file.write(f"SCALARS {name} {kind}\nLOOKUP_TABLE default\n".encode())
-            values.swapaxes(0, domain.ndim - 1).astype(
-                values.dtype.newbyteorder(">"), order="C"
-            ).tofile(file)
-            file.write(b"\n")
-
-
-def _write_netcdf(flow: Solver, path: Path) -> None:
-    """Fields at the cell centres, and a group `restart` with the faces and the set-up."""
-    import h5netcdf
-
-    setup, stepper, names = flow._setup, flow._stepper, AXES[: len(flow.axes)]
-    arrays: dict[str, np.ndarray] = {}
-
-    def kept(name: str, array: np.ndarray) -> str:
-        """A constant, which was broadcast, is stored once."""
-        arrays[name] = array[tuple(slice(None if step else 1) for step in array.strides)]
+    def store(name: str, array: np.ndarray) -> str:
+        """Add an array to the group. Along an axis that was only broadcast, one entry is kept."""
+        arrays[name] = array[tuple(slice(None if stride else 1) for stride in array.strides)]
         return name
 
-    sides = [
-        [
-            side
-            if isinstance(side, str)
-            else [
-                "Wall" if isinstance(side, Wall) else "Inflow",
-                kept(f"side_{axis}{end}", side.velocity),
-                side.scalars,
-            ]
-            for end, side in enumerate(pair)
+    def describe(side: Side, name: str) -> Any:
+        if isinstance(side, str):
+            return side
+        return [
+            "Wall" if isinstance(side, Wall) else "Inflow",
+            store(name, side.velocity),
+            side.scalars,
         ]
-        for axis, pair in zip(names, setup.sides, strict=True)
-    ]
-    described = {
+
+    description = {
         "size": setup.domain.size,
         "options": {
             "viscosity": setup.viscosity,
@@ -89,91 +56,97 @@ def _write_netcdf(flow: Solver, path: Path) -> None:
             "confinement": setup.confinement,
             "tolerance": setup.tolerance,
         },
-        "sides": sides,
+        "sides": [
+            [describe(side, f"side_{axis}{end}") for end, side in enumerate(pair)]
+            for axis, pair in zip(AXES, setup.sides, strict=False)
+        ],
         "scalars": {
-            n: [kept(f"source_{n}", s.source), s.buoyancy, s.diffusivity]
-            for n, s in setup.scalars.items()
+            name: [store(f"source_{name}", scalar.source), scalar.buoyancy, scalar.diffusivity]
+            for name, scalar in setup.scalars.items()
         },
-        "obstacles": [kept(f"obstacle_{k}", each) for k, each in enumerate(setup.obstacles)],
-        "force": kept("force", flow.force),
+        "obstacles": [store(f"obstacle_{k}", each) for k, each in enumerate(setup.obstacles)],
+        "force": store("force", flow.force),
     }
-    with flow._call():
-        for c, axis in enumerate(names):
-            arrays[f"faces_{axis}"] = to_host(stepper.u.array[c][stepper.grid.own_faces(c)])
-    with h5netcdf.File(path, "w") as file:
-        file.attrs.update(
-            texels_flow_format=FORMAT, time=flow.time, steps=flow.steps, viscosity=setup.viscosity
-        )
-        file.dimensions = {
-            **dict(zip(names, setup.domain.shape, strict=True)),
-            "component": len(names),
-        }
-        for axis, centres in zip(names, flow.axes, strict=True):
-            file.create_variable(axis, (axis,), data=centres)
-        for name, values in cell_fields(flow).items():
-            file.create_variable(name, (*names, "component")[: values.ndim], data=values)
-        restart = file.create_group("restart")
-        restart.attrs["setup"] = json.dumps(described)
-        for name, values in arrays.items():
-            axes = [f"{name}_axis{k}" for k in range(values.ndim)]
-            restart.create_variable(
-                name, axes, data=values.astype("u1") if values.dtype == bool else values
-            )
+    arrays |= {f"faces_{axis}": faces for axis, faces in zip(AXES, flow.faces, strict=False)}
+    return json.dumps(description), arrays
 
 
-def load(path: PathLike, device: str | None) -> Solver:
-    import h5netcdf
+def write_checkpoint(path: PathLike, flow: Checkpoint) -> None:
+    """Save a flow."""
+    domain, axes = flow.setup.domain, AXES[: flow.setup.domain.ndim]
+    description, arrays = _restart_group(flow)
+    restart = NetcdfGroup({"setup": description})
+    for name, values in arrays.items():
+        dimensions = tuple(f"{name}_axis{k}" for k in range(values.ndim))
+        stored = values.astype(np.uint8) if values.dtype == bool else values
+        restart.variables[name] = NetcdfVariable(dimensions, stored)
+    attributes = {
+        "texels_flow_format": FORMAT,
+        "time": flow.time,
+        "steps": flow.steps,
+        "viscosity": flow.setup.viscosity,
+    }
+    root = NetcdfGroup(attributes, groups={"restart": restart})
+    for axis, centres in zip(axes, domain.centres(), strict=True):
+        root.variables[axis] = NetcdfVariable((axis,), centres)
+    for name, values in flow.cell_fields.items():
+        root.variables[name] = NetcdfVariable((*axes, "component")[: values.ndim], values)
+    write_netcdf(path, root)
 
-    Path(path).stat()
+
+def read_checkpoint(path: PathLike) -> Checkpoint:
+    """Load what `write_checkpoint` saved. The set-up's arrays are yet to be checked and broadcast."""
+    file = read_netcdf(path)
+    if "texels_flow_format" not in file.attributes:
+        raise FormatError(f"{path}: it is netCDF, but not a flow saved by texels")
+    if (version := _number(file, "texels_flow_format")) > FORMAT:
+        raise FormatError(f"{path}: format {version} needs a newer texels")
     try:
-        with h5netcdf.File(path, "r") as file:
-            if "texels_flow_format" not in file.attrs:
-                raise FormatError(f"{path}: it is netCDF, but not a flow saved by texels")
-            if (version := file.attrs["texels_flow_format"]) > FORMAT:
-                raise FormatError(f"{path}: format {version} needs a newer texels")
-            return _read_netcdf(file, device)
-    except (KeyError, OSError) as error:
+        return _read_checkpoint(file)
+    except KeyError as error:
         raise FormatError(f"{path}: not a whole flow saved by texels ({error})") from None
 
 
-def _read_netcdf(file: Any, device: str | None) -> Solver:
-    restart, pressure = file["restart"], file["pressure"][...]
-    described = json.loads(restart.attrs["setup"])
+def _number(file: NetcdfGroup, name: str) -> Any:
+    """Give an attribute as a Python number. netCDF may hold it as an array of one."""
+    return np.asarray(file.attributes[name]).item()
+
+
+def _read_checkpoint(file: NetcdfGroup) -> Checkpoint:
+    restart = file.groups["restart"]
+    description = json.loads(restart.attributes["setup"])
+    cell_fields = {n: file.variables[n].values for n in ("pressure", *description["scalars"])}
+    pressure, options = cell_fields["pressure"], description["options"]
 
     def array(name: str) -> np.ndarray:
-        return np.asarray(restart[name][...])
+        return restart.variables[name].values
 
     def side(entry: Any) -> Any:
         if isinstance(entry, str):
             return entry
-        return {"Wall": Wall, "Inflow": Inflow}[entry[0]](array(entry[1]), entry[2])
+        kind, velocity, scalars = entry
+        return {"Wall": Wall, "Inflow": Inflow}[kind](array(velocity), scalars)
 
-    flow = Solver(
-        pressure.shape,
-        described["size"],
-        device=device,
-        sides=[[side(entry) for entry in pair] for pair in described["sides"]],
+    setup = Setup(
+        Domain.checked(pressure.shape, description["size"]),
+        sides=[(side(low), side(high)) for low, high in description["sides"]],
         scalars={
-            n: Scalar(file[n][...], array(source), *rest)
-            for n, (source, *rest) in described["scalars"].items()
+            name: Scalar(cell_fields[name], array(source), buoyancy, diffusivity)
+            for name, (source, buoyancy, diffusivity) in description["scalars"].items()
         },
-        obstacles=[array(name) for name in described["obstacles"]],
-        force=array(described["force"]),
+        obstacles=[array(name) for name in description["obstacles"]],
+        viscosity=options["viscosity"],
+        scheme=options["scheme"],
+        cfl=options["cfl"],
+        confinement=options["confinement"],
+        tolerance=options["tolerance"],
         dtype=pressure.dtype,
-        viscosity=described["options"]["viscosity"],
-        scheme=described["options"]["scheme"],
-        cfl=described["options"]["cfl"],
-        confinement=described["options"]["confinement"],
-        tolerance=described["options"]["tolerance"],
     )
-    stepper, grid = flow._stepper, flow._stepper.grid
-    with flow._call():
-        for c in range(grid.ndim):
-            stepper.u.array[c][grid.own_faces(c)] = move(array(f"faces_{AXES[c]}"), grid.device)
-        stepper.pressure.inner[0] = move(pressure, grid.device)
-        stepper.has_pressure = bool(pressure.any())
-        stepper.sides.fill(stepper.u)
-        stepper.projection.ghosts.fill(stepper.pressure)
-        flow._reading = stepper.projection.measure(stepper.u)
-    flow._time, flow._steps = float(file.attrs["time"]), int(file.attrs["steps"])
-    return flow
+    return Checkpoint(
+        setup,
+        time=float(_number(file, "time")),
+        steps=int(_number(file, "steps")),
+        force=array(description["force"]),
+        faces=[array(f"faces_{axis}") for axis in AXES[: pressure.ndim]],
+        cell_fields=cell_fields,
+    )

@@ -1,136 +1,191 @@
-"""The sides of the box, as rules that fill the ghost cells: ghost = sign * source + value."""
+"""The boundary conditions, as rules that fill the ghost cells: ghost = sign × source + value."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from enum import Enum, auto
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from texels.compiler import Array, Span, Value, count
-from texels.fluid._grid import GHOSTS, Fields, Grid
+from texels.fluid._grid import GHOST_LAYERS, Grid, GridField
 from texels.fluid._setup import Inflow, Setup, Side
-from texels.runtime import compiled, move, pack
+from texels.runtime import Packed, compiled, move, pack
 
 
-class Rules(NamedTuple):
-    """One axis's rules. A row of `table` is (target, source, sign, its plane of `values`)."""
+class ConditionKind(Enum):
+    """The ways in which a field can meet a side."""
+
+    PERIODIC = auto()
+    NEUMANN = auto()  # it has no gradient across the side
+    DIRICHLET = auto()  # it has a given value on the side
+    CONSTANT = auto()  # its ghosts themselves hold a given value
+
+
+class BoundaryCondition(NamedTuple):
+    """How one component of a field meets one side."""
+
+    kind: ConditionKind
+    value: Any = 0.0
+    has_nodes_on_side: bool = False  # as the normal component of the velocity has
+
+
+ConditionOf = Callable[[int, int, Side], BoundaryCondition]
+"""Gives the condition for a component, at a side that lies across an axis."""
+
+
+class _LayerRule(NamedTuple):
+    """Layer `target` along an axis is `sign` × layer `source` + `value_factor` × the value."""
+
+    target: int
+    source: int
+    sign: int
+    value_factor: int
+
+
+class _AxisRules(NamedTuple):
+    """The rules for both sides of an axis, as the kernel takes them."""
 
     strides: tuple[Any, ...]  # along the side
-    table: Array
-    values: Array
+    table: Array  # rows of (target's offset, source's offset, sign, row of `values`)
+    values: Array  # what is added at each cell of the side; row 0 is zeros
 
 
 @compiled(grain=1024)
-def _fill(span: Span, rules: Rules, scale: Value, fields: Array) -> None:
-    """Over the cells of a side. Each cell's rules apply in order, as one may read another's work."""
+def _fill_ghosts(span: Span, rules: _AxisRules, value_scale: Value, field: Array) -> None:
+    """Apply the rules at each cell of a side. They apply in order, as one may read another's work."""
     for k in count(0, rules.table.shape[0]):
-        target, source, sign, plane = rules.table.load(4 * k, 4, 4).split()
+        target, source, sign, row = rules.table.load(4 * k, 4, 4).split()
         for group in span.groups():
-            line = fields.shifted(
-                sum(i * s for i, s in zip((*group.row, group.column), rules.strides, strict=True))
+            position = *group.row, group.column
+            line = field.shifted(sum(i * s for i, s in zip(position, rules.strides, strict=True)))
+            line.store(
+                target, sign * line.load(source) + value_scale * rules.values[row, group.first]
             )
-            line.store(target, sign * line.load(source) + scale * rules.values[plane, group.first])
 
 
-class Edge(NamedTuple):
-    """How a field meets a side: "periodic", "level" (no gradient), "held" at a value, or
-    "filled" with it."""
-
-    kind: str
-    value: Any = 0.0
-    on_side: bool = False  # the field has nodes on the side itself
-
-
-def _layers(edge: Edge, cells: int, end: int, layer: int) -> Iterator[tuple[int, int, int, float]]:
-    """(target, source, sign, multiple of the value) for a layer of ghosts, counted outwards."""
-    outwards = 1 if end else -1
-    ghost = GHOSTS + cells + layer if end else GHOSTS - 1 - layer
-    if edge.kind == "periodic":
-        yield ghost, ghost - outwards * cells, 1, 0
-    elif edge.kind == "filled":
-        yield ghost, GHOSTS, 0, 1
-    elif not edge.on_side:
-        source = ghost - outwards * (2 * layer + 1)
-        yield (ghost, source, -1, 2) if edge.kind == "held" else (ghost, source, 1, 0)
-    else:
-        face = GHOSTS + end * cells
-        if layer and edge.kind == "held":
-            yield face + outwards, face - outwards, -1, 2
-        elif layer:
-            yield face + outwards, face, 1, 0
-        elif edge.kind == "held":
-            yield face, face, 0, 1
-
-
-class Ghosts:
-    """The rules for a set of fields. `edge_of(field, axis, side)` says how each meets each side."""
+class GhostRules:
+    """The boundary conditions of every component of a field, on every side."""
 
     def __init__(
-        self, grid: Grid, setup: Setup, fields: int, edge_of: Callable[[int, int, Side], Edge]
+        self, grid: Grid, setup: Setup, components: int, condition_of: ConditionOf
     ) -> None:
-        self._device, self._scales = grid.device, (pack(grid.real(0)), pack(grid.real(1)))
-        self._axes = [self._rules(grid, setup, fields, edge_of, axis) for axis in range(grid.ndim)]
-
-    @staticmethod
-    def _rules(
-        grid: Grid, setup: Setup, fields: int, edge_of: Any, axis: int
-    ) -> tuple[tuple[int, ...], Any]:
-        plane, strides = (
-            tuple(np.delete(each, axis).tolist()) for each in (grid.padded, grid.strides)
+        self._device, self._zero, self._one = (
+            grid.device,
+            pack(grid.number(0)),
+            pack(grid.number(1)),
         )
-        table, values = [], [np.zeros(plane)]
-        for field, layer, end in np.ndindex(fields, GHOSTS, 2):
-            edge = (
-                Edge("periodic")
-                if setup.periodic[axis]
-                else edge_of(field, axis, setup.sides[axis][end])
-            )
-            for *nodes, sign, multiple in _layers(edge, grid.shape[axis], end, layer):
-                places = [field * grid.volume + node * grid.strides[axis] for node in nodes]
-                needed = bool(multiple and np.any(edge.value))
-                table.append([*places, sign, len(values) * needed])
-                values += [np.broadcast_to(multiple * edge.value, plane)] * needed
-        arrays = (
-            np.array(table, np.int64).reshape(-1, 4),
-            np.reshape(values, (len(values), -1)).astype(grid.dtype),
-        )
-        return plane, pack(Rules(strides, *(move(array, grid.device) for array in arrays)))
+        self._axes = [
+            _axis_rules(grid, setup, components, condition_of, k) for k in range(grid.ndim)
+        ]
 
-    def fill(self, fields: Fields, change: bool = False) -> None:
-        """With `change`, the fields are changes to others, so held values count as zero."""
-        for plane, rules in self._axes:
-            _fill.run(self._device, plane, rules, self._scales[not change], fields.packed)
+    def fill(self, field: GridField) -> None:
+        """Set a field's ghost cells."""
+        self._fill(field, self._one)
+
+    def fill_homogeneous(self, change: GridField) -> None:
+        """Set the ghost cells of a change to the field, for which every given value is zero."""
+        self._fill(change, self._zero)
+
+    def _fill(self, field: GridField, value_scale: Packed) -> None:
+        for side_shape, rules in self._axes:
+            _fill_ghosts.run(self._device, side_shape, rules, value_scale, field.packed)
+
+    @classmethod
+    def for_velocity(cls, grid: Grid, setup: Setup) -> Self:
+        """A wall or an inflow sets every component, free slip only the normal one, outflow none."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            is_normal = component == axis
+            if isinstance(side, str):
+                is_set = side == "free-slip" and is_normal
+                kind = ConditionKind.DIRICHLET if is_set else ConditionKind.NEUMANN
+                return BoundaryCondition(kind, 0.0, is_normal)
+            speed = side.velocity[..., component].astype(float)
+            for k, periodic in enumerate(setup.periodic):
+                widths = [(GHOST_LAYERS * (j == k != axis),) * 2 for j in range(grid.ndim)]
+                speed = np.pad(speed, widths, "wrap" if periodic else "edge")
+            if not is_normal:  # its nodes lie between the centres at which it was given
+                speed = (speed + np.roll(speed, 1, component)) / 2
+            return BoundaryCondition(ConditionKind.DIRICHLET, speed.squeeze(axis), is_normal)
+
+        return cls(grid, setup, grid.ndim, condition_of)
+
+    @classmethod
+    def for_pressure(cls, grid: Grid, setup: Setup) -> Self:
+        """The pressure is zero at an outflow, and has no gradient across any other side."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            is_open = side == "outflow"
+            return BoundaryCondition(ConditionKind.DIRICHLET if is_open else ConditionKind.NEUMANN)
+
+        return cls(grid, setup, 1, condition_of)
+
+    @classmethod
+    def for_scalar(cls, grid: Grid, setup: Setup, name: str, kind: ConditionKind) -> Self:
+        """A side that sets the scalar has a condition of this kind. It crosses no other."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            if isinstance(side, str) or not (name in side.scalars or isinstance(side, Inflow)):
+                return BoundaryCondition(ConditionKind.NEUMANN)
+            return BoundaryCondition(kind, side.scalars.get(name, 0.0))
+
+        return cls(grid, setup, 1, condition_of)
+
+    @classmethod
+    def zero_gradient(cls, grid: Grid, setup: Setup, components: int) -> Self:
+        """A field at the cell centres is mirrored at every side that is not periodic."""
+        return cls(grid, setup, components, lambda *_: BoundaryCondition(ConditionKind.NEUMANN))
 
 
-def for_velocity(grid: Grid, setup: Setup) -> Ghosts:
-    def edge_of(component: int, axis: int, side: Side) -> Edge:
-        normal = component == axis
-        if isinstance(side, str):
-            return Edge("held" if side == "free-slip" and normal else "level", 0.0, normal)
-        speed = side.velocity[..., component].astype(float)
-        for k, periodic in enumerate(setup.periodic):
-            widths = [(GHOSTS * (j == k != axis),) * 2 for j in range(grid.ndim)]
-            speed = np.pad(speed, widths, "wrap" if periodic else "edge")
-        if not normal:  # it lies between the centres that it was given at
-            speed = (speed + np.roll(speed, 1, component)) / 2
-        return Edge("held", speed.squeeze(axis), normal)
-
-    return Ghosts(grid, setup, grid.ndim, edge_of)
-
-
-def for_pressure(grid: Grid, setup: Setup) -> Ghosts:
-    return Ghosts(
-        grid, setup, 1, lambda _, __, side: Edge("held" if side == "outflow" else "level")
+def _axis_rules(
+    grid: Grid, setup: Setup, components: int, condition_of: ConditionOf, axis: int
+) -> tuple[tuple[int, ...], Packed]:
+    """Give the shape of a side across this axis, ghosts included, and the kernel's rules."""
+    shape, strides = (
+        tuple(np.delete(each, axis).tolist()) for each in (grid.padded_shape, grid.strides)
     )
+    table, values = [], [np.zeros(shape)]
+    for component, layer, end in np.ndindex(components, GHOST_LAYERS, 2):
+        condition = (
+            BoundaryCondition(ConditionKind.PERIODIC)
+            if setup.periodic[axis]
+            else condition_of(component, axis, setup.sides[axis][end])
+        )
+        start, stride = component * grid.component_stride, grid.strides[axis]
+        for rule in _layer_rules(condition, grid.shape[axis], end, layer):
+            row = 0
+            if rule.value_factor and np.any(condition.value):
+                row = len(values)
+                values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
+            table.append(
+                [start + rule.target * stride, start + rule.source * stride, rule.sign, row]
+            )
+    rules = _AxisRules(
+        strides,
+        move(np.array(table, np.int64).reshape(-1, 4), grid.device),
+        move(np.reshape(values, (len(values), -1)), grid.device, grid.dtype),
+    )
+    return shape, pack(rules)
 
 
-def for_scalar(grid: Grid, setup: Setup, name: str, kind: str = "held") -> Ghosts:
-    def edge_of(_: int, __: int, side: Side) -> Edge:
-        if isinstance(side, str) or not (name in side.scalars or isinstance(side, Inflow)):
-            return Edge("level")
-        return Edge(kind, side.scalars.get(name, 0.0))
-
-    return Ghosts(grid, setup, 1, edge_of)
-
-
-def level(grid: Grid, setup: Setup, fields: int) -> Ghosts:
-    return Ghosts(grid, setup, fields, lambda *_: Edge("level"))
+def _layer_rules(
+    condition: BoundaryCondition, cells: int, end: int, layer: int
+) -> Iterator[_LayerRule]:
+    """Give the rule, if any, for a layer of ghosts, counted outwards at the low or high `end`."""
+    outwards, is_dirichlet = 1 if end else -1, condition.kind is ConditionKind.DIRICHLET
+    ghost = GHOST_LAYERS + cells + layer if end else GHOST_LAYERS - 1 - layer
+    if condition.kind is ConditionKind.PERIODIC:
+        yield _LayerRule(ghost, ghost - outwards * cells, 1, 0)
+    elif condition.kind is ConditionKind.CONSTANT:
+        yield _LayerRule(ghost, GHOST_LAYERS, 0, 1)
+    elif not condition.has_nodes_on_side:
+        mirror = ghost - outwards * (2 * layer + 1)
+        yield _LayerRule(ghost, mirror, -1, 2) if is_dirichlet else _LayerRule(ghost, mirror, 1, 0)
+    else:  # layer 0 is the face on the side itself
+        face = GHOST_LAYERS + end * cells
+        if layer and is_dirichlet:
+            yield _LayerRule(face + outwards, face - outwards, -1, 2)
+        elif layer:
+            yield _LayerRule(face + outwards, face, 1, 0)
+        elif is_dirichlet:
+            yield _LayerRule(face, face, 0, 1)

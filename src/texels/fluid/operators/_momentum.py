@@ -1,205 +1,233 @@
-"""Kernels for the terms of the momentum equation but pressure's, on the staggered grid."""
+"""One stage of the momentum equation, with the pressure of the stage before."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple
 
-from texels.compiler import (
-    Array,
-    LaneGroup,
-    Span,
-    Value,
-    Vector,
-    clip,
-    cross,
-    floor,
-    maximum,
-    norm,
-    where,
-)
-from texels.fluid._grid import GHOSTS, Cells, Mesh
-from texels.runtime import compiled
+import numpy as np
 
-
-def laplacian(cells: Cells, fields: Array, index: Any) -> Value:
-    mesh, centre = cells.mesh, cells.get(fields, index)
-    terms = [
-        ((cells.get(fields, index, s) - centre) + (cells.get(fields, index, -s) - centre)) * (d * d)
-        for s, d in zip(mesh.strides, mesh.density, strict=True)
-    ]
-    return sum(terms[1:], terms[0])
-
-
-def convection(cells: Cells, u: Array, c: int) -> Value:
-    """The divergence of u u_c, by central differences. It conserves momentum and energy."""
-    strides = cells.mesh.strides
-
-    def flux(k: int, at: Any) -> Value:
-        carried = cells.get(u, c, at) + cells.get(u, c, at - strides[k])
-        return carried * (cells.get(u, k, at) + cells.get(u, k, at - strides[c]))
-
-    terms = [
-        (flux(k, strides[k]) - flux(k, 0)) * (0.25 * d) for k, d in enumerate(cells.mesh.density)
-    ]
-    return sum(terms[1:], terms[0])
+from texels.compiler import Array, Span, Value, where
+from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
+from texels.fluid._obstacles import is_solid, nearest_obstacle
+from texels.fluid._setup import Setup
+from texels.fluid._state import FlowState, VelocityBuffers
+from texels.fluid.operators._diffusion import Diffusion, smallest_velocity_eigenvalue
+from texels.fluid.operators._ghosts import GhostRules
+from texels.fluid.operators._stencils import convection, gradient, laplacian
+from texels.runtime import compiled, to_host
 
 
 class Stage(NamedTuple):
-    """Weights, with the time step in them, of one Runge-Kutta stage."""
+    """A stage of a low-storage Runge-Kutta rule, as fractions of the step."""
 
-    now: Value  # of this stage's explicit terms
-    before: Value  # of the last stage's
+    current: float  # the weight of this stage's explicit terms
+    previous: float  # the weight of the last stage's
+
+    @property
+    def length(self) -> float:
+        """The fraction of the step that the stage covers."""
+        return self.current + self.previous
+
+
+EULER = Stage(current=1.0, previous=0.0)
+
+
+class StageCoefficients(NamedTuple):
+    """The numbers that the kernel takes for a stage. The first three include the time step."""
+
+    current: Value
+    previous: Value
     length: Value
     explicit_viscosity: Value
     implicit_viscosity: Value
-    kept: Value  # 1 to write the new velocity, or 0 to write only its change
+    old_weight: Value  # 1 to write the new velocity, or 0 to write only its change
 
 
 @compiled()
-def accelerate(
+def _momentum_stage(
     span: Span,
-    mesh: Mesh,
-    stage: Stage,
+    layout: GridLayout,
+    stage: StageCoefficients,
     u: Array,
     pressure: Array,
-    push: Array | None,
+    acceleration: Array | None,
     drag: Array | None,
-    memory: Array | None,
+    explicit_terms: Array | None,
     out: Array,
 ) -> None:
-    """One stage. Convection is included if there is a `memory` for the explicit terms."""
+    """Add a stage of du/dt = -∇·(u u) - ∇p + ν ∇²u - ν drag u + acceleration.
+
+    Convection is included only if there is a buffer of `explicit_terms`, which holds those of the
+    last stage and receives those of this one. A solid face is brought to rest.
+    """
     viscosity = stage.explicit_viscosity + stage.implicit_viscosity
-    for cells in mesh.cells(span):
-        speeds, terms = [], []
-        for c, (stride, density) in enumerate(zip(mesh.strides, mesh.density, strict=True)):
-            here, diffusion = cells.get(u, c), laplacian(cells, u, c)
+    for cells in layout.cells(span):
+        new_u, new_terms = [], []
+        for c, stride in enumerate(layout.strides):
+            u_c, diffusion = cells.load(u, c), laplacian(cells, u, c)
             explicit = stage.explicit_viscosity * diffusion
-            if push is not None:
-                explicit += 0.5 * (cells.get(push, c) + cells.get(push, c, -stride))
-            slope = (cells.get(pressure) - cells.get(pressure, 0, -stride)) * density
-            change = stage.length * (stage.implicit_viscosity * diffusion - slope)
-            if memory is not None:
-                explicit -= convection(cells, u, c)
-                change += where(stage.before == 0, 0, stage.before * cells.get(memory, c))
-            change += stage.now * explicit
-            if drag is not None:  # it can be stiff, so it is implicit
-                rate = stage.length * viscosity * cells.get(drag, c)
-                change = where(cells.get(drag, c) < 0, -here, (change - rate * here) / (1 + rate))
-            speeds.append(stage.kept * here + change)
-            terms.append(explicit)
-        for c in mesh.axes:  # after every load, since a GPU will not move a load past a store
-            cells.put(out, c, speeds[c])
-            if memory is not None:
-                cells.put(memory, c, terms[c])
-
-
-@compiled()
-def diffuse(span: Span, mesh: Mesh, fields: Array, amount: Value, kept: Value, out: Array) -> None:
-    """out = kept * field + amount * its Laplacian, for one field."""
-    for cells in mesh.cells(span):
-        cells.put(out, 0, kept * cells.get(fields) + amount * laplacian(cells, fields, 0))
-
-
-class Sweep(NamedTuple):
-    """A step of Chebyshev's iteration for (1 - amount ∇² / D) x = wanted. D is 1 + friction × drag."""
-
-    amount: Value
-    friction: Value
-    pace: Value
-    momentum: Value
-
-
-@compiled()
-def relax(
-    span: Span,
-    mesh: Mesh,
-    sweep: Sweep,
-    count: int,
-    wanted: Array,
-    drag: Array | None,
-    latest: Array,
-    older: Array,
-) -> None:
-    """The next guess replaces the older."""
-    for cells in mesh.cells(span):
-        for c in range(count):
-            x, spread = cells.get(latest, c), sweep.amount * laplacian(cells, latest, c)
-            if drag is not None:
-                spread = where(
-                    cells.get(drag, c) < 0, 0, spread / (1 + sweep.friction * cells.get(drag, c))
+            if acceleration is not None:
+                explicit += 0.5 * (
+                    cells.load(acceleration, c) + cells.load(acceleration, c, -stride)
                 )
-            better = x + sweep.pace * (cells.get(wanted, c) - x + spread)
-            cells.put(older, c, better + sweep.momentum * (better - cells.get(older, c)))
+            grad_p = gradient(cells, pressure, c)
+            change = stage.length * (stage.implicit_viscosity * diffusion - grad_p)
+            if explicit_terms is not None:
+                explicit -= convection(cells, u, c)
+                # The first stage must ignore the buffer, even if it holds a NaN.
+                change += where(
+                    stage.previous == 0, 0, stage.previous * cells.load(explicit_terms, c)
+                )
+            change += stage.current * explicit
+            if drag is not None:  # it can be stiff, so it is implicit
+                rate = stage.length * viscosity * cells.load(drag, c)
+                change = where(
+                    is_solid(cells.load(drag, c)), -u_c, (change - rate * u_c) / (1 + rate)
+                )
+            new_u.append(stage.old_weight * u_c + change)
+            new_terms.append(explicit)
+        for c in layout.axes:  # after every load, since a GPU will not move a load past a store
+            cells.store(out, c, new_u[c])
+            if explicit_terms is not None:
+                cells.store(explicit_terms, c, new_terms[c])
 
 
-@compiled(grain=16384)
-def add_scaled(span: Span, source: Array, factor: Value, target: Array) -> None:
-    for group in span.groups(8):
-        group.store(target, group.load(target) + factor * group.load(source))
+class Momentum:
+    """The momentum equation of one flow.
 
+    Wherever a method takes `convect`, it says whether the stage includes convection.
+    """
 
-def _curl(cells: Cells, u: Array) -> Vector:
-    """At the cell centres. In 2D it has only a z component."""
-    mesh = cells.mesh
+    def __init__(
+        self,
+        grid: Grid,
+        setup: Setup,
+        state: FlowState,
+        buffers: VelocityBuffers,
+        ghosts: GhostRules,
+        drag: GridField | None,
+    ) -> None:
+        self._grid, self._setup, self._state = grid, setup, state
+        self._buffers, self._drag = buffers, drag
+        self._diffusion = None
+        if buffers.iterates is not None:
+            smallest = smallest_velocity_eigenvalue(grid, setup)
+            self._diffusion = Diffusion(grid, ghosts, buffers.iterates, smallest, drag)
 
-    def slope(c: int, k: int) -> Any:
-        if max(c, k) not in mesh.axes:
-            return 0
-        ahead, behind = (
-            cells.get(u, c, s) + cells.get(u, c, s + mesh.strides[c])
-            for s in (mesh.strides[k], -mesh.strides[k])
+    def stiffness(self, dt: float) -> float:
+        """Give the length of a step times the fastest rate of viscous decay."""
+        return (
+            0.0
+            if self._diffusion is None
+            else self._diffusion.stiffness(self._setup.viscosity * dt)
         )
-        return (ahead - behind) * (0.25 * mesh.density[k])
 
-    return Vector(
-        tuple(slope((k + 2) % 3, (k + 1) % 3) - slope((k + 1) % 3, (k + 2) % 3) for k in range(3))
-    )
+    def explicit_stage(
+        self,
+        stage: Stage,
+        dt: float,
+        u: GridField,
+        acceleration: GridField | None,
+        out: GridField,
+        *,
+        convect: bool,
+    ) -> None:
+        """Write the velocity after a stage with explicit viscosity. `out` cannot be `u`."""
+        coefficients = self._coefficients(stage, dt, explicit_viscosity=self._setup.viscosity)
+        self._run(coefficients, u, acceleration, self._drag, convect, out)
 
+    def implicit_stage(
+        self,
+        stage: Stage,
+        dt: float,
+        u: GridField,
+        acceleration: GridField | None,
+        out: GridField,
+        *,
+        convect: bool,
+        change: GridField,
+    ) -> None:
+        """Write the velocity after a stage with implicit viscosity.
 
-@compiled()
-def swirl(span: Span, mesh: Mesh, u: Array, out: Array) -> None:
-    """The size of the vorticity."""
-    for cells in mesh.cells(span):
-        cells.put(out, 0, norm(_curl(cells, u)))
+        `change` is overwritten, and cannot be `u`. `out` may be either of them.
+        """
+        assert self._diffusion is not None
+        viscosity = self._setup.viscosity
+        coefficients = self._coefficients(stage, dt, implicit_viscosity=viscosity, old_weight=0)
+        self._run(coefficients, u, acceleration, self._drag, convect, change)
+        self._diffusion.add_implicit(viscosity * (stage.length * dt), u, change, out)
 
+    def inviscid_step(
+        self, dt: float, acceleration: GridField | None, out: GridField, *, convect: bool
+    ) -> None:
+        """Write the flow's velocity after one of Euler's steps without viscosity."""
+        coefficients = self._coefficients(EULER, dt)
+        self._run(coefficients, self._state.velocity, acceleration, self._drag, convect, out)
 
-@compiled()
-def confine(span: Span, mesh: Mesh, u: Array, size: Array, strength: Value, push: Array) -> None:
-    """Add strength × (n × vorticity), where n is the direction in which its `size` grows."""
-    for cells in mesh.cells(span):
-        pairs = zip(mesh.strides, mesh.density, strict=True)
-        rise = [(cells.get(size, 0, s) - cells.get(size, 0, -s)) * d for s, d in pairs]
-        uphill = Vector((*rise, 0)[:3])
-        force = cross(uphill / maximum(norm(uphill), 1e-18), _curl(cells, u)) * strength
-        for c in mesh.axes:
-            cells.put(push, c, cells.get(push, c) + force[c])
+    def obstacle_forces(self) -> np.ndarray:
+        """Give the momentum that each obstacle takes from the fluid in unit time.
 
+        That is what the solid faces would gain if they were free, plus the drag on their neighbours.
+        """
+        grid, setup, u, rate = (
+            self._grid,
+            self._setup,
+            self._state.velocity,
+            self._buffers.provisional,
+        )
+        forces = np.zeros((len(setup.obstacles), grid.ndim))
+        if self._drag is None:
+            return forces
+        coefficients = self._coefficients(
+            EULER, 1, explicit_viscosity=setup.viscosity, old_weight=0
+        )
+        self._run(coefficients, u, acceleration=None, drag=None, convect=True, out=rate)
+        for c, drag in enumerate(self._drag.interior):
+            taken = grid.xp.where(
+                is_solid(drag), rate.interior[c], setup.viscosity * drag * u.interior[c]
+            )
+            if not setup.periodic[c]:  # the first faces belong to the side
+                grid.xp.moveaxis(taken, c, 0)[0] = 0
+            if len(forces) == 1:
+                forces[0, c] = float(taken.sum(dtype=np.float64))
+            else:
+                obstacle = nearest_obstacle(setup, c)[grid.interior]
+                forces[:, c] = np.bincount(obstacle.ravel(), to_host(taken).ravel(), len(forces))
+        return forces * math.prod(grid.spacing)
 
-class Limits(NamedTuple):
-    """Where a field's nodes can come from along an axis. `turns` is 1 / period, or 0."""
+    def _coefficients(
+        self,
+        stage: Stage,
+        dt: float,
+        explicit_viscosity: float = 0,
+        implicit_viscosity: float = 0,
+        old_weight: float = 1,
+    ) -> StageCoefficients:
+        number = self._grid.number
+        return StageCoefficients(
+            current=number(stage.current * dt),
+            previous=number(stage.previous * dt),
+            length=number(stage.length * dt),
+            explicit_viscosity=number(explicit_viscosity),
+            implicit_viscosity=number(implicit_viscosity),
+            old_weight=number(old_weight),
+        )
 
-    low: Value
-    high: Value
-    turns: Value
-
-
-@dataclass(frozen=True)
-class StaggeredPaths:
-    """Straight paths back from one field's nodes. Each speed is the mean of four faces."""
-
-    mesh: Mesh
-    velocity: Array
-    faces: tuple[tuple[Value, ...], ...]  # for each component, the steps to those faces
-    step: tuple[Value, ...]  # dt / spacing
-    limits: tuple[Limits, ...]
-
-    def nodes(self, span: Span) -> Span:
-        return self.mesh.padded(span)
-
-    def departure(self, group: LaneGroup) -> tuple[Value, ...]:
-        cells, point = Cells(self.mesh, group, group), []
-        for k, i in enumerate(group.position(self.step[0].dtype)):
-            a, b, c, d = (cells.get(self.velocity, k, step) for step in self.faces[k])
-            x = (i + GHOSTS) - 0.25 * self.step[k] * ((a + b) + (c + d))
-            low, high, turns = self.limits[k]
-            point.append(clip(x - (high - low) * floor((x - low) * turns), low, high))
-        return tuple(point)
+    def _run(
+        self,
+        coefficients: StageCoefficients,
+        u: GridField,
+        acceleration: GridField | None,
+        drag: GridField | None,
+        convect: bool,
+        out: GridField,
+    ) -> None:
+        self._grid.run_on_faces(
+            _momentum_stage,
+            coefficients,
+            u.packed,
+            self._state.pressure.packed,
+            packed_or_none(acceleration),
+            packed_or_none(drag),
+            self._buffers.explicit_terms.packed if convect else None,
+            out.packed,
+        )

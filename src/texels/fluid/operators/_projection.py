@@ -1,239 +1,233 @@
-"""Taking the divergence out of a velocity."""
+"""The projection, which takes the divergence out of a velocity.
 
-from collections.abc import Callable
+It solves ∇²φ = ∇·u and subtracts ∇φ from u. In an empty box the solve is direct. With obstacles it
+is by conjugate gradients, for which the direct solve is the preconditioner. Filling the obstacles
+with fluid changes the operator by a bounded factor, whatever the spacing, so the number of
+iterations barely grows with the grid.
+"""
+
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from texels.compiler import Array, Span, Value, maximum, where
-from texels.fluid._grid import Cells, Fields, Grid, Mesh
+from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
+from texels.fluid._obstacles import is_solid
 from texels.fluid._setup import Setup
-from texels.fluid.operators import _ghosts
-from texels.fluid.operators._poisson import BoxSolver
+from texels.fluid._state import VelocityNorms
+from texels.fluid.operators._ghosts import GhostRules
+from texels.fluid.operators._poisson import PoissonSolver
+from texels.fluid.operators._stencils import divergence, gradient
 from texels.runtime import CPU, Native, compiled, flat, to_host
 
-MOST_ITERATIONS = 400
+MAX_ITERATIONS = 400
 # A solve is only as exact as rounding allows in its own largest term, so it may need repeating.
-MOST_ROUNDS = 5
-
-
-def _divergence(cells: Cells, flux: Callable[[int, Any], Value], drag: Array | None) -> Value:
-    def through(k: int, step: Any) -> Value:
-        return (
-            flux(k, step) if drag is None else where(cells.get(drag, k, step) < 0, 0, flux(k, step))
-        )
-
-    mesh = cells.mesh
-    terms = [(through(k, mesh.strides[k]) - through(k, 0)) * mesh.density[k] for k in mesh.axes]
-    return sum(terms[1:], terms[0])
-
-
-def _slope(cells: Cells, potential: Array, k: int, step: Any = 0) -> Value:
-    behind = cells.get(potential, 0, step - cells.mesh.strides[k])
-    return (cells.get(potential, 0, step) - behind) * cells.mesh.density[k]
+MAX_REPEATS = 5
+# The entries of the array of maxima, which are in the order of `VelocityNorms`.
+DIVERGENCE, SPEED, CROSSING_RATE = range(3)
 
 
 @compiled()
-def _measure(
-    span: Span, mesh: Mesh, u: Array, drag: Array | None, gauges: Array, out: Array | None
+def _measure_velocity(
+    span: Span, layout: GridLayout, u: Array, drag: Array | None, maxima: Array, out: Array
 ) -> None:
-    for cells in mesh.cells(span):
-        divergence = _divergence(cells, partial(cells.get, u), drag)
+    """Write ∇·u to an array with no ghosts, and record the norms of `u` in `maxima`."""
+    for cells in layout.cells(span):
+        div_u = divergence(cells, partial(cells.load, u), drag)
         speeds = [
-            maximum(abs(cells.get(u, k)), abs(cells.get(u, k, mesh.strides[k]))) for k in mesh.axes
+            maximum(abs(cells.load(u, k)), abs(cells.load(u, k, layout.strides[k])))
+            for k in layout.axes
         ]
-        crossing: Any = sum(speed * d for speed, d in zip(speeds, mesh.density, strict=True))
+        crossing_rate: Any = sum(s * d for s, d in zip(speeds, layout.inverse_spacing, strict=True))
         fastest = maximum(maximum(speeds[0], speeds[1]), speeds[-1])
-        for gauge, value in enumerate([divergence, fastest, crossing]):
-            cells.record_largest(gauges, gauge, value)
-        if out is not None:
-            cells.bare.store(out, divergence)
+        cells.record_largest(maxima, DIVERGENCE, div_u)
+        cells.record_largest(maxima, SPEED, fastest)
+        cells.record_largest(maxima, CROSSING_RATE, crossing_rate)
+        cells.unpadded.store(out, div_u)
 
 
 @compiled()
-def _turn(
-    span: Span, mesh: Mesh, guess: Array, kept: Value, direction: Array, bare: Array | None
+def _pad(span: Span, layout: GridLayout, unpadded: Array, out: Array) -> None:
+    """Copy an array with no ghosts into a field."""
+    for cells in layout.cells(span):
+        cells.store(out, 0, cells.unpadded.load(unpadded))
+
+
+@compiled()
+def _update_direction(
+    span: Span, layout: GridLayout, z: Array, beta: Value, p: Array, unpadded_p: Array
 ) -> None:
-    """direction = guess + kept * direction, with a copy that has no ghosts if that is wanted."""
-    for cells in mesh.cells(span):
-        new = cells.bare.load(guess)
-        if bare is not None:
-            new += where(kept == 0, 0, kept * cells.get(direction))
-            cells.bare.store(bare, new)
-        cells.put(direction, 0, new)
+    """Set p = z + beta p, with ghosts and without. If beta is 0, the old p may be anything."""
+    for cells in layout.cells(span):
+        new = cells.unpadded.load(z) + where(beta == 0, 0, beta * cells.load(p))
+        cells.unpadded.store(unpadded_p, new)
+        cells.store(p, 0, new)
 
 
 @compiled()
-def _apply(span: Span, mesh: Mesh, potential: Array, drag: Array, out: Array) -> None:
-    """The Laplacian, with no flux through closed faces."""
-    for cells in mesh.cells(span):
-        cells.bare.store(out, _divergence(cells, partial(_slope, cells, potential), drag))
+def _apply_laplacian(span: Span, layout: GridLayout, p: Array, drag: Array, ap: Array) -> None:
+    """Set ap = ∇²p, with no flux through solid faces."""
+    for cells in layout.cells(span):
+        cells.unpadded.store(ap, divergence(cells, partial(gradient, cells, p), drag))
 
 
 @compiled()
-def _descend(
+def _update_solution(
     span: Span,
-    mesh: Mesh,
-    distance: Value,
-    direction: Array,
-    image: Array,
-    residual: Array,
-    gauges: Array,
+    layout: GridLayout,
+    alpha: Value,
+    p: Array,
+    ap: Array,
+    r: Array,
+    maxima: Array,
     potential: Array,
 ) -> None:
-    """Move along `direction`. Its `image` is replaced by a copy of the new residual."""
-    for cells in mesh.cells(span):
-        left = cells.bare.load(residual) - distance * cells.bare.load(image)
-        cells.put(potential, 0, cells.get(potential) + distance * cells.get(direction))
-        cells.bare.store(residual, left)
-        cells.bare.store(image, left)
-        cells.record_largest(gauges, 0, left)
+    """Add alpha p to the potential and take alpha ap from r. `ap` then receives a copy of r."""
+    for cells in layout.cells(span):
+        residual = cells.unpadded.load(r) - alpha * cells.unpadded.load(ap)
+        cells.store(potential, 0, cells.load(potential) + alpha * cells.load(p))
+        cells.unpadded.store(r, residual)
+        cells.unpadded.store(ap, residual)
+        cells.record_largest(maxima, DIVERGENCE, residual)
 
 
 @compiled()
-def _correct(
+def _subtract_gradient(
     span: Span,
-    mesh: Mesh,
+    layout: GridLayout,
     potential: Array,
     drag: Array | None,
-    rate: Value,
+    inverse_dt: Value,
     u: Array,
     pressure: Array,
 ) -> None:
-    for cells in mesh.cells(span):
-        speeds = [cells.get(u, k) - _slope(cells, potential, k) for k in mesh.axes]
+    """Take ∇φ from u, and add φ / dt to the pressure."""
+    for cells in layout.cells(span):
+        new_u = [cells.load(u, k) - gradient(cells, potential, k) for k in layout.axes]
         if drag is not None:
-            speeds = [where(cells.get(drag, k) < 0, 0, speeds[k]) for k in mesh.axes]
-        cells.put(pressure, 0, cells.get(pressure) + rate * cells.get(potential))
-        for k, speed in enumerate(speeds):
-            cells.put(u, k, speed)
-
-
-class Reading(NamedTuple):
-    divergence: float  # the largest, times the finest spacing
-    speed: float  # of the fastest face
-    crossing: float  # cells in unit time, summed over the axes
+            new_u = [where(is_solid(cells.load(drag, k)), 0, new_u[k]) for k in layout.axes]
+        cells.store(pressure, 0, cells.load(pressure) + inverse_dt * cells.load(potential))
+        for k in layout.axes:
+            cells.store(u, k, new_u[k])
 
 
 class Projection:
-    """By transforms in an empty box. With obstacles, by conjugate gradients, which they precondition.
-
-    Filling the obstacles with fluid changes the operator by a bounded factor, whatever the spacing,
-    so the iterations barely grow with the grid.
-    """
+    """The projection of one flow, with its buffers. `iterations` counts those of all its solves."""
 
     def __init__(
-        self, grid: Grid, setup: Setup, drag: Fields | None, sides: _ghosts.Ghosts
+        self, grid: Grid, setup: Setup, drag: GridField | None, velocity_ghosts: GhostRules
     ) -> None:
-        self._grid, self._tolerance, self._sides = grid, setup.tolerance, sides
-        self._box, self._drag = BoxSolver(grid, setup), drag and drag.packed
-        self.ghosts = _ghosts.for_pressure(grid, setup)
-        self._potential, self._gauges = Fields(grid, 1), grid.xp.zeros(3, grid.dtype)
+        self._grid, self._tolerance, self._drag = grid, setup.tolerance, packed_or_none(drag)
+        self._velocity_ghosts = velocity_ghosts
+        self.pressure_ghosts = GhostRules.for_pressure(grid, setup)
+        self._poisson, self._potential = PoissonSolver(grid, setup), GridField(grid, 1)
+        self._maxima = grid.xp.zeros(len(VelocityNorms._fields), grid.dtype)
         self._residual = grid.xp.zeros(grid.shape, grid.dtype)
         if drag is not None:
-            self._direction = Fields(grid, 1)
-            self._bare_direction, self._image = (
-                grid.xp.zeros_like(self._residual) for _ in range(2)
-            )
+            self._p = GridField(grid, 1)
+            self._unpadded_p, self._ap = (grid.xp.zeros_like(self._residual) for _ in range(2))
         self.iterations = 0
-        limits = np.finfo(
-            grid.dtype
-        )  # under this speed, the solve's terms lose digits to underflow
-        self._stillness = max(float(limits.tiny / limits.eps**2), 1e-100)
+        # Under this speed, the terms of the solve lose digits to underflow.
+        limits = np.finfo(grid.dtype)
+        self._negligible_speed = max(float(limits.tiny / limits.eps**2), 1e-100)
 
-    def _run(self, kernel: Any, *arguments: Any) -> None:
-        kernel.run(self._grid.device, self._grid.shape, self._grid.mesh, *arguments)
+    def measure(self, u: GridField) -> VelocityNorms:
+        """Give the norms of a velocity whose ghosts are filled."""
+        self._compute_divergence(u)
+        return self._read_norms()
 
-    def _read(self) -> Reading:
-        divergence, speed, crossing = to_host(self._gauges).tolist()
-        if not np.isfinite(divergence + speed):
-            raise FloatingPointError("the velocity is no longer finite")
-        return Reading(divergence * min(self._grid.spacing), speed, crossing)
-
-    def _take_divergence(self, u: Fields) -> None:
-        self._gauges.fill(0)
-        self._run(_measure, u.packed, self._drag, self._gauges, flat(self._residual))
-
-    def measure(self, u: Fields) -> Reading:
-        self._take_divergence(u)
-        return self._read()
-
-    def project(self, u: Fields, pressure: Fields, dt: float) -> None:
-        """Correct `u`, and add to `pressure` what would have done so in `dt`."""
-        self._sides.fill(u)
-        self._take_divergence(u)
+    def project(self, u: GridField, pressure: GridField, dt: float) -> None:
+        """Correct `u`, and add to `pressure` what would have made that correction in `dt`."""
+        self._velocity_ghosts.fill(u)
+        self._compute_divergence(u)
         self._remove_divergence(u, pressure, dt)
 
-    def settle(self, u: Fields, pressure: Fields, dt: float) -> Reading:
-        """`project`, and again until the divergence is seen to be under the tolerance."""
+    def project_to_tolerance(self, u: GridField, pressure: GridField, dt: float) -> VelocityNorms:
+        """Project until the divergence is measured to be under the tolerance, and give the norms."""
         self.project(u, pressure, dt)
         first = None
-        for _ in range(MOST_ROUNDS):
-            reading = self.measure(u)
-            first = first or reading
-            if reading.divergence <= self._tolerance * reading.speed:
-                return reading
-            # It was all divergence, as at rest; or it has died away.
-            if reading.speed < max(self._tolerance * first.speed, self._stillness):
-                u.array.fill(0)
-                self._sides.fill(u)
+        for _ in range(MAX_REPEATS):
+            norms = self.measure(u)
+            first = first or norms
+            if norms.divergence <= self._tolerance * norms.speed:
+                return norms
+            # The velocity was all divergence, as in a fluid at rest; or it has died away.
+            if norms.speed < max(self._tolerance * first.speed, self._negligible_speed):
+                u.padded.fill(0)
+                self._velocity_ghosts.fill(u)
                 return self.measure(u)
             self._remove_divergence(u, pressure, dt)
-        raise self._failure(reading.divergence / reading.speed)
+        raise self._not_converged(norms.divergence / norms.speed)
 
-    def _remove_divergence(self, u: Fields, pressure: Fields, dt: float) -> None:
+    def _compute_divergence(self, u: GridField) -> None:
+        """Put ∇·u in the residual, and the norms of `u` in the maxima."""
+        self._maxima.fill(0)
+        self._grid.run_on_cells(
+            _measure_velocity, u.packed, self._drag, self._maxima, flat(self._residual)
+        )
+
+    def _read_norms(self) -> VelocityNorms:
+        largest_divergence, speed, crossing_rate = to_host(self._maxima).tolist()
+        if not np.isfinite(largest_divergence + speed):
+            raise FloatingPointError("the velocity is no longer finite")
+        return VelocityNorms(largest_divergence * min(self._grid.spacing), speed, crossing_rate)
+
+    def _remove_divergence(self, u: GridField, pressure: GridField, dt: float) -> None:
+        """Correct `u` for the divergence that is in the residual."""
         grid, potential = self._grid, self._potential
         if self._drag is None:
-            self._run(
-                _turn, flat(self._box.solve(self._residual)), grid.real(0), potential.packed, None
-            )
+            grid.run_on_cells(_pad, flat(self._poisson.solve(self._residual)), potential.packed)
         else:
-            self._iterate()
-        self.ghosts.fill(potential)
-        arguments = potential.packed, self._drag, grid.real(1 / dt), u.packed, pressure.packed
-        _correct.run(grid.device, grid.faces, grid.mesh, *arguments)
-        self._sides.fill(u)
-        self.ghosts.fill(pressure)
+            self._solve_by_conjugate_gradients()
+        self.pressure_ghosts.fill(potential)
+        arguments = potential.packed, self._drag, grid.number(1 / dt), u.packed, pressure.packed
+        grid.run_on_faces(_subtract_gradient, *arguments)
+        self._velocity_ghosts.fill(u)
+        self.pressure_ghosts.fill(pressure)
 
-    def _iterate(self) -> None:
-        grid, direction, reading = self._grid, self._direction, self._read()
-        residual, image, bare = flat(self._residual), flat(self._image), flat(self._bare_direction)
-        self._potential.array.fill(0)
-        self._image[...] = self._residual
-        rounding = 8 * float(np.finfo(grid.dtype).eps) * reading.divergence
-        goal, speed, previous = (
-            max(0.5 * self._tolerance * reading.speed, rounding),
-            reading.speed,
-            np.inf,
-        )
-        for _ in range(MOST_ITERATIONS):
-            if reading.divergence <= goal or speed < self._stillness:
+    def _solve_by_conjugate_gradients(self) -> None:
+        """Solve for the potential. ∇² is negative definite, so both inner products are negative."""
+        grid, p, norms = self._grid, self._p, self._read_norms()
+        r, ap, unpadded_p = flat(self._residual), flat(self._ap), flat(self._unpadded_p)
+        rounding = 8 * float(np.finfo(grid.dtype).eps) * norms.divergence
+        target, speed = max(0.5 * self._tolerance * norms.speed, rounding), norms.speed
+        self._potential.padded.fill(0)
+        # The preconditioner overwrites its argument, so it is given the copy of r that `ap` holds.
+        self._ap[...] = self._residual
+        last_r_dot_z = np.inf
+        for _ in range(MAX_ITERATIONS):
+            if norms.divergence <= target or speed < self._negligible_speed:
                 return
-            guess = self._box.solve(self._image)
-            progress = self._dot(guess, self._residual)
-            self._run(_turn, flat(guess), grid.real(progress / previous), direction.packed, bare)
-            self.ghosts.fill(direction)
-            self._run(_apply, direction.packed, self._drag, image)
-            curvature = self._dot(self._bare_direction, self._image)
-            if not curvature < 0 or not progress < 0:
+            z = self._poisson.solve(self._ap)
+            r_dot_z = self._dot(z, self._residual)
+            beta = grid.number(r_dot_z / last_r_dot_z)
+            grid.run_on_cells(_update_direction, flat(z), beta, p.packed, unpadded_p)
+            self.pressure_ghosts.fill(p)
+            grid.run_on_cells(_apply_laplacian, p.packed, self._drag, ap)
+            p_dot_ap = self._dot(self._unpadded_p, self._ap)
+            if not p_dot_ap < 0 or not r_dot_z < 0:
                 break
-            self._gauges.fill(0)
-            arguments = direction.packed, image, residual, self._gauges, self._potential.packed
-            self._run(_descend, grid.real(progress / curvature), *arguments)
-            reading, previous = self._read(), progress
+            self._maxima.fill(0)
+            alpha = grid.number(r_dot_z / p_dot_ap)
+            grid.run_on_cells(
+                _update_solution, alpha, p.packed, ap, r, self._maxima, self._potential.packed
+            )
+            norms, last_r_dot_z = self._read_norms(), r_dot_z
             self.iterations += 1
-        raise self._failure(reading.divergence / speed)
+        raise self._not_converged(norms.divergence / speed)
 
     def _dot(self, a: Native, b: Native) -> float:
         a, b = a.ravel(), b.ravel()
         # On the CPU, BLAS would start threads of its own.
         total = float(np.einsum("i,i", a, b) if self._grid.device == CPU else a @ b)
-        if a.dtype == np.float32 and abs(total) < self._stillness:  # the products underflowed
+        if (
+            a.dtype == np.float32 and abs(total) < self._negligible_speed
+        ):  # the products underflowed
             return self._dot(a.astype(np.float64), b.astype(np.float64))
         return total
 
-    def _failure(self, reached: float) -> ArithmeticError:
+    def _not_converged(self, reached: float) -> ArithmeticError:
         return ArithmeticError(
             f"the pressure solve did not converge: the divergence is {reached:.1e}, and the tolerance "
             f"{self._tolerance:.1e}. Look for inflow that obstacles trap, or for passages a cell wide; "

@@ -1,4 +1,4 @@
-"""Semi-Lagrangian kernels: each node takes the value from where its fluid came."""
+"""Semi-Lagrangian kernels, in which each node takes the value from where its fluid came."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from texels.texture import Sampler, store_samples
 def runge_kutta(
     order: int, x: Vector, speed: Vector, speed_at: Callable[[Vector], Vector], dt: Vector | Value
 ) -> Vector:
-    """One step by Euler's, the midpoint or Ralston's third-order rule. `speed` is that at `x`."""
+    """Take one step by Euler's, the midpoint or Ralston's third-order rule. `speed` is that at `x`."""
     if order == 1:
         return x + speed * dt
     second = speed_at(x + speed * dt * 0.5)
@@ -33,23 +33,25 @@ def runge_kutta(
 
 
 class Paths(Protocol):
+    """The paths along which fluid comes to the nodes of a field in one step."""
+
     def nodes(self, span: Span) -> Span:
-        """The span, with the flat indices that its nodes have in the fields."""
+        """Give the span, with the flat indices that its nodes have in the fields."""
 
     def departure(self, group: LaneGroup) -> tuple[Value, ...]:
-        """Where the nodes' fluid was a step ago, as indices into the fields."""
+        """Give where the nodes' fluid was a step ago, as indices into the fields."""
 
 
 @dataclass(frozen=True)
 class NodePaths:
-    """Paths through a velocity that has `width` numbers at each node of the field's own grid."""
+    """`Paths` through a velocity that has `width` numbers at each node of the field's own grid."""
 
     velocity: Array
     width: int
     components: tuple[int, ...]  # the number that lies along each axis
-    step: tuple[Value, ...]  # dt / spacing
+    dt_per_spacing: tuple[Value, ...]
     order: int
-    between: Sampler | None  # the velocity between the nodes, for orders above 1
+    interpolated: Sampler | None  # the velocity between the nodes, for orders above 1
 
     def nodes(self, span: Span) -> Span:
         return span
@@ -59,27 +61,30 @@ class NodePaths:
             return Vector(tuple(numbers[k] for k in self.components))
 
         def speed_at(x: Vector) -> Vector:
-            assert self.between is not None
-            return along_axes(self.between.at(x))
+            assert self.interpolated is not None
+            return along_axes(self.interpolated.at(x))
 
         group.prefetch_ahead(self.velocity, self.width)
         speed = along_axes(group.load(self.velocity, self.width).split())
-        here = Vector(group.position(self.step[0].dtype))
-        return runge_kutta(self.order, here, speed, speed_at, -Vector(self.step)).components
+        here = Vector(group.position(self.dt_per_spacing[0].dtype))
+        return runge_kutta(
+            self.order, here, speed, speed_at, -Vector(self.dt_per_spacing)
+        ).components
 
 
 @compiled(grain=16384, threads=128, resident=lambda field, *_: 12 if field.lean else None)
-def carry(span: Span, field: Sampler, paths: Paths, out: Array) -> None:
+def sample_departures(span: Span, field: Sampler, paths: Paths, out: Array) -> None:
+    """Give each node the field's value at its departure point."""
     store_samples(paths.nodes(span), field, paths.departure, out)
 
 
 @compiled()
-def refine(
+def correct_and_limit(
     span: Span, field: Sampler, paths: Paths, forward: Array | None, limit: bool, out: Array
 ) -> None:
-    """MacCormack's correction, if `forward` is given, and then the limiter.
+    """Apply MacCormack's correction, if `forward` is given, and then the limiter.
 
-    `out` holds `forward` carried back again, which misses the field by twice the error of one trip.
+    `out` holds `forward` carried back again, which misses the field by twice the error of one step.
     """
     for group in paths.nodes(span).groups(field.lanes):
         value = group.load(out, field.width)
@@ -94,9 +99,10 @@ def refine(
 
 
 @compiled(grain=256)
-def move(
+def move_points(
     span: Span, velocity: Sampler, points: Array, dt: Value, steps: Value, order: int, out: Array
 ) -> None:
+    """Move each point by `steps` Runge-Kutta steps through a steady velocity."""
     ndim = len(velocity.axes)
 
     def speed_at(x: Vector) -> Vector:

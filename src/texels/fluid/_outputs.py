@@ -1,0 +1,78 @@
+"""Running a flow while writing it to files."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from texels.fluid._pictures import choose_quantity, cross_section, write_animation, write_plot
+from texels.fluid._solver import Solver
+from texels.io import check_writable
+from texels.runtime import one_of, uninterrupted
+
+FRAME = "{frame}"
+
+
+def _suffix(path: Path) -> str:
+    return path.suffix.lower()
+
+
+class FlowOutputs:
+    """The files that a run is to write, which are checked before any work is done.
+
+    A GIF holds the flow at even intervals of time. So does a series, which is a name with "{frame}"
+    in it. Any other file holds the flow at the end.
+    """
+
+    def __init__(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            one_of(f"the suffix of {path}", _suffix(path), (".nc", ".vtk", ".png", ".gif"))
+            if FRAME in path.name and _suffix(path) == ".gif":
+                raise ValueError(f"{path}: a GIF holds every frame, so its name takes no {FRAME}")
+            check_writable(path)
+        self._series = [path for path in paths if FRAME in path.name]
+        self._animations = [path for path in paths if _suffix(path) == ".gif"]
+        # Checkpoints come first, since they matter most.
+        final = [path for path in paths if path not in self._series]
+        self._final = sorted(final, key=lambda path: _suffix(path) != ".nc")
+
+    def run(
+        self,
+        flow: Solver,
+        until: float,
+        frames: int,
+        show: str | None,
+        each_step: Callable[[Solver], object] | None = None,
+    ) -> None:
+        """Run a flow to the time `until`, and write the files, even after Ctrl-C.
+
+        `show` is the quantity that pictures draw.
+        """
+        quantity, sections = choose_quantity(flow, show), list[np.ndarray]()
+
+        def write(path: Path) -> None:
+            if _suffix(path) == ".gif":
+                write_animation(flow, quantity, sections or [cross_section(flow, quantity)], path)
+            elif _suffix(path) == ".png":
+                write_plot(flow, quantity, path)
+            else:
+                flow.save(path)
+
+        @uninterrupted()
+        def write_final() -> None:
+            for path in self._final:
+                write(path)
+
+        has_frames = self._animations or self._series
+        times = np.linspace(flow.time, until, frames + 1)[1:] if has_frames else [until]
+        try:
+            for frame, time in enumerate(times, 1):
+                flow.run(float(time), each_step)
+                if self._animations:
+                    sections.append(cross_section(flow, quantity))
+                for path in self._series:
+                    write(path.with_name(path.name.replace(FRAME, f"{frame:04}")))
+        except KeyboardInterrupt:
+            write_final()
+            raise
+        write_final()
