@@ -86,12 +86,9 @@ class Stepper:
         if not self.state.has_pressure:
             self._initialise_pressure(dt, acceleration)
         norms = self._scheme.advance_velocity(self._problem, dt, acceleration)
-        for name, scalar in self.scalars.items():
+        for scalar in self.scalars.values():
             self._scheme.advect(scalar.advection, dt, scalar.advected)
             scalar.finish_step(dt)
-            values = scalar.values.padded
-            if not (math.isfinite(values.max()) and math.isfinite(values.min())):
-                raise FloatingPointError(f"the scalar {name} is no longer finite")
         self.state.norms = norms
 
     def _initialise_pressure(self, dt: float, acceleration: GridField | None) -> None:

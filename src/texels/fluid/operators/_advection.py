@@ -87,34 +87,32 @@ class Advection:
 
     def linear(self, dt: float, out: GridField) -> None:
         """Write the field after one step, interpolated linearly at the departure points."""
-        self._sample(self._field, dt, out)
+        self._sample(self._field, self._paths(dt), out)
 
     def maccormack(self, dt: float, out: GridField) -> None:
         """Write the field after one step that is corrected by a step back again, and limited."""
-        field, forward = self._field, self._forward
-        self._sample(field, dt, forward)
-        self._sample(forward, -dt, out)
+        field, forward, paths = self._field, self._forward, self._paths(dt)
+        self._sample(field, paths, forward)
+        self._sample(forward, self._paths(-dt), out)
         if self._limiter_ghosts is not None:
             self._limiter_ghosts.fill(field)
         for c, texture in enumerate(field.textures):
-            arguments = (
-                self._paths(c, dt),
-                forward.packed_components[c],
-                True,
-                out.packed_components[c],
-            )
+            arguments = paths[c], forward.packed_components[c], True, out.packed_components[c]
             correct_and_limit.run(self._grid.device, self._shape, texture, *arguments)
         self._ghosts.fill(out)
 
-    def _sample(self, source: GridField, dt: float, out: GridField) -> None:
-        for c, texture in enumerate(source.textures):
-            arguments = texture, self._paths(c, dt), out.packed_components[c]
+    def _sample(self, source: GridField, paths: list[Packed], out: GridField) -> None:
+        for arguments in zip(source.textures, paths, out.packed_components, strict=True):
             sample_departures.run(self._grid.device, self._shape, *arguments)
         self._ghosts.fill(out)
 
-    def _paths(self, component: int, dt: float) -> StaggeredPaths:
-        grid, (face_offsets, ranges) = self._grid, self._staggerings[component]
-        dt_per_spacing = tuple(grid.number(dt / h) for h in grid.spacing)
+    def _paths(self, dt: float) -> list[Packed]:
+        """Give the `StaggeredPaths` of each component, as arguments for kernels."""
+        grid = self._grid
+        dt_per_spacing = pack(tuple(grid.number(dt / h) for h in grid.spacing))
         # On the host the members are packed arguments, which become the annotated types in a kernel.
-        members: Any = grid.layout, self._velocity.packed, face_offsets, dt_per_spacing, ranges
-        return StaggeredPaths(*members)
+        make: Any = StaggeredPaths
+        return [
+            pack(make(grid.layout, self._velocity.packed, face_offsets, dt_per_spacing, ranges))
+            for face_offsets, ranges in self._staggerings
+        ]

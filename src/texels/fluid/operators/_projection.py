@@ -124,6 +124,7 @@ class Projection:
         self._poisson, self._potential = PoissonSolver(grid, setup), GridField(grid, 1)
         self._maxima = grid.xp.zeros(len(VelocityNorms._fields), grid.dtype)
         self._residual = grid.xp.zeros(grid.shape, grid.dtype)
+        self._packed_maxima, self._packed_residual = flat(self._maxima), flat(self._residual)
         if drag is not None:
             self._p = GridField(grid, 1)
             self._unpadded_p, self._ap = (grid.xp.zeros_like(self._residual) for _ in range(2))
@@ -164,7 +165,7 @@ class Projection:
         """Put ∇·u in the residual, and the norms of `u` in the maxima."""
         self._maxima.fill(0)
         self._grid.run_on_cells(
-            _measure_velocity, u.packed, self._drag, self._maxima, flat(self._residual)
+            _measure_velocity, u.packed, self._drag, self._packed_maxima, self._packed_residual
         )
 
     def _read_norms(self) -> VelocityNorms:
@@ -189,7 +190,7 @@ class Projection:
     def _solve_by_conjugate_gradients(self) -> None:
         """Solve for the potential. ∇² is negative definite, so both inner products are negative."""
         grid, p, norms = self._grid, self._p, self._read_norms()
-        r, ap, unpadded_p = flat(self._residual), flat(self._ap), flat(self._unpadded_p)
+        r, ap, unpadded_p = self._packed_residual, flat(self._ap), flat(self._unpadded_p)
         rounding = 8 * float(np.finfo(grid.dtype).eps) * norms.divergence
         target, speed = max(0.5 * self._tolerance * norms.speed, rounding), norms.speed
         self._potential.padded.fill(0)
@@ -211,7 +212,13 @@ class Projection:
             self._maxima.fill(0)
             alpha = grid.number(r_dot_z / p_dot_ap)
             grid.run_on_cells(
-                _update_solution, alpha, p.packed, ap, r, self._maxima, self._potential.packed
+                _update_solution,
+                alpha,
+                p.packed,
+                ap,
+                r,
+                self._packed_maxima,
+                self._potential.packed,
             )
             norms, last_r_dot_z = self._read_norms(), r_dot_z
             self.iterations += 1

@@ -1,13 +1,32 @@
 """The terms of one scalar's equation: advection, diffusion and its source."""
 
-from texels.fluid._grid import Grid, GridField
+import math
+
+from texels.compiler import Array, Span, Value
+from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, ScalarBuffers
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._diffusion import Diffusion, smallest_scalar_eigenvalue
 from texels.fluid.operators._ghosts import ConditionKind, GhostRules
-from texels.fluid.operators._stencils import add_scaled, copy_field
-from texels.runtime import Native, move
+from texels.runtime import Native, compiled, move, pack
+
+
+@compiled()
+def _add_source(
+    span: Span,
+    layout: GridLayout,
+    field: Array,
+    dt: Value,
+    source: Array | None,
+    largest: Array,
+    out: Array,
+) -> None:
+    """Set out = field + dt × source, and record the largest |out|."""
+    for cells in layout.cells(span):
+        value = cells.load(field) if source is None else cells.load(field) + dt * cells.load(source)
+        cells.store(out, 0, value)
+        cells.record_largest(largest, 0, value)
 
 
 class ScalarEquation:
@@ -17,7 +36,9 @@ class ScalarEquation:
         self, grid: Grid, setup: Setup, name: str, state: FlowState, buffers: ScalarBuffers
     ) -> None:
         scalar = setup.scalars[name]
-        self._grid, self._diffusivity = grid, scalar.diffusivity
+        self._grid, self._name, self._diffusivity = grid, name, scalar.diffusivity
+        self._largest = grid.xp.zeros(1, grid.dtype)
+        self._packed_largest = pack(self._largest)
         self.values, self.advected = state.scalars[name], buffers.advected
         self._ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.DIRICHLET)
         limiter_ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.CONSTANT)
@@ -40,12 +61,18 @@ class ScalarEquation:
 
     def finish_step(self, dt: float) -> None:
         """Set `values` to `advected`, with the diffusion and the source of a step added."""
-        latest = self.advected
+        grid, latest = self._grid, self.advected
         if diffusivity_dt := self._diffusivity * dt:
             self._diffusion.diffuse_scalar(diffusivity_dt, latest, out=self.values)
             latest = self.values
-        if self._source is not None:
-            add_scaled(self._grid, latest, dt, self._source, out=self.values)
-        elif latest is not self.values:
-            copy_field(self._grid, latest, out=self.values)
+        self._largest.fill(0)
+        arguments = (
+            latest.packed,
+            grid.number(dt),
+            packed_or_none(self._source),
+            self._packed_largest,
+        )
+        grid.run_on_cells(_add_source, *arguments, self.values.packed)
         self._ghosts.fill(self.values)
+        if not math.isfinite(self._largest[0]):
+            raise FloatingPointError(f"the scalar {self._name} is no longer finite")

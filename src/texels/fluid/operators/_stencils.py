@@ -83,12 +83,6 @@ def _add_scaled(span: Span, base: Array, factor: Value, addend: Array, out: Arra
         group.store(out, group.load(base) + factor * group.load(addend))
 
 
-@compiled(grain=16384)
-def _copy(span: Span, source: Array, out: Array) -> None:
-    for group in span.groups(8):
-        group.store(out, group.load(source))
-
-
 def add_scaled(
     grid: Grid, base: GridField, factor: float, addend: GridField, out: GridField
 ) -> None:
@@ -106,8 +100,3 @@ def add_to_component(
     _add_scaled.run(
         grid.device, field.padded[c].size, component, grid.number(factor), addend, component
     )
-
-
-def copy_field(grid: Grid, source: GridField, out: GridField) -> None:
-    """Set out = source, ghosts included."""
-    _copy.run(grid.device, out.size, source.packed, out.packed)
