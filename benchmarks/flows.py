@@ -14,7 +14,7 @@ DATA = Path(__file__).resolve().parents[2] / "shared/data/flow"
 
 
 def zalesak(scheme, device, **options):
-    """A slotted disc as a level set, after one turn: (area, symmetric difference) / true area."""
+    """Turn a slotted disc once, and give its area and symmetric difference over its true area."""
     x, y = np.indices((100, 100)) + 0.5
     slot = np.maximum(np.abs(x - 50) - 2.5, y - 85)
     start = level = np.maximum(np.hypot(x - 50, y - 75) - 15, -slot)
@@ -27,7 +27,7 @@ def zalesak(scheme, device, **options):
 
 
 def taylor_green_2d(side, device, until=10, drift=0.0, **options):
-    """(energy / exact energy, the largest error in velocity). `drift` carries the vortices along."""
+    """Give energy / exact energy, and the largest error in velocity. `drift` moves the vortices."""
 
     def exact(x, y, t=0.0):
         x, decay = x - drift * t, np.exp(-0.02 * t)
@@ -42,7 +42,7 @@ def taylor_green_2d(side, device, until=10, drift=0.0, **options):
 
 
 def taylor_green_3d(side, device):
-    """Times, and -dE/dt at them, at Re 1600."""
+    """Give times, and -dE/dt at them, at Re 1600."""
 
     def start(x, y, z):
         return np.sin(x) * np.cos(y) * np.cos(z), -np.cos(x) * np.sin(y) * np.cos(z), 0
@@ -56,11 +56,11 @@ def taylor_green_3d(side, device):
 
 
 def cavity(reynolds, side, until, device, folder=DATA, **options):
-    """For u and v on the centre lines: (places, ours, Ghia's places, Ghia's, the largest gap)."""
+    """For u and v on the centre lines, give our positions and values, Ghia's, and the largest gap."""
     sides = ["no-slip", ("no-slip", tx.fluid.Wall(velocity=(1, 0)))]
     flow = tx.fluid.Solver((side, side), (1, 1), 1 / reynolds, device, sides, **options)
     flow.run(until)
-    middle, places, found = slice(side // 2 - 1, side // 2 + 1), [0, *flow.axes[0], 1], []
+    middle, positions, found = slice(side // 2 - 1, side // 2 + 1), [0, *flow.axes[0], 1], []
     lines = (
         [0, *flow.velocity[middle, :, 0].mean(0), 1],
         [0, *flow.velocity[:, middle, 1].mean(1), 0],
@@ -69,12 +69,14 @@ def cavity(reynolds, side, until, device, folder=DATA, **options):
         table = np.genfromtxt(folder / f"ghia1982_{name}.csv", delimiter=",", names=True)
         table = table[table["suspect_re"] != reynolds]
         at, theirs = (table["grid_point"] - 1) / 128, table[f"{name[0]}_re{reynolds}"]
-        found.append((places, line, at, theirs, np.abs(np.interp(at, places, line) - theirs).max()))
+        found.append(
+            (positions, line, at, theirs, np.abs(np.interp(at, positions, line) - theirs).max())
+        )
     return found
 
 
 def cylinder(reynolds, cells, until, device):
-    """Rows of (time, drag coefficient, lift coefficient), with `cells` to a diameter."""
+    """Give rows of (time, drag coefficient, lift coefficient), with `cells` to a diameter."""
     mean = reynolds / 100
     inflow = tx.fluid.Inflow(lambda x, y: (6 * mean * y * (0.41 - y) / 0.41**2, 0))
     flow = tx.fluid.Solver(
@@ -131,9 +133,9 @@ def report_cavity(device, axes):
     for k, (reynolds, until) in enumerate([(100, 20), (400, 40), (1000, 60)]):
         lines = cavity(reynolds, 128, until, device)
         row(f"cavity, Re {reynolds}", f"largest gap: u {lines[0][4]:.4f}, v {lines[1][4]:.4f}")
-        for (places, line, at, theirs, _), style in zip(lines, ["-", "--"], strict=True):
+        for (positions, line, at, theirs, _), style in zip(lines, ["-", "--"], strict=True):
             axes.plot(
-                places, line, f"C{k}{style}", label=f"Re {reynolds}" if style == "-" else None
+                positions, line, f"C{k}{style}", label=f"Re {reynolds}" if style == "-" else None
             )
             axes.plot(at, theirs, f"C{k}.")
     axes.set(title="Cavity: u(y), v(x) dashed, Ghia's dots", xlabel="y or x")

@@ -18,7 +18,7 @@ def vortex(x, y, z, xp=np):
 
 
 def ours(side, scheme="linear", device="cpu", **options):
-    """A flow, and a call that steps it at half a cell a step."""
+    """Make a flow, and a call that steps it at half a cell a step."""
     flow = tx.fluid.Solver(
         (side,) * 3, SIZE, VISCOSITY, device, "periodic", velocity=vortex, scheme=scheme, **options
     )
@@ -27,7 +27,7 @@ def ours(side, scheme="linear", device="cpu", **options):
 
 
 def with_jax_cfd(side, linear):
-    """With its default, van Leer's convection, or with its cheapest."""
+    """Make JAX-CFD's step, with its default convection, van Leer's, or with its cheapest."""
     import jax
     import jax_cfd.base as cfd
 

@@ -15,7 +15,7 @@ DT = 3.5e-9  # a twentieth of a deuteron's gyration in DIII-D
 
 
 def numpy_boris(eq, particles, dt, steps):
-    """The same scheme, with no wall and no diagnostics. It holds inside the plasma."""
+    """Take the same Boris steps in NumPy, inside the plasma, with no wall and no diagnostics."""
     p = eq._data
     psi = RectBivariateSpline(p.R, p.Z, p.psi).ev
     F = CubicSpline(np.linspace(0, 1, len(p.F)), p.F)

@@ -12,8 +12,8 @@ from texels.fluid import Inflow, Scalar, Solver, Wall
 from texels.runtime import Kernel, pack
 
 
-def ball(*places):
-    return np.sqrt(sum((x - 0.45) ** 2 for x in places)) - 0.2
+def ball(*coordinates):
+    return np.sqrt(sum((x - 0.45) ** 2 for x in coordinates)) - 0.2
 
 
 def test_taylor_green_keeps_its_energy_and_converges_at_second_order(device):
