@@ -39,6 +39,7 @@ from texels.runtime._checks import (
 from texels.runtime._cuda import on_stream, texture_object, wrap_device_memory
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
+from texels.runtime._fft import Transforms
 from texels.runtime._kernel import Kernel, compiled
 from texels.runtime._plans import constant, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
@@ -61,6 +62,7 @@ __all__ = [
     "Placement",
     "Signature",
     "Times",
+    "Transforms",
     "address_of",
     "array_module",
     "check_fits",
