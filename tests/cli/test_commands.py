@@ -5,7 +5,7 @@ import pytest
 from scipy.interpolate import RegularGridInterpolator
 
 import texels as tx
-from texels.modem import _simulate
+from texels.modem.simulation import _simulate
 
 
 def test_sample_a_real_table(command, data, device, tmp_path):

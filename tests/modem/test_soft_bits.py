@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import texels as tx
 from texels.modem import Constellation, constellation, pam, psk, qam
-from texels.modem._structure import find_product
+from texels.modem.constellations._separable import find_product
 
 CASES = (
     *(name for name in tx.modem.names() if name.startswith("nr_")),

@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from telemetry_inputs import dynamic, integer, packet, stream, xtce
 
-from texels.telemetry import _writers
+from texels.telemetry.outputs import _folder as _writers
 
 TYPES = {
     "T": (

@@ -63,7 +63,9 @@ def map_file(
     show_timing: TimingOption = False,
 ) -> None:
     """Turn a file's bytes into symbols, one complex sample each."""
-    from texels.modem import _plots, _recordings, _streams
+    from texels.modem import _plots
+    from texels.modem.recordings import _recording as _recordings
+    from texels.modem.recordings import _streams
 
     check_outputs(output, plot, source, _table_file(constellation))
     _warn_if_misnamed(output, "raw cf32")
@@ -121,7 +123,9 @@ def demap(
     It recovers no timing or carrier and does not equalise, so a raw capture, such as an OFDM
     recording, must go through a receiver first.
     """
-    from texels.modem import _plots, _recordings, _streams
+    from texels.modem import _plots
+    from texels.modem.recordings import _recording as _recordings
+    from texels.modem.recordings import _streams
 
     check_outputs(output, plot, source, _table_file(constellation))
     if (llr is None) != (noise_variance is None) or (llr and not output):
@@ -194,8 +198,9 @@ def ber(
     Ctrl-C keeps the points that are done.
     """
     from texels.io import save_table
-    from texels.modem import _recordings, simulate_ber
-    from texels.modem._simulate import Interrupted
+    from texels.modem import simulate_ber
+    from texels.modem.recordings import _recording as _recordings
+    from texels.modem.simulation._simulate import Interrupted
 
     check_outputs(output, plot, _table_file(constellation))
     _warn_if_misnamed(output, "CSV")

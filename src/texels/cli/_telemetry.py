@@ -61,7 +61,7 @@ class Reading:
         self, title: str, job: Any = None, strict: bool = False
     ) -> Generator[Any, None, None]:
         """Each batch's `Index` or, given a job, its `Packets`."""
-        from texels.telemetry._index import indexes
+        from texels.telemetry.framing._index import indexes
 
         packets = 0
         with progress(title, self.total) as advance_to:
@@ -122,7 +122,7 @@ def _plan(path: Path, apids: list[int] | None, root: str | None) -> Any:
 @app.command()
 def info(files: Files, prefix: Prefix = 0, sync: Sync = None) -> None:
     """Count the packets and the gaps of each APID, and list damage."""
-    from texels.telemetry._survey import survey
+    from texels.telemetry.outputs._survey import survey
 
     reading = Reading(files, prefix, sync)
     tallies = survey(reading.batches("Reading"))
@@ -169,9 +169,9 @@ def decode(
     # Arrow's own allocator holds on to what it has freed, which doubles the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from texels.runtime import resolve
-    from texels.telemetry._decode import Job
     from texels.telemetry._sources import spared
-    from texels.telemetry._writers import batch_size, left_over, writing
+    from texels.telemetry.decoding._decode import Job
+    from texels.telemetry.outputs._folder import batch_size, left_over, writing
 
     if plan is None and (apid or root):
         raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
@@ -222,7 +222,7 @@ def split(
     sync: Sync = None,
 ) -> None:
     """Write the packets of each APID to a file of its own."""
-    from texels.telemetry import _survey
+    from texels.telemetry.outputs import _survey
 
     reading = Reading(files, prefix, sync)
     written = _survey.split(reading.batches("Splitting"), output, apid or (), files)
@@ -261,8 +261,8 @@ def plot(
     check: Check = None,
 ) -> None:
     """Draw fields against time."""
-    from texels.telemetry import _plot
-    from texels.telemetry._decode import Job
+    from texels.telemetry.decoding._decode import Job
+    from texels.telemetry.outputs import _plot
 
     check_outputs(None, output, plan, *files)
     chosen, fields = _plan(plan, apid, root), _names(field)

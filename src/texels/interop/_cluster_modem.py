@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from texels.interop._cluster import Scheduler, working
 from texels.modem import Constellation, ErrorRates
-from texels.modem._simulate import Batch, sweep, tally
+from texels.modem.simulation._simulate import Batch, sweep, tally
 
 FEWEST_RUNS = 1 << 16  # in a piece: 8 million symbols, beside Dask's milliseconds a task
 

@@ -9,11 +9,11 @@ from texels.interop._cluster import Scheduler, working
 from texels.io import PathLike
 from texels.runtime import one_of
 from texels.telemetry import Plan, Report
-from texels.telemetry._archive import Archive, Part, staging_in
-from texels.telemetry._decode import plan_of
-from texels.telemetry._plan import Fields
 from texels.telemetry._sources import parts_of, spared
-from texels.telemetry._writers import FORMATS
+from texels.telemetry.decoding._decode import plan_of
+from texels.telemetry.definitions._plan import Fields
+from texels.telemetry.outputs._archive import Archive, Part, staging_in
+from texels.telemetry.outputs._folder import FORMATS
 
 
 @dataclass(frozen=True)

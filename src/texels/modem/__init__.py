@@ -1,9 +1,9 @@
 """Constellations, mapping, hard and soft decisions, and error rates."""
 
-from texels.modem._constellation import Constellation
-from texels.modem._rates import ErrorRates
-from texels.modem._simulate import simulate_ber
-from texels.modem._standards import constellation, names, pam, psk, qam
+from texels.modem.constellations._constellation import Constellation
+from texels.modem.constellations._standards import constellation, names, pam, psk, qam
+from texels.modem.simulation._rates import ErrorRates
+from texels.modem.simulation._simulate import simulate_ber
 
 __all__ = [
     "Constellation",

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from texels.io import PathLike, escape_mathtext, new_figure
-from texels.modem._constellation import Constellation
+from texels.modem.constellations._constellation import Constellation
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -1,0 +1,1 @@
+"""Constellations, and the kernels that map, decide and compute soft bits."""

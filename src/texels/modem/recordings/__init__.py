@@ -1,0 +1,1 @@
+"""Files of samples, and mapping and demapping of whole files."""

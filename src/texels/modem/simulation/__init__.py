@@ -1,0 +1,1 @@
+"""Monte Carlo error rates, with confidence intervals and theory."""

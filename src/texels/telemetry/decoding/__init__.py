@@ -1,0 +1,1 @@
+"""Decoding: from an index of packets and a plan to tables of values."""

@@ -1,0 +1,56 @@
+"""Columns that may be ragged, and text."""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from texels.bits import Ragged
+from texels.runtime import to_host
+from texels.telemetry.definitions._model import Text
+
+
+def map_values(function: Callable[[Any], Any], column: Any) -> Any:
+    """The column with `function` applied to its innermost array."""
+    if isinstance(column, Ragged):
+        return Ragged(column.offsets, map_values(function, column.values))
+    return function(column)
+
+
+def on_host(column: Any) -> Any:
+    if isinstance(column, Ragged):
+        return Ragged(to_host(column.offsets), on_host(column.values))
+    return column if isinstance(column, np.ndarray) else to_host(column)
+
+
+def _string(text: Text, buffer: bytes) -> str:
+    if tag := text.tag_bits // 8:
+        size, room = int.from_bytes(buffer[:tag]), len(buffer) - tag
+        # XTCE gives the tag no unit. Where bytes cannot fit, it counts bits.
+        buffer = buffer[tag:][: size // 8 if room < size <= 8 * room and not size % 8 else size]
+    elif text.terminator:
+        width, end = len("a".encode(text.encoding)), buffer.find(text.terminator)
+        while end > 0 and end % width:
+            end = buffer.find(text.terminator, end + 1)
+        buffer = buffer if end < 0 else buffer[:end]
+    return buffer.decode(text.encoding, "backslashreplace").removeprefix("\ufeff").rstrip("\0")
+
+
+def strings(text: Text, buffers: Any) -> Any:
+    """Host text from bytes, which lie along the last axis or are ragged rows."""
+    buffers = on_host(buffers)
+    if isinstance(buffers, Ragged):
+        if buffers.values.ndim > 1:
+            return Ragged(buffers.offsets, strings(text, buffers.values))
+        flat, ends = buffers.values.tobytes(), buffers.offsets.tolist()
+        found = [_string(text, flat[a:b]) for a, b in itertools.pairwise(ends)]
+        return np.array(found, np.dtypes.StringDType())
+    *shape, width = buffers.shape
+    narrow = len("a".encode(text.encoding)) == 1 and len(text.terminator) <= 1
+    if narrow and not text.tag_bits and buffers.max(initial=0) < 128:
+        if text.terminator:
+            buffers = buffers * np.logical_and.accumulate(buffers != text.terminator[0], axis=-1)
+        return buffers.astype(np.uint32, order="C").view(f"U{width}").reshape(shape)
+    rows = buffers.reshape(-1, width)
+    return np.array([_string(text, row.tobytes()) for row in rows], str).reshape(shape)

@@ -1,0 +1,1 @@
+"""Packet definitions: the model, `Plan`, and the readers of CSV and XTCE."""

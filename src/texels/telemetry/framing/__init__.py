@@ -1,0 +1,1 @@
+"""Framing: finding where the packets are in a stream of bytes."""

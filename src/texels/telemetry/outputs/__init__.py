@@ -1,0 +1,1 @@
+"""Outputs: files of tables, summaries and plots."""

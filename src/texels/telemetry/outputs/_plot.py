@@ -1,0 +1,134 @@
+"""Fields against time."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texels import timestamps
+from texels.bits import Ragged
+from texels.io import PathLike, escape_mathtext, new_figure
+from texels.runtime import one_of
+from texels.telemetry.decoding._table import Table
+from texels.telemetry.definitions._model import Instant
+from texels.telemetry.definitions._plan import Plan
+
+CODES = "cds", "seconds", "calendar"
+MOST_POINTS = 4000  # of one line, from each batch
+MOST_LINES = 16  # of one array
+
+
+class TimeAxis(NamedTuple):
+    """The fields that give a packet's time, and the code that they are in, if any."""
+
+    fields: Sequence[str]
+    code: str | None = None
+    epoch: str | None = None
+    scale: str | None = None
+
+    def names(self, plan: Plan) -> list[str]:
+        """The fields to decode for it: those given, or else any of XTCE's absolute times."""
+        if self.code is not None:
+            one_of("the time code", self.code, CODES)
+        if len(self.fields) not in {None: (0, 1), "cds": (2, 3), "seconds": (1, 2)}.get(
+            self.code, range(2, 7)
+        ):
+            raise ValueError(
+                "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
+                "SECONDS[,BINARY_FRACTION]; or calendar: "
+                "YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
+            )
+        every = (p for container in plan._containers() for p in container.parameters.values())
+        return list(self.fields) or [p.name for p in every if isinstance(p.meaning, Instant)]
+
+    def of(self, table: Table) -> tuple[str, np.ndarray]:
+        if not self.fields:
+            times = [n for n in table if getattr(table[n], "dtype", None) == "datetime64[ns]"]
+            return ("time (UTC)", table[times[0]]) if times else ("packet", table.packet_index)
+        if missing := [name for name in self.fields if name not in table]:
+            raise ValueError(f"{table.name} has no time field {missing[0]}")
+        if self.code is None:
+            return self.fields[0], table[self.fields[0]]
+        parts, clock = (
+            [table.raw[name] for name in self.fields],
+            (self.epoch or "ccsds", self.scale),
+        )
+        if self.code == "cds":
+            code = timestamps.CDS(epoch=self.epoch or "1958-01-01", scale=self.scale)
+            return "time (UTC)", code.from_fields(*parts, errors="nat")
+        if self.code == "calendar":
+            roles = "year", "day_of_year", "hour", "minute", "second", "microsecond"
+            named = dict(zip(roles, parts, strict=False))
+            return "time (UTC)", timestamps.from_fields(named, errors="nat")
+        seconds = parts[0].astype(np.float64)
+        if len(parts) > 1:
+            seconds += parts[1] / 2.0 ** table._parameters[self.fields[1]].field.bits
+        return "time (UTC)", timestamps.from_counts(
+            seconds, epoch=clock[0], scale=clock[1], errors="nat"
+        )
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The least and greatest of each run of points, so that no spike is lost."""
+    run = len(y) // (MOST_POINTS // 2)
+    if run < 2:
+        return x.copy(), y.copy()
+    whole = len(y) // run * run
+    rows, firsts = y[:whole].reshape(-1, run), np.arange(0, whole, run)
+    ends = (
+        np.where(np.isnan(rows), np.inf, rows).argmin(1),
+        np.nan_to_num(rows, nan=-np.inf).argmax(1),
+    )
+    kept = np.unique(np.concatenate([firsts + ends[0], firsts + ends[1], np.arange(whole, len(y))]))
+    return x[kept], y[kept]
+
+
+def _numbers(table: Table, name: str) -> np.ndarray:
+    values = table.raw[name] if table._labels(name) else table[name]
+    if isinstance(values, Ragged) or values.dtype.kind not in "biuf" or values[0].size > MOST_LINES:
+        raise ValueError(f"{name} is not a number, or an array of up to {MOST_LINES} of them")
+    numbers: np.ndarray = np.ma.filled(values.astype(np.float64), np.nan)
+    return numbers.reshape(table.rows, -1)
+
+
+def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: PathLike) -> None:
+    """A panel for each field, with a line for each packet type that has it."""
+    lines: dict[str, dict[str, list[Any]]] = {name: defaultdict(list) for name in fields}
+    units: dict[str, str] = {}
+    ticks: dict[str, Any] = {}
+    across = set()
+    for table in tables:
+        for name in (name for name in fields if name in table):
+            (title, x), numbers = time.of(table), _numbers(table, name)
+            across.add(title)
+            units |= table.units
+            if table._labels(name):
+                ticks[name] = table._parameters[name].meaning
+            for k, y in enumerate(numbers.T):
+                label = table.name + f" [{k}]" * (numbers.shape[1] > 1)
+                lines[name][label].append(_thinned(x, y))
+    if absent := [name for name in fields if not lines[name]]:
+        raise ValueError(f"no packet has the field {absent[0]}")
+    if len(across) > 1:
+        raise ValueError("only some of these packet types have a time; name a field as the time")
+    with new_figure(path, (9, 0.8 + 2 * len(lines))) as figure:
+        panels = figure.subplots(len(lines), sharex=True, squeeze=False)[:, 0]
+        for panel, (name, found) in zip(panels, lines.items(), strict=True):
+            for label, pieces in found.items():
+                x, y = map(np.concatenate, zip(*pieces, strict=True))
+                panel.plot(
+                    x, y, ".", markersize=3 if len(x) > 200 else 6, label=escape_mathtext(label)
+                )
+            panel.set_title(escape_mathtext(name), loc="left", fontsize="medium")
+            panel.set_ylabel(escape_mathtext(units.get(name, "")))
+            if name in ticks and len(ranges := ticks[name].ranges) <= 20:
+                panel.set_yticks([r[0] for r in ranges], [escape_mathtext(r[2]) for r in ranges])
+            if len(found) > 1:
+                panel.legend()
+        if x.dtype.kind == "M":
+            from matplotlib.dates import ConciseDateFormatter
+
+            dates: Any = ConciseDateFormatter
+            panel.xaxis.set_major_formatter(dates(panel.xaxis.get_major_locator()))
+        panel.set_xlabel(escape_mathtext(across.pop()))
