@@ -6,7 +6,7 @@ import pytest
 import xarray as xr
 from telemetry_inputs import dynamic, integer, packet, stream, xtce
 
-from texels.telemetry.outputs import _folder as _writers
+from texels.telemetry.outputs import _folder
 
 TYPES = {
     "T": (
@@ -29,7 +29,7 @@ TYPES = {
 @pytest.fixture
 def inputs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(_writers, "MOST_WAITING", 0)
+    monkeypatch.setattr(_folder, "MAX_BUFFERED_BYTES", 0)
     (tmp_path / "a").write_bytes(stream("01ff000102", "020501") + packet("00", 7))
     (tmp_path / "b").write_bytes(packet("03060009", count=5))
     (tmp_path / "d.xml").write_text(xtce(TYPES).replace('name="P"', 'name="../P"'))

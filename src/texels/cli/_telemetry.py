@@ -1,13 +1,11 @@
-"""`texels telemetry`."""
+"""The `texels telemetry` commands."""
 
 import os
 import warnings
-from collections import Counter
-from collections.abc import Generator
-from contextlib import closing
-from itertools import islice
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -22,142 +20,125 @@ from texels.cli._common import (
     timing,
 )
 
+if TYPE_CHECKING:
+    from texels.telemetry import FileReading, Plan
+
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
-Files = Annotated[
+FilesArgument = Annotated[
     list[Path], typer.Argument(help="Files of packets, in order.", show_default=False)
 ]
-Folder = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
+FolderOption = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
 PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those.")
-Apids = Annotated[
+PlanApidOption = Annotated[
     list[int] | None,
     typer.Option("--plan-apid", help="The APID that a CSV file defines. Repeatable."),
 ]
-Root = Annotated[str | None, typer.Option(help="XTCE's root container, if that is in doubt.")]
-Prefix = Annotated[int, typer.Option(help="Bytes to pass over before each packet.")]
-Sync = Annotated[str | None, typer.Option(help="The marker before each packet, in hex: 1acffc1d.")]
-Raw = Annotated[bool, typer.Option("--raw", help="Give raw values, not engineering values.")]
-Check = Annotated[str | None, typer.Option(help="Drop packets that fail crc16 or sum16.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Stop at any finding, and write no file.")]
-
-BATCH = 8 << 20
-SHOWN = 10  # findings that `info` lists
-
-
-class Reading:
-    """The files, a batch at a time, with a progress bar and a running count of findings."""
-
-    def __init__(self, files: list[Path], prefix: int, sync: str | None, size: int = BATCH) -> None:
-        try:
-            marker = None if sync is None else bytes.fromhex(sync.lower().removeprefix("0x"))
-        except ValueError:
-            raise ValueError(f"--sync must be hex digits, such as 1acffc1d, not {sync!r}") from None
-        self.files, self.options = files, (size, prefix, marker)
-        self.total = sum(file.stat().st_size for file in files)
-        self.counts: Counter[str] = Counter()
-        self.first: list[Any] = []
-
-    def batches(
-        self, title: str, job: Any = None, strict: bool = False
-    ) -> Generator[Any, None, None]:
-        """Each batch's `Index` or, given a job, its `Packets`."""
-        from texels.telemetry.framing._index import indexes
-
-        packets = 0
-        with progress(title, self.total) as advance_to:
-            for index in indexes(self.files, *self.options):
-                batch = index if job is None else job.run(index._data, index)
-                if strict:
-                    batch.report._announce(strict)
-                self._note(batch.report)
-                yield batch
-                packets += len(index)
-                advance_to(index._base + len(index._data), counted(packets, "packet"))
-        self._require(packets)
-
-    def spread(self, plan: Any, **options: Any) -> dict[str, tuple[Path, int]]:
-        """Decode on a cluster, for each table's folder and rows."""
-        _, prefix, sync = self.options
-        with progress("Decoding", self.total) as advance_to, warnings.catch_warnings():
-            warnings.simplefilter("ignore", texels.telemetry.TelemetryWarning)
-            dataset = texels.cluster.decode(
-                self.files, plan, prefix=prefix, sync=sync, progress=advance_to, **options
-            )
-        self._note(dataset.report)
-        self._require(dataset.packets)
-        return {name: (folder, dataset.rows[name]) for name, folder in dataset.folders.items()}
-
-    def _note(self, report: Any) -> None:
-        self.counts.update(report.counts)
-        self.first += islice(report, SHOWN - len(self.first))
-
-    def _require(self, packets: int) -> None:
-        if not packets:
-            hint = "if other bytes lead each packet, give --prefix or --sync"
-            raise ValueError(
-                f"there are no space packets in {', '.join(map(str, self.files))}; "
-                + ("check --prefix and --sync" if any(self.options[1:]) else hint)
-            )
-
-    def summary(self) -> str:
-        from texels.telemetry._report import summary
-
-        return summary(self.counts)
-
-    def warn(self, details: str = "") -> None:
-        if self.counts:
-            warnings.warn(f"{self.summary()}. The first: {self.first[0]}{details}", stacklevel=1)
+RootOption = Annotated[str | None, typer.Option(help="XTCE's root container, if that is in doubt.")]
+PrefixOption = Annotated[int, typer.Option(help="Bytes to pass over before each packet.")]
+SyncOption = Annotated[
+    str | None, typer.Option(help="The marker before each packet, in hex: 1acffc1d.")
+]
+RawOption = Annotated[bool, typer.Option("--raw", help="Give raw values, not engineering values.")]
+CheckOption = Annotated[str | None, typer.Option(help="Drop packets that fail crc16 or sum16.")]
+StrictOption = Annotated[
+    bool, typer.Option("--strict", help="Stop at any finding, and write no file.")
+]
 
 
-def _names(options: list[str] | None) -> list[str]:
+@contextmanager
+def _reading(
+    title: str, files: list[Path], prefix: int, sync: str | None
+) -> Iterator["FileReading"]:
+    """Give a pass over the files, with a progress bar."""
+    from texels.telemetry import FileReading, Framing
+
+    try:
+        marker = None if sync is None else bytes.fromhex(sync.lower().removeprefix("0x"))
+    except ValueError:
+        raise ValueError(f"--sync must be hex digits, such as 1acffc1d, not {sync!r}") from None
+    framing = Framing(prefix, marker)
+    with progress(title, sum(file.stat().st_size for file in files)) as advance_to:
+
+        def show(size: int, packets: int | None = None) -> None:
+            advance_to(size, "" if packets is None else counted(packets, "packet"))
+
+        yield FileReading(files, framing, show)
+
+
+def _warn_of_findings(reading: "FileReading", details: str = "") -> None:
+    if reading.counts:
+        first = reading.first_findings[0]
+        warnings.warn(f"{reading.summary()}. The first: {first}{details}", stacklevel=1)
+
+
+def _decode_on_cluster(
+    reading: "FileReading", plan: "Plan | None", **options: Any
+) -> dict[str, tuple[Path, int]]:
+    """Decode on a cluster, and return each table's folder and number of rows."""
+    framing = reading.framing
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", texels.telemetry.TelemetryWarning)
+        dataset = texels.cluster.decode(
+            reading.files,
+            plan,
+            prefix=framing.prefix,
+            sync=framing.sync,
+            progress=reading.progress,
+            **options,
+        )
+    reading.add_findings(dataset.report)
+    reading.require_packets(dataset.packets)
+    return {name: (folder, dataset.rows[name]) for name, folder in dataset.folders.items()}
+
+
+def _split_names(options: list[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",")]
 
 
-def _plan(path: Path, apids: list[int] | None, root: str | None) -> Any:
-    from texels.telemetry import Plan
-
-    return Plan.load(path, apid=apids or None, root=root)
+def _load_plan(path: Path, apids: list[int] | None, root: str | None) -> "Plan":
+    return texels.telemetry.Plan.load(path, apid=apids or None, root=root)
 
 
 @app.command()
-def info(files: Files, prefix: Prefix = 0, sync: Sync = None) -> None:
+def info(files: FilesArgument, prefix: PrefixOption = 0, sync: SyncOption = None) -> None:
     """Count the packets and the gaps of each APID, and list damage."""
-    from texels.telemetry.outputs._survey import survey
-
-    reading = Reading(files, prefix, sync)
-    tallies = survey(reading.batches("Reading"))
+    with _reading("Reading", files, prefix, sync) as reading:
+        summaries = texels.telemetry.summarise_apids(reading.indexes())
     rows = [("APID", "packets", "bytes", "length", "gaps", "missing", "repeats")]
-    for apid, t in tallies.items():
-        length = f"{t.shortest}-{t.longest}" if t.shortest < t.longest else str(t.longest)
+    for apid, t in summaries.items():
+        length = (
+            f"{t.min_length}-{t.max_length}" if t.min_length < t.max_length else str(t.max_length)
+        )
         counts = f"{t.gaps:,}", f"{t.missing:,}", f"{t.repeats:,}"
         rows.append((str(apid), f"{t.packets:,}", f"{t.size:,}", length, *counts))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print(*map(str.rjust, row, widths), sep="  ")
-    packets = sum(tally.packets for tally in tallies.values())
+    packets = sum(summary.packets for summary in summaries.values())
     print(
-        f"{counted(packets, 'packet')} in {reading.total:,} bytes; {reading.summary() or 'no findings'}"
+        f"{counted(packets, 'packet')} in {reading.size:,} bytes; {reading.summary() or 'no findings'}"
     )
-    for finding in reading.first:
+    for finding in reading.first_findings:
         print(f"  {finding}")
-    if (more := reading.counts.total() - len(reading.first)) > 0:
+    if (more := reading.counts.total() - len(reading.first_findings)) > 0:
         print(f"  and {more:,} more; `texels telemetry decode` writes them all to report.csv")
 
 
 @app.command()
 def decode(
-    files: Files,
-    output: Folder,
+    files: FilesArgument,
+    output: FolderOption,
     plan: Annotated[Path | None, PLAN] = None,
-    form: Annotated[str, typer.Option("--format", help="parquet, csv or netcdf.")] = "parquet",
+    format: Annotated[str, typer.Option("--format", help="parquet, csv or netcdf.")] = "parquet",
     field: Annotated[list[str] | None, typer.Option(help="Only these fields. Repeatable.")] = None,
-    raw: Raw = False,
-    apid: Apids = None,
-    root: Root = None,
-    prefix: Prefix = 0,
-    sync: Sync = None,
-    check: Check = None,
-    strict: Strict = False,
+    raw: RawOption = False,
+    apid: PlanApidOption = None,
+    root: RootOption = None,
+    prefix: PrefixOption = 0,
+    sync: SyncOption = None,
+    check: CheckOption = None,
+    strict: StrictOption = False,
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
@@ -169,31 +150,24 @@ def decode(
     # Arrow's own allocator holds on to what it has freed, which doubles the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from texels.runtime import resolve
-    from texels.telemetry._sources import spared
-    from texels.telemetry.decoding._decode import Job
-    from texels.telemetry.outputs._folder import batch_size, left_over, writing
+    from texels.telemetry import DecodeJob, other_tables, refuse_overwrite
 
     if plan is None and (apid or root):
         raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
-    chosen = None if plan is None else _plan(plan, apid, root)
-    fields, inputs = _names(field) or None, [*files, *([plan] if plan else [])]
-    reading = Reading(files, prefix, sync, batch_size(chosen, form))
-    with timing(show_timing, scheduler):
+    loaded_plan = None if plan is None else _load_plan(plan, apid, root)
+    fields, inputs = _split_names(field) or None, [*files, *([plan] if plan else [])]
+    written: Mapping[str, tuple[Path, int]]
+    with timing(show_timing, scheduler), _reading("Decoding", files, prefix, sync) as reading:
         if scheduler is None:
-            job = Job(chosen, raw, fields, check, resolve(device or "cpu"))
-            batches = reading.batches("Decoding", job, strict)
-            with writing(output, form, inputs) as folder, closing(batches):
-                for packets in batches:
-                    folder.note(packets.report)
-                    for table in packets.values():
-                        folder.add(table)
-            written = folder.written
+            job = DecodeJob(loaded_plan, raw, fields, check, resolve(device or "cpu"))
+            written = reading.write_tables(job, output, format, strict, inputs)
         else:
-            spared(output / "report.csv", inputs)
-            written = reading.spread(
-                chosen,
+            refuse_overwrite(output / "report.csv", inputs)
+            written = _decode_on_cluster(
+                reading,
+                loaded_plan,
                 output=output,
-                format=form,
+                format=format,
                 raw=raw,
                 fields=fields,
                 check=check,
@@ -205,37 +179,35 @@ def decode(
         print(f"{path}: {counted(rows, 'packet')}")
     if not written:
         raise ValueError(f"no packet was decoded: {reading.summary()}. See {output / 'report.csv'}")
-    if earlier := left_over(output, [path for path, _ in written.values()] + inputs):
+    if earlier := other_tables(output, [path for path, _ in written.values()] + inputs):
         warnings.warn(
             f"{output} also holds tables that this run did not write: {', '.join(earlier)}",
             stacklevel=1,
         )
-    reading.warn(f". All are in {output / 'report.csv'}")
+    _warn_of_findings(reading, f". All are in {output / 'report.csv'}")
 
 
 @app.command()
 def split(
-    files: Files,
-    output: Folder,
+    files: FilesArgument,
+    output: FolderOption,
     apid: Annotated[list[int] | None, typer.Option(help="Only this APID. Repeatable.")] = None,
-    prefix: Prefix = 0,
-    sync: Sync = None,
+    prefix: PrefixOption = 0,
+    sync: SyncOption = None,
 ) -> None:
     """Write the packets of each APID to a file of its own."""
-    from texels.telemetry.outputs import _survey
-
-    reading = Reading(files, prefix, sync)
-    written = _survey.split(reading.batches("Splitting"), output, apid or (), files)
+    with _reading("Splitting", files, prefix, sync) as reading:
+        written = texels.telemetry.split_by_apid(reading.indexes(), output, apid or (), files)
     for path, count in written.items():
         print(f"{path}: {counted(count, 'packet')}")
     if not written:
         raise ValueError(f"there are no packets of APID {', '.join(map(str, apid or ()))}")
-    reading.warn()
+    _warn_of_findings(reading)
 
 
 @app.command()
 def plot(
-    files: Files,
+    files: FilesArgument,
     plan: Annotated[Path, PLAN],
     field: Annotated[list[str], typer.Option(help="A field to plot. Repeatable.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path(
@@ -253,26 +225,23 @@ def plot(
     ] = None,
     epoch: Annotated[str | None, typer.Option(help="A date, ccsds, gps, j2000 or unix.")] = None,
     scale: Annotated[str | None, typer.Option(help="The clock: utc, tai or gps.")] = None,
-    raw: Raw = False,
-    apid: Apids = None,
-    root: Root = None,
-    prefix: Prefix = 0,
-    sync: Sync = None,
-    check: Check = None,
+    raw: RawOption = False,
+    apid: PlanApidOption = None,
+    root: RootOption = None,
+    prefix: PrefixOption = 0,
+    sync: SyncOption = None,
+    check: CheckOption = None,
 ) -> None:
     """Draw fields against time."""
-    from texels.telemetry.decoding._decode import Job
-    from texels.telemetry.outputs import _plot
+    from texels.telemetry import DecodeJob, TimeAxis, plot_fields
 
     check_outputs(None, output, plan, *files)
-    chosen, fields = _plan(plan, apid, root), _names(field)
+    loaded_plan, fields = _load_plan(plan, apid, root), _split_names(field)
     code = time_code or ("seconds" if epoch else None)
-    axis = _plot.TimeAxis(_names([time] if time else None), code, epoch, scale)
-    job, reading = (
-        Job(chosen, raw, fields + axis.names(chosen), check, "cpu"),
-        Reading(files, prefix, sync),
-    )
-    tables = (table for packets in reading.batches("Reading", job) for table in packets.values())
-    _plot.plot(tables, fields, axis, output)
+    axis = TimeAxis(_split_names([time] if time else None), code, epoch, scale)
+    job = DecodeJob(loaded_plan, raw, fields + axis.fields_needed(loaded_plan), check, "cpu")
+    with _reading("Reading", files, prefix, sync) as reading:
+        tables = (table for batch in reading.decoded(job) for table in batch.values())
+        plot_fields(tables, fields, axis, output)
     print(output)
-    reading.warn()
+    _warn_of_findings(reading)

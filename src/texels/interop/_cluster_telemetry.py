@@ -1,19 +1,13 @@
-"""`decode` on a cluster."""
+"""Decoding an archive of packet files on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from texels.interop._cluster import Scheduler, working
 from texels.io import PathLike
-from texels.runtime import one_of
-from texels.telemetry import Plan, Report
-from texels.telemetry._sources import parts_of, spared
-from texels.telemetry.decoding._decode import plan_of
-from texels.telemetry.definitions._plan import Fields
-from texels.telemetry.outputs._archive import Archive, Part, staging_in
-from texels.telemetry.outputs._folder import FORMATS
+from texels.telemetry import Archive, DecodeJob, FieldNames, Framing, Plan, Report
 
 
 @dataclass(frozen=True)
@@ -36,7 +30,7 @@ def decode(
     output: PathLike,
     format: str = "parquet",
     raw: bool = False,
-    fields: Fields = None,
+    fields: FieldNames = None,
     prefix: int = 0,
     sync: bytes | None = None,
     check: str | None = None,
@@ -63,25 +57,26 @@ def decode(
     >>> tx.cluster.decode(folder / "pass.bin", output=folder, scheduler="local").rows
     {'apid81': 1}
     """
-    given = parts_of(files if isinstance(files, str | os.PathLike | bytes) else list(files))
+    given = [files] if isinstance(files, str | os.PathLike | bytes) else list(files)
+    if not given:
+        raise ValueError("the list of files is empty")
     if not all(isinstance(file, str | os.PathLike) for file in given):
         raise TypeError("workers read the files themselves, so give their paths")
-    paths, output = [Path(file).absolute() for file in given], Path(output)
-    spared(output / "report.csv", paths)
-    chosen, form = plan_of(plan), one_of("format", format, FORMATS)
-    fields = list(fields) if isinstance(fields, Iterator) else fields
-    options = chosen, form, raw, fields, prefix, sync, check, strict
-    parts: list[Part] = []
-    with staging_in(output) as staging:
-        archive = Archive(list(map(str, given)), paths, staging, *options)
-        archive.check_options()
+    job, framing = DecodeJob(plan, raw, fields, check, None), Framing(prefix, sync)
+    archive = Archive(given, job, framing, Path(output), format, strict)
+    decoded = []
+    with archive.staged():
         with working(scheduler, archive, device) as workers:
-            for part in workers.map(Archive.decode, archive.bookmarks()):
-                parts.append(part)
+            for file in workers.map(Archive.decode_file, archive.file_starts()):
+                decoded.append(file)
                 if progress is not None:
-                    progress(part.base + part.size)
-        folders = archive.publish(parts, output)
-    rows = {name: sum(p.tables[name][1] for p in parts if name in p.tables) for name in folders}
-    report = archive.report(parts)
-    report._announce(strict)
-    return Dataset(folders, rows, sum(part.packets for part in parts), report)
+                    progress(file.position + file.size)
+        tables = archive.publish(decoded)
+    report = archive.report(decoded)
+    report._warn_or_raise(strict)
+    return Dataset(
+        folders={name: table.path for name, table in tables.items()},
+        rows={name: table.rows for name, table in tables.items()},
+        packets=sum(file.packets for file in decoded),
+        report=report,
+    )

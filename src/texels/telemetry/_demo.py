@@ -12,6 +12,7 @@ PACKETS, LENGTH, APID = 10_000, 196, 81
 
 
 def run(folder: Path, device: str) -> str:
+    """Index, decode and plot the packets, check the results, and return a line about them."""
     count = np.arange(PACKETS)
     volts = np.rint(2000 * np.sin(count / 400) * np.exp(-count / 6000)).astype(np.int16)
     stream = np.zeros((PACKETS, LENGTH // 2), ">u2")
@@ -22,12 +23,12 @@ def run(folder: Path, device: str) -> str:
     found = index(data)
     plan = Plan({APID: Layout({"mode": "u4", "volts": "i12", "spare": f"pad{8 * (LENGTH - 8)}"})})
     table = decode(data, plan, index=found, strict=True, device=device)[APID]
-    right = (
+    is_correct = (
         found[:2].tolist() == [[0, LENGTH, APID], [LENGTH, LENGTH, APID]]
         and found.packets(APID, device=device).tobytes() == data
         and np.array_equal(table["volts"], volts)
     )
-    if not right:
+    if not is_correct:
         raise ArithmeticError("the decoded packets are not those that were sent")
     with new_figure(folder / "telemetry.png") as figure:
         axes = figure.subplots()

@@ -1,4 +1,4 @@
-"""`Report`: everything in a stream that is not a good packet."""
+"""`Report`, which accounts for everything in a stream that is not a good packet."""
 
 import heapq
 import warnings
@@ -50,29 +50,37 @@ class Finding(NamedTuple):
         return f"{self.file}, byte {self.offset}: {apid}{self.detail}"
 
 
-class Findings(NamedTuple):
-    """Faults of one kind, in columns. In `detail`, `{}` stands for the value."""
+class FindingColumns(NamedTuple):
+    """Findings of one kind, in stream order. In `detail`, `{}` stands for the value."""
 
     kind: str
     detail: str
-    at: np.ndarray  # offsets in the files laid end to end
+    position: np.ndarray  # byte offsets in the stream, which is the files laid end to end
     length: np.ndarray
     apid: np.ndarray
     value: np.ndarray
 
 
-class Files(NamedTuple):
-    """The names of a source's files, and where each starts when they are laid end to end."""
+def finding_columns(
+    kind: str, detail: str, position: Any, length: Any, apid: Any, value: Any
+) -> list[FindingColumns]:
+    """Broadcast the columns into a list of one `FindingColumns`, or of none if they are empty."""
+    columns = np.broadcast_arrays(np.atleast_1d(position), length, apid, value)
+    return [FindingColumns(kind, detail, *columns)] if len(columns[0]) else []
+
+
+class SourceFiles(NamedTuple):
+    """The names of a source's files, and the position in the stream at which each starts."""
 
     names: Sequence[str]
     starts: list[int]
 
-    def locate(self, at: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The file that each byte is in, and its offset there."""
+    def locate(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the number of the file that holds each position, and the offset in it."""
         if len(self.starts) == 1:
-            return np.broadcast_to(np.intp(0), at.shape), at
-        file = np.searchsorted(self.starts, at, "right") - 1
-        return file, at - np.array(self.starts)[file]
+            return np.broadcast_to(np.intp(0), position.shape), position
+        file = np.searchsorted(self.starts, position, "right") - 1
+        return file, position - np.array(self.starts)[file]
 
 
 class Report:
@@ -87,51 +95,58 @@ class Report:
     ({'stray': 1}, 7)
     """
 
-    def __init__(self, files: Files, parts: Sequence[Findings] = ()) -> None:
-        self._files, self._parts = files, list(parts)
+    def __init__(self, files: SourceFiles, parts: Sequence[FindingColumns] = ()) -> None:
+        self._files, self._findings = files, list(parts)
 
-    def _add(self, kind: str, detail: str, at: Any, length: Any, apid: Any, value: Any = 0) -> None:
-        columns = np.broadcast_arrays(np.atleast_1d(at), length, apid, value)
-        if len(columns[0]):
-            self._parts.append(Findings(kind, detail, *columns))
+    def _add(
+        self, kind: str, detail: str, position: Any, length: Any, apid: Any, value: Any = 0
+    ) -> None:
+        """Add findings of one kind. The arguments after `detail` broadcast against each other."""
+        self._findings += finding_columns(kind, detail, position, length, apid, value)
 
     @property
     def counts(self) -> dict[str, int]:
         """The number of findings of each kind that occurs."""
         counts: Counter[str] = Counter()
-        for part in self._parts:
-            counts[part.kind] += len(part.at)
+        for group in self._findings:
+            counts[group.kind] += len(group.position)
         return {kind: counts[kind] for kind in KINDS if counts[kind]}
 
-    def _each(self, part: Findings) -> Iterator[tuple[int, Finding]]:
-        before, marked, after = part.detail.rpartition("{}")
-        for start in range(0, len(part.at), 1024):
-            at, *rest = (column[start : start + 1024] for column in part[2:])
-            columns = (column.tolist() for column in (at, *self._files.locate(at), *rest))
-            for place, file, offset, length, apid, value in zip(*columns, strict=True):
+    def _findings_of(self, group: FindingColumns) -> Iterator[tuple[int, Finding]]:
+        before, marked, after = group.detail.rpartition("{}")
+        for start in range(0, len(group.position), 1024):
+            position, *rest = (column[start : start + 1024] for column in group[2:])
+            columns = (
+                column.tolist() for column in (position, *self._files.locate(position), *rest)
+            )
+            for position_in_stream, file, offset, length, apid, value in zip(*columns, strict=True):
                 detail, name = f"{before}{value if marked else ''}{after}", self._files.names[file]
-                yield place, Finding(part.kind, name, offset, length, apid, value, detail)
+                yield (
+                    position_in_stream,
+                    Finding(group.kind, name, offset, length, apid, value, detail),
+                )
 
     def __iter__(self) -> Iterator[Finding]:
-        merged = heapq.merge(*map(self._each, self._parts), key=lambda pair: pair[0])
+        merged = heapq.merge(*map(self._findings_of, self._findings), key=lambda pair: pair[0])
         return (finding for _, finding in merged)
 
     def __getitem__(self, kind: str) -> list[Finding]:
         if kind not in KINDS:
             raise KeyError(f"{kind!r} is not a kind of finding; they are {', '.join(KINDS)}")
-        return list(Report(self._files, [part for part in self._parts if part.kind == kind]))
+        return list(Report(self._files, [group for group in self._findings if group.kind == kind]))
 
     def __len__(self) -> int:
-        return sum(len(part.at) for part in self._parts)
+        return sum(len(group.position) for group in self._findings)
 
     def _first(self) -> Finding:
-        part = min(self._parts, key=lambda part: part.at[0])
-        return next(self._each(part))[1]
+        group = min(self._findings, key=lambda group: group.position[0])
+        return next(self._findings_of(group))[1]
 
     def __repr__(self) -> str:
         return f"{summary(self.counts)}. The first: {self._first()}" if self else "no findings"
 
-    def _announce(self, strict: bool) -> None:
+    def _warn_or_raise(self, strict: bool) -> None:
+        """Warn of any findings, or if `strict` raise `FormatError`."""
         if self and strict:
             raise FormatError(f"{self._first()} (in all, {summary(self.counts)})")
         if self:
@@ -139,4 +154,5 @@ class Report:
 
 
 def summary(counts: dict[str, int]) -> str:
+    """Return the counts of findings as a phrase, such as "2 × sequence gap"."""
     return ", ".join(f"{counts[kind]:,} × {name}" for kind, name in KINDS.items() if kind in counts)

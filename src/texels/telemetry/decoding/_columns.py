@@ -1,4 +1,4 @@
-"""Columns that may be ragged, and text."""
+"""Operations on columns that may be ragged, and the decoding of text."""
 
 import itertools
 from collections.abc import Callable
@@ -8,11 +8,11 @@ import numpy as np
 
 from texels.bits import Ragged
 from texels.runtime import to_host
-from texels.telemetry.definitions._model import Text
+from texels.telemetry.definitions._model import StringEncoding
 
 
 def map_values(function: Callable[[Any], Any], column: Any) -> Any:
-    """The column with `function` applied to its innermost array."""
+    """Return the column with `function` applied to its innermost array."""
     if isinstance(column, Ragged):
         return Ragged(column.offsets, map_values(function, column.values))
     return function(column)
@@ -24,11 +24,13 @@ def on_host(column: Any) -> Any:
     return column if isinstance(column, np.ndarray) else to_host(column)
 
 
-def _string(text: Text, buffer: bytes) -> str:
+def _decode_string(text: StringEncoding, buffer: bytes) -> str:
     if tag := text.tag_bits // 8:
-        size, room = int.from_bytes(buffer[:tag]), len(buffer) - tag
+        size, available = int.from_bytes(buffer[:tag]), len(buffer) - tag
         # XTCE gives the tag no unit. Where bytes cannot fit, it counts bits.
-        buffer = buffer[tag:][: size // 8 if room < size <= 8 * room and not size % 8 else size]
+        buffer = buffer[tag:][
+            : size // 8 if available < size <= 8 * available and not size % 8 else size
+        ]
     elif text.terminator:
         width, end = len("a".encode(text.encoding)), buffer.find(text.terminator)
         while end > 0 and end % width:
@@ -37,20 +39,20 @@ def _string(text: Text, buffer: bytes) -> str:
     return buffer.decode(text.encoding, "backslashreplace").removeprefix("\ufeff").rstrip("\0")
 
 
-def strings(text: Text, buffers: Any) -> Any:
-    """Host text from bytes, which lie along the last axis or are ragged rows."""
+def decode_strings(text: StringEncoding, buffers: Any) -> Any:
+    """Decode bytes, along the last axis or in ragged rows, to NumPy strings on the host."""
     buffers = on_host(buffers)
     if isinstance(buffers, Ragged):
         if buffers.values.ndim > 1:
-            return Ragged(buffers.offsets, strings(text, buffers.values))
+            return Ragged(buffers.offsets, decode_strings(text, buffers.values))
         flat, ends = buffers.values.tobytes(), buffers.offsets.tolist()
-        found = [_string(text, flat[a:b]) for a, b in itertools.pairwise(ends)]
+        found = [_decode_string(text, flat[a:b]) for a, b in itertools.pairwise(ends)]
         return np.array(found, np.dtypes.StringDType())
     *shape, width = buffers.shape
-    narrow = len("a".encode(text.encoding)) == 1 and len(text.terminator) <= 1
-    if narrow and not text.tag_bits and buffers.max(initial=0) < 128:
+    single_byte = len("a".encode(text.encoding)) == 1 and len(text.terminator) <= 1
+    if single_byte and not text.tag_bits and buffers.max(initial=0) < 128:
         if text.terminator:
             buffers = buffers * np.logical_and.accumulate(buffers != text.terminator[0], axis=-1)
         return buffers.astype(np.uint32, order="C").view(f"U{width}").reshape(shape)
     rows = buffers.reshape(-1, width)
-    return np.array([_string(text, row.tobytes()) for row in rows], str).reshape(shape)
+    return np.array([_decode_string(text, row.tobytes()) for row in rows], str).reshape(shape)

@@ -1,70 +1,76 @@
-"""`decode` and `batches`: from bytes and a plan to tables."""
+"""`decode` and `batches`, which turn bytes and a plan into tables."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from texels.io import PathLike
 from texels.runtime import AnyArray, Call, one_of
-from texels.telemetry._sources import Source, load
+from texels.telemetry._sources import Source, load_source
+from texels.telemetry.decoding._checksums import CHECKSUMS
 from texels.telemetry.decoding._decoder import Decoder
 from texels.telemetry.decoding._table import Packets
 from texels.telemetry.definitions._model import Container
-from texels.telemetry.definitions._plan import Fields, Plan, choose, for_each_type, payloads
-from texels.telemetry.framing._index import Index, frame, indexes, own_index
-from texels.telemetry.framing._scan import CHECKS, IDLE
-from texels.telemetry.framing._space_packets import Framer
+from texels.telemetry.definitions._plan import (
+    FieldNames,
+    Plan,
+    as_plan,
+    container_for_each_type,
+    payload_container,
+    select_columns,
+)
+from texels.telemetry.framing._framing import Framing
+from texels.telemetry.framing._index import Index, index_from_rows
+from texels.telemetry.framing._indexing import index_batches, index_whole
 
 
-class Job:
-    """A plan with the options for decoding by it, checked once for any number of batches."""
+class DecodeJob:
+    """A plan and the options for decoding by it, checked once for any number of batches.
+
+    `types_seen` holds the packet types of the batches so far, if the plan names no APID.
+    """
 
     def __init__(
-        self, plan: Any, raw: bool, fields: Fields, check: str | None, device: object
+        self, plan: Any, raw: bool, fields: FieldNames, check: str | None, device: object
     ) -> None:
-        self.plan = plan_of(plan)
-        self.raw, self.device = raw, device
-        self.check = None if check is None else one_of("check", check, CHECKS)
+        self.plan, self.raw, self.device = as_plan(plan), raw, device
+        self.check = None if check is None else one_of("check", check, CHECKSUMS)
         self.fields = list(fields) if isinstance(fields, Iterator) else fields
-        self.general = self.plan is None or self.plan._unbound is not None
-        self.wanted = None if self.general else choose(self.plan._containers(), self.fields)  # type: ignore[union-attr]
-        self.types: set[int] = set()
-
-    def _root(self, index: Index) -> Container:
-        if self.plan is not None and not self.general:
-            return self.plan._root
-        framed = index._header is not None
-        found = np.flatnonzero(np.bincount(index.apid)) if framed else np.unique(index.apid)
-        types = [n for n in found.tolist() if n != IDLE or not framed]
-        self.types.update(types)
-        model = payloads(framed) if self.plan is None else self.plan._unbound
-        assert model is not None
-        if self.plan is not None and len(self.types) > 1:
-            raise ValueError(
-                f"the stream has APIDs {', '.join(map(str, sorted(self.types)))}: "
-                f"say which one {model.name} defines, as apid (--plan-apid)"
-            )
-        root = for_each_type(types, model)
-        self.wanted = choose(root.children or [replace(model, name="")], self.fields)
-        return root
+        self.types_seen: set[int] = set()
+        self._wanted = None
+        if self.plan is not None and self.plan._any_apid is None:
+            self._wanted = select_columns(self.plan._containers(), self.fields)
 
     def run(self, data: AnyArray, index: Index) -> Packets:
-        root = self._root(index)
+        """Decode the packets of `data` that `index` lists."""
+        root, wanted = self._root_and_columns(index)
         with Call(data, device=self.device) as call:
             on_device = call.read(call.view(data, "the source"))
-            decoder = Decoder(call, on_device, index, self.raw, self.wanted, self.check)
-            decoder.run(root)
-        return Packets(decoder.tables, decoder.report)
+            return Decoder(call, on_device, index, self.raw, wanted, self.check).decode(root)
 
+    def note_types(self, index: Index) -> None:
+        """Add a batch's packet types to `types_seen`, if the plan names no APID."""
+        if self.plan is not None and self.plan._any_apid is not None:
+            self.types_seen.update(index._packet_types())
 
-def plan_of(given: Any) -> Plan | None:
-    if isinstance(given, Plan | None):
-        return given
-    return (
-        Plan.load(given) if isinstance(given, str) or hasattr(given, "__fspath__") else Plan(given)
-    )
+    def _root_and_columns(
+        self, index: Index
+    ) -> tuple[Container, dict[str, Collection[str]] | None]:
+        """Return the root container for a batch, and the columns to decode for each table."""
+        if self.plan is None:
+            template = payload_container(header=index._header is not None)
+        elif self.plan._any_apid is None:
+            return self.plan._root, self._wanted
+        else:
+            template = self.plan._any_apid
+            self.note_types(index)
+            if len(self.types_seen) > 1:
+                raise ValueError(
+                    f"the stream has APIDs {', '.join(map(str, sorted(self.types_seen)))}: "
+                    f"say which one {template.name} defines, as apid (--plan-apid)"
+                )
+        root = container_for_each_type(index._packet_types(), template)
+        return root, select_columns(root.children or [replace(template, name="")], self.fields)
 
 
 def decode(
@@ -72,7 +78,7 @@ def decode(
     plan: Plan | PathLike | None = None,
     *,
     raw: bool = False,
-    fields: Fields = None,
+    fields: FieldNames = None,
     prefix: int = 0,
     sync: bytes | None = None,
     index: Any = None,
@@ -94,17 +100,17 @@ def decode(
     >>> packets["apid81"]["level"]
     array([-6], dtype=int16)
     """
-    job, (data, files) = Job(plan, raw, fields, check, device), load(source)
+    job, (data, files) = DecodeJob(plan, raw, fields, check, device), load_source(source)
     if index is None:
-        index = frame(data, files, Framer(prefix, sync))
+        index = index_whole(data, files, Framing(prefix, sync))
     elif prefix or sync:
         raise ValueError("an index says where the packets are: leave prefix and sync out")
     elif not isinstance(index, Index):
-        index = own_index(data, files, index)
+        index = index_from_rows(data, files, index)
     elif len(index._data) != len(data):
         raise ValueError(f"the index is of {len(index._data):,} bytes, not of these {len(data):,}")
     packets = job.run(data, index)
-    packets.report._announce(strict)
+    packets.report._warn_or_raise(strict)
     return packets
 
 
@@ -114,14 +120,14 @@ def batches(
     *,
     size: int = 16 << 20,
     raw: bool = False,
-    fields: Fields = None,
+    fields: FieldNames = None,
     prefix: int = 0,
     sync: bytes | None = None,
     check: str | None = None,
     strict: bool = False,
     device: str | None = None,
 ) -> Iterator[Packets]:
-    """`decode`, for about `size` bytes at a time, so that the source need not fit in memory.
+    """Yield what `decode` gives, about `size` bytes at a time, in bounded memory.
 
     Packet indices, offsets and sequence counts run on from one batch to the next.
 
@@ -129,8 +135,8 @@ def batches(
     >>> [batch["apid81"].rows for batch in tx.telemetry.batches(bytes.fromhex("0051c00000002a"))]
     [1]
     """
-    job = Job(plan, raw, fields, check, device)
-    for found in indexes(source, size, prefix, sync):
+    job = DecodeJob(plan, raw, fields, check, device)
+    for found in index_batches(source, size, Framing(prefix, sync)):
         packets = job.run(found._data, found)
-        packets.report._announce(strict)
+        packets.report._warn_or_raise(strict)
         yield packets

@@ -1,36 +1,29 @@
-"""Sorting an index's packets among a plan's containers, and reading each one's columns."""
+"""`Decoder`, which assigns each packet of an index to a container of a plan, and checks its size."""
 
-from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from texels.bits import Ragged, offsets_of, over_nine, read_fields
-from texels.runtime import HOST, Call, Native, to_host
+from texels.runtime import Call, Native, to_host
 from texels.telemetry._report import Report
-from texels.telemetry.decoding._columns import on_host
-from texels.telemetry.decoding._engineering import Place, engineering, finish, read_place
-from texels.telemetry.decoding._selection import Selection, Whole
-from texels.telemetry.decoding._table import Table
-from texels.telemetry.decoding._walker import Nested, Scope
-from texels.telemetry.definitions._model import (
-    Calibration,
-    Container,
-    Enumeration,
-    Instant,
-    Parameter,
-    Spline,
-)
+from texels.telemetry.decoding._checksums import checksums_match
+from texels.telemetry.decoding._reader import ColumnReader
+from texels.telemetry.decoding._scope import Scope
+from texels.telemetry.decoding._selection import AllPackets, Selection
+from texels.telemetry.decoding._table import Packets, Table
+from texels.telemetry.decoding._walker import Walker
+from texels.telemetry.definitions._model import Container
 from texels.telemetry.framing._index import Index
-from texels.telemetry.framing._scan import IDLE, passes
 
-Columns = dict[str, tuple[Any, Any]]  # raw and engineering values, by name
+CHECKSUM_BYTES = 2
 
 
 class Decoder:
-    """Decodes one index. `wanted` gives the columns of each table, or is `None` for all."""
+    """Decodes one index. `wanted` names the columns of each table, or is `None` for all.
+
+    A mask here is an array over a selection's packets, or a bool that stands for all of them.
+    """
 
     def __init__(
         self,
@@ -41,199 +34,128 @@ class Decoder:
         wanted: dict[str, Collection[str]] | None,
         check: str | None,
     ) -> None:
-        self.call, self.xp, self.data, self.index = call, call.xp, data, index
+        self.call, self.device, self.data, self.index = call, call.device, data, index
         self.raw, self.wanted, self.check = raw, wanted, check
-        self.report = Report(index.report._files, index.report._parts)
+        self.report = Report(index.report._files, index.report._findings)
         self.tables: dict[str, Table] = {}
-        self.too_short: list[np.ndarray] = []  # packets that ended before they could be sorted
-        if call.device not in index._on_devices:
-            columns = index._at, index.length, index._header, index._types
-            index._on_devices[call.device] = Whole(call.device, *columns, index._identity)
-        self.whole: Whole = index._on_devices[call.device]
+        self.too_short: list[np.ndarray] = []  # rows of packets that an abstract container overran
 
-    def run(self, root: Container) -> None:
-        if not self.whole.size or (left := self._sort(root, self.whole, top=True)) is False:
-            return
-        rows = self.whole.where(left).host_rows()
-        rows = rows[self.index.apid[rows] != IDLE] if self.whole.framed else rows
-        short = np.isin(rows, np.concatenate([rows[:0], *self.too_short]))
-        self._note("short", "the packet is too short to match any definition", rows[short])
-        self._note("unknown", "no definition matches the packet", rows[~short])
+    def decode(self, root: Container) -> Packets:
+        packets = AllPackets.of(self.index, self.device)
+        if packets.size and (unmatched := self._classify(root, packets, is_root=True)) is not False:
+            rows = packets.where(unmatched).index_rows()
+            rows = rows[~self.index._is_idle(self.index.apid[rows])]
+            short = np.isin(rows, np.concatenate([rows[:0], *self.too_short]))
+            self._report("short", "the packet is too short to match any definition", rows[short])
+            self._report("unknown", "no definition matches the packet", rows[~short])
+        return Packets(self.tables, self.report)
 
-    def _note(self, kind: str, detail: str, rows: np.ndarray, values: Any = 0) -> None:
+    def _report(self, kind: str, detail: str, rows: np.ndarray, values: Any = 0) -> None:
+        """Add a finding for each of these rows of the index."""
         index = self.index
         if len(rows):
-            at, apids = index._at[rows] + index._base, index.apid[rows].astype(np.int64)
-            self.report._add(kind, detail, at, index.length[rows], apids, values)
+            position, apid = index._starts[rows] + index._position, index.apid[rows]
+            self.report._add(
+                kind, detail, position, index.length[rows], apid.astype(np.int64), values
+            )
 
-    def _sort(self, container: Container, packets: Selection, top: bool = False) -> Native | bool:
-        """Decode what the container or its heirs describe, and give a mask of the packets left."""
-        scope = Scope(self.data, packets).walk(container.entries)
-        left: Native | bool = True
-        for child in container.children:
-            mask = True if child.condition is None else scope.holds(child.condition)
-            if mask is False or left is False:
-                continue
-            mask = left if mask is True else mask if left is True else mask & left
-            if (chosen := packets.where(mask)).size:
-                left = self._without(left, mask, chosen is packets, self._sort(child, chosen))
-        if left is False:
+    def _walk(self, container: Container, packets: Selection) -> Walker:
+        return Walker(Scope(self.data, packets)).walk(container.entries)
+
+    def _classify(
+        self, container: Container, packets: Selection, is_root: bool = False
+    ) -> Native | bool:
+        """Decode the packets that match a container or its descendants, and mask the rest."""
+        walker = self._walk(container, packets)
+        scope = walker.scope
+        if (remaining := self._offer_to_children(container, scope)) is False:
             return False
         if container.abstract:
-            if scope.short is not None and not container.trial:
-                self.too_short.append(packets.where(scope.short).host_rows())
-            return left
-        spare: Native | bool = False
-        if top and container.children:  # a root that only sorts packets, though not marked abstract
-            spare = left & (scope.furthest() + 7 < scope.end)
-            left = left & ~spare
-        if (mine := packets.where(left)).size:
-            self._keep(container, scope if mine is packets else self._again(container, mine))
-        return spare
+            if scope.short is not None and not container.tentative:
+                self.too_short.append(packets.where(scope.short).index_rows())
+            return remaining
+        unmatched: Native | bool = False
+        if is_root and container.children:
+            # A root is often just a header, though not marked abstract. It takes no longer packet.
+            unmatched = remaining & (walker.extent() + 7 < scope.packet_end)
+            remaining = remaining & ~unmatched
+        if (own := packets.where(remaining)).size:
+            self._make_table(container, walker if own is packets else self._walk(container, own))
+        return unmatched
 
-    def _without(self, left: Any, offered: Any, everything: bool, refused: Any) -> Native | bool:
-        if everything:
-            return refused
-        remaining = ~offered if left is True else left & ~offered
-        if refused is not False:
-            remaining[offered] = refused
+    def _offer_to_children(self, container: Container, scope: Scope) -> Native | bool:
+        """Give each packet to the first child that takes it, and return a mask of the rest."""
+        packets, remaining = scope.packets, True
+        for child in container.children:
+            offered = True if child.condition is None else scope.evaluate(child.condition)
+            if offered is False or remaining is False:
+                continue
+            offered = _both(offered, remaining)
+            if not (chosen := packets.where(offered)).size:
+                continue
+            declined = self._classify(child, chosen)
+            if chosen is packets:
+                remaining = declined
+                continue
+            remaining = _both(remaining, ~offered)
+            if declined is not False:
+                remaining[offered] = declined
         return remaining
 
-    def _again(self, container: Container, packets: Selection) -> Scope:
-        return Scope(self.data, packets).walk(container.entries)
-
-    def _keep(self, container: Container, scope: Scope) -> None:
-        packets, name, lost = scope.packets, container.name, scope.short
-        if lost is not None:
-            detail = f"the packet is too short for {name}, which takes {{}} bytes"
-            needed = self._sizes(scope, lost)
-            rows = packets.where(lost).host_rows()
-            fits = needed <= self.index.length[rows]
-            self._note("short", detail, rows[~fits], needed[~fits])
-            self._note("short", f"a size or count in {name} does not fit the packet", rows[fits])
-        if self.check:
-            failed = ~passes(
-                self.call.device, self.check, self.data, packets.starts, packets.lengths
-            )
-            failed = failed if lost is None else failed & ~lost
-            self._note("checksum", f"{self.check} fails", packets.where(failed).host_rows())
-            lost = failed if lost is None else failed | lost
-        if lost is not None and (good := packets.where(~lost)) is not packets:
+    def _make_table(self, container: Container, walker: Walker) -> None:
+        """Report the packets that do not fit a container, and read the others into its table."""
+        packets, name = walker.scope.packets, container.name
+        rejected = self._reject(name, walker)
+        if rejected is not None and (good := packets.where(~rejected)) is not packets:
             if not good.size:
                 return
-            scope = self._again(container, good)
+            walker = self._walk(container, good)
         if not container.partial:
-            self._note_long(name, scope)
+            self._report_long(name, walker)
         wanted = container.parameters if self.wanted is None else self.wanted.get(name)
         if wanted is not None:
-            columns = self._read(scope, wanted)
-            self.tables[name] = Table(container, columns, self.raw, self.index, scope.packets)
+            reader = ColumnReader(self.call, self.data, self.raw, self._report)
+            columns = reader.read(walker.scope, wanted)
+            self.tables[name] = Table(
+                container, columns, self.raw, self.index, walker.scope.packets
+            )
 
-    def _sizes(self, scope: Scope, mask: Native) -> np.ndarray:
-        return to_host((scope.furthest() - scope.begin + 7)[mask] >> 3)
+    def _reject(self, name: str, walker: Walker) -> Native | None:
+        """Report the packets that are short or fail their checksum, and return any mask of them."""
+        packets, short = walker.scope.packets, walker.scope.short
+        if short is not None:
+            needed, rows = _bytes_needed(walker, short), packets.where(short).index_rows()
+            fits = needed <= self.index.length[rows]
+            detail = f"the packet is too short for {name}, which takes {{}} bytes"
+            self._report("short", detail, rows[~fits], needed[~fits])
+            self._report("short", f"a size or count in {name} does not fit the packet", rows[fits])
+        if not self.check:
+            return short
+        failed = ~checksums_match(
+            self.device, self.check, self.data, packets.starts, packets.lengths
+        )
+        failed = failed if short is None else failed & ~short
+        self._report("checksum", f"{self.check} fails", packets.where(failed).index_rows())
+        return failed if short is None else failed | short
 
-    def _note_long(self, name: str, scope: Scope) -> None:
-        packets, fixed, trailer = scope.packets, scope.fixed_size(), 2 * bool(self.check)
-        if fixed is not None and packets.extremes[1] <= (fixed + 7) // 8 + trailer:
+    def _report_long(self, name: str, walker: Walker) -> None:
+        """Report the packets that have a whole byte more than their entries and checksum take."""
+        packets, bits = walker.scope.packets, walker.fixed_size()
+        trailer = CHECKSUM_BYTES if self.check else 0
+        if bits is not None and packets.max_length <= (bits + 7) // 8 + trailer:
             return
-        long = scope.furthest() + (7 + 8 * trailer) < scope.end
+        long = walker.extent() + (7 + 8 * trailer) < walker.scope.packet_end
         if long.any():
             detail = f"the packet is longer than {name}, which takes {{}} bytes"
-            self._note("long", detail, packets.where(long).host_rows(), self._sizes(scope, long))
+            rows = packets.where(long).index_rows()
+            self._report("long", detail, rows, _bytes_needed(walker, long))
 
-    def _read(self, scope: Scope, wanted: Collection[str]) -> Columns:
-        """Fields that share a base are read together, in one pass over the packets."""
-        stretches: dict[tuple[int, str], list[Place]] = defaultdict(list)
-        groups: dict[int, Nested] = {}
-        columns: Columns = {}
-        at_home = self.call.result(empty := self.data[:0]) is empty  # results need no handing over
-        for name, place in scope.places.items():
-            if name not in wanted:
-                continue
-            if isinstance(place, Nested):
-                groups[id(place)] = place
-                continue
-            if place.parameter.digit_bits:
-                self._note_digits(scope, place)
-            if place.counts is None:
-                stretches[id(place.base), place.parameter.bit_order].append(place)
-            else:
-                columns[name] = self._both(scope, place.parameter, read_place(scope, place))
-        for (_, order), places in stretches.items():
-            fields = [place.parameter.at(place.at) for place in places]
-            found = read_fields(scope.device, self.data, places[0].starts(scope), fields, order)
-            for (parameter, _, _, _), column in zip(places, found, strict=True):
-                if at_home and not (parameter.meaning or parameter.text or parameter.convert):
-                    columns[parameter.name] = column, column
-                    continue
-                columns[parameter.name] = self._both(scope, parameter, finish(parameter, column))
-        for nested in groups.values():
-            for name, (raw, value) in self._read(nested.scope, wanted).items():
-                outer = self._by_owner(nested, raw)
-                columns[name] = outer, outer if value is raw else self._by_owner(nested, value)
-        return columns
 
-    def _both(self, scope: Scope, parameter: Parameter, raw: Any) -> tuple[Any, Any]:
-        given, meaning = raw if parameter.text else self._deliver(raw), parameter.meaning
-        if self.raw or meaning is None:
-            return given, given
-        value = engineering(scope, parameter, raw)
-        numbers, result = (x.values if isinstance(x, Ragged) else x for x in (raw, value))
-        if isinstance(meaning, Enumeration):
-            self._note_values("label", "has no label", scope, parameter, raw, result < 0)
-            return given, on_host(value)
-        if isinstance(meaning, Instant):
-            self._note_values("range", "is no time", scope, parameter, raw, result == -(2**63))
-            return given, self._deliver(value, "datetime64[ns]")
-        if isinstance(meaning, Calibration):
-            curves = meaning.default, *(curve for _, curve in meaning.contexts)
-            if any(isinstance(curve, Spline) for curve in curves):
-                outside = (result != result) & (numbers == numbers)
-                self._note_values("range", "is beyond its spline", scope, parameter, raw, outside)
-        return given, self._deliver(value)
+def _both(a: Native | bool, b: Native | bool) -> Native:
+    """Return the AND of two masks, neither of which is `False`."""
+    return b if a is True else a if b is True else a & b
 
-    def _note_digits(self, scope: Scope, place: Place) -> None:
-        parameter = place.parameter
-        plain = replace(parameter, field=replace(parameter.field, kind="unsigned"), convert=None)
-        raw = read_place(scope, place._replace(parameter=plain))
-        words = raw.values if isinstance(raw, Ragged) else raw
-        wrong = over_nine(words, parameter.digit_bits)
-        self._note_values("digit", "has a BCD digit over 9", scope, parameter, raw, wrong)
 
-    def _note_values(
-        self, kind: str, fault: str, scope: Scope, parameter: Parameter, raw: Any, mask: Native
-    ) -> None:
-        if not mask.any():
-            return
-        raw, at = on_host(raw), np.flatnonzero(to_host(mask))
-        if isinstance(raw, Ragged):
-            rows, values = np.searchsorted(raw.offsets, at, "right") - 1, raw.values[at]
-        else:
-            rows, values = at // (raw.size // len(raw)), raw.reshape(-1)[at]
-        packets = scope.packets.host_rows(scope.packet_rows(self.xp.asarray(rows)))
-        self._note(kind, f"{parameter.name} = {{}} {fault}", packets, values)
-
-    def _deliver(self, column: Any, host_type: str | None = None) -> Any:
-        if isinstance(column, Ragged):
-            return Ragged(self.call.result(column.offsets), self._deliver(column.values, host_type))
-        result = self.call.result(column)
-        return result.view(host_type) if host_type and self.call.placement == HOST else result
-
-    def _by_owner(self, nested: Nested, column: Any) -> Any:
-        """From a row for each of a group's occurrences to a row for each owner."""
-        group, counts, xp = nested.group, nested.counts, self.xp
-        if group.count is None and group.condition is None:
-            return column
-        ends = offsets_of(xp, counts)
-        if group.count is None:
-            column, present = on_host(column), to_host(counts) > 0
-            if isinstance(column, Ragged):
-                return Ragged(column.offsets[to_host(ends)], column.values)
-            spread = np.ma.MaskedArray(
-                np.zeros((len(present), *column.shape[1:]), column.dtype), True
-            )
-            spread[present] = column
-            return spread
-        if isinstance(group.count, int) and not isinstance(column, Ragged):
-            return column.reshape(len(counts), group.count, *column.shape[1:])
-        return Ragged(self.call.result(ends), column)
+def _bytes_needed(walker: Walker, mask: Native) -> np.ndarray:
+    """Return the bytes that the entries take in each masked packet."""
+    return to_host((walker.extent() - walker.scope.packet_start + 7)[mask] >> 3)

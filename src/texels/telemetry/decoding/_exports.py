@@ -1,54 +1,40 @@
-"""Tables as Arrow, pandas and xarray hold them."""
+"""Conversion of a table's columns to Arrow, pandas and xarray."""
 
-from __future__ import annotations
-
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from texels.bits import Ragged
-from texels.telemetry.decoding._columns import map_values, on_host
-from texels.telemetry.definitions._model import Instant, Names
-
-if TYPE_CHECKING:
-    from texels.telemetry.decoding._table import Table
+from texels.telemetry.definitions._model import UniqueNames
 
 
-class Column(NamedTuple):
-    """Host values. With `labels`, they are places among those, or -1."""
+class ExportColumn(NamedTuple):
+    """A column on the host. If it has `labels`, its values are indices into them, or -1."""
 
     name: str
     values: Any
-    notes: dict[str, str]
+    attributes: dict[str, str]
     labels: tuple[str, ...] | None = None
     binary: bool = False
 
 
-def columns_of(table: Table) -> Iterator[Column]:
-    """Where each packet was, then the fields. An enumeration's raw values follow its labels."""
-    names, units, about = Names(dict.fromkeys(table, 1)), table.units, table.descriptions
-    yield Column(names.claim("packet_index"), table.packet_index, {})
-    if len(table._places[3].names) > 1:
-        yield Column(names.claim("packet_file"), np.array(table.file), {})
-    yield Column(names.claim("packet_offset"), table.offset, {"units": "byte"})
-    for name in table:
-        parameter, values, labels = (
-            table._parameters[name],
-            table._values[name],
-            table._labels(name),
-        )
-        values = on_host(values)
-        if isinstance(parameter.meaning, Instant) and not table._is_raw:
-            values = map_values(lambda ticks: ticks.view("datetime64[ns]"), values)
-        notes = {"units": units.get(name), "long_name": about.get(name)}
-        kept = {key: note for key, note in notes.items() if note}
-        yield Column(name, values, kept, labels, parameter.binary)
-        if labels is not None:
-            yield Column(names.claim(f"{name}_raw"), on_host(table.raw[name]), kept)
+class ExportTable(NamedTuple):
+    """A table in the form that every export starts from.
+
+    `coordinates` say where each packet was, starting with its index. `fields` follow them.
+    """
+
+    name: str
+    coordinates: list[ExportColumn]
+    fields: list[ExportColumn]
+
+    @property
+    def columns(self) -> list[ExportColumn]:
+        return self.coordinates + self.fields
 
 
-def _arrow(column: Column, values: Any) -> Any:
+def _arrow_array(column: ExportColumn, values: Any) -> Any:
+    """Return `values`, which are the column's or a level nested in them, as an Arrow array."""
     import pyarrow as pa
 
     if isinstance(values, Ragged):
@@ -56,7 +42,7 @@ def _arrow(column: Column, values: Any) -> Any:
         if column.binary and not isinstance(inner, Ragged) and inner.ndim == 1:
             buffers = [None, offsets.buffers()[1], pa.py_buffer(inner)]
             return pa.Array.from_buffers(pa.large_binary(), len(values), buffers)
-        return pa.LargeListArray.from_arrays(offsets, _arrow(column, inner))
+        return pa.LargeListArray.from_arrays(offsets, _arrow_array(column, inner))
     data, mask = np.asarray(values), np.ma.getmaskarray(values) if np.ma.isMA(values) else None
     if data.ndim == 1:
         if column.labels is not None:
@@ -70,76 +56,81 @@ def _arrow(column: Column, values: Any) -> Any:
         valid = None if mask is None else pa.array(~mask[:, 0]).buffers()[1]
         buffers = [valid, pa.py_buffer(np.ascontiguousarray(data))]
         return pa.Array.from_buffers(pa.binary(width), rows, buffers)
-    inner = _arrow(column, values.reshape(rows * width, *rest))
+    inner = _arrow_array(column, values.reshape(rows * width, *rest))
     if not width:
         return pa.LargeListArray.from_arrays(np.zeros(rows + 1, np.int64), inner)
     return pa.FixedSizeListArray.from_arrays(inner, width)
 
 
-def to_arrow(table: Table) -> Any:
+def to_arrow(table: ExportTable) -> Any:
     import pyarrow as pa
 
-    columns = list(columns_of(table))
-    arrays = [_arrow(column, column.values) for column in columns]
+    columns = table.columns
+    arrays = [_arrow_array(column, column.values) for column in columns]
     pairs = zip(columns, arrays, strict=True)
-    fields = [pa.field(c.name, array.type, metadata=c.notes or None) for c, array in pairs]
+    fields = [pa.field(c.name, array.type, metadata=c.attributes or None) for c, array in pairs]
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields, {"name": table.name}))
 
 
-def to_pandas(table: Table) -> Any:
+def to_pandas(table: ExportTable) -> Any:
     import pandas as pd
 
     frame = {}
-    for column in columns_of(table):
+    for column in table.columns:
         values = column.values
         if isinstance(values, Ragged) or values.ndim > 1:
-            values = pd.arrays.ArrowExtensionArray(_arrow(column, values))
+            values = pd.arrays.ArrowExtensionArray(_arrow_array(column, values))
         elif column.labels is not None:
             values = pd.Categorical.from_codes(np.ma.filled(values, -1), list(column.labels))
         elif np.ma.isMA(values) or values.dtype.kind == "T":
-            values = pd.arrays.ArrowExtensionArray(_arrow(column, values))
+            values = pd.arrays.ArrowExtensionArray(_arrow_array(column, values))
         frame[column.name] = values
     position = next(iter(frame))
-    result = pd.DataFrame(frame, pd.Index(frame.pop(position), name=position), copy=False)
-    result.attrs.update(name=table.name, units=table.units, descriptions=table.descriptions)
-    return result
+    return pd.DataFrame(frame, pd.Index(frame.pop(position), name=position), copy=False)
 
 
 class Variable(NamedTuple):
+    """A variable of a netCDF file or an xarray dataset."""
+
     dimensions: tuple[str, ...]
     values: np.ndarray
-    notes: dict[str, str]
+    attributes: dict[str, str]
 
 
-def variables_of(table: Table) -> dict[str, Variable]:
-    """Plain arrays. NAME_count has ragged rows' lengths, and NAME_present marks optional rows."""
-    columns, found = list(columns_of(table)), {}
-    names = Names({column.name: 1 for column in columns})
-    for name, values, notes, labels, _ in columns:
-        along = "packet"
+def variables_of(table: ExportTable) -> dict[str, Variable]:
+    """Return a table as rectangular arrays, by name.
+
+    A ragged column gains NAME_count, with the length of each row. A masked one gains NAME_present.
+    """
+    columns, found = table.columns, {}
+    names = UniqueNames({column.name: 1 for column in columns})
+    for name, values, attributes, labels, _ in columns:
+        dimension = "packet"
         while isinstance(values, Ragged):
             inner, count = names.claim(f"{name}_sample"), names.claim(f"{name}_count")
-            found[count] = Variable((along,), np.diff(values.offsets), {"sample_dimension": inner})
-            along, values = inner, values.values
-        dimensions = along, *(names.claim(f"{name}_{k}") for k in range(1, values.ndim))
+            found[count] = Variable(
+                (dimension,), np.diff(values.offsets), {"sample_dimension": inner}
+            )
+            dimension, values = inner, values.values
+        dimensions = dimension, *(names.claim(f"{name}_{k}") for k in range(1, values.ndim))
         data = (
             np.asarray(values)
             if labels is None
             else np.array([*labels, ""])[np.ma.filled(values, -1)]
         )
-        found[name] = Variable(dimensions, data, notes)
+        found[name] = Variable(dimensions, data, attributes)
         if np.ma.isMA(values):
             present = ~np.ma.getmaskarray(values)
             found[names.claim(f"{name}_present")] = Variable(dimensions, present, {})
             if data.dtype.kind in "fM":
                 blank = np.array("NaN" if data.dtype.kind == "f" else "NaT", data.dtype)
-                found[name] = Variable(dimensions, np.where(present, data, blank), notes)
+                found[name] = Variable(dimensions, np.where(present, data, blank), attributes)
     return found
 
 
-def to_xarray(table: Table) -> Any:
+def to_xarray(table: ExportTable) -> Any:
     import xarray as xr
 
     variables = {name: tuple(variable) for name, variable in variables_of(table).items()}
-    places = list(variables)[: 2 + (len(table._places[3].names) > 1)]
-    return xr.Dataset(variables, attrs={"title": table.name}).set_coords(places)
+    coordinates = [column.name for column in table.coordinates]
+    return xr.Dataset(variables, attrs={"title": table.name}).set_coords(coordinates)

@@ -1,22 +1,27 @@
-"""What `decode` gives: a `Table` for each kind of packet, in `Packets`."""
+"""The results of `decode`: `Packets`, which holds a `Table` for each packet type."""
 
 from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from texels.runtime import to_host
-from texels.telemetry.decoding._columns import map_values
-from texels.telemetry.definitions._model import Container, Enumeration
-
-if TYPE_CHECKING:
-    from texels.telemetry._report import Report
-    from texels.telemetry.decoding._selection import Selection
-    from texels.telemetry.framing._index import Index
+from texels.telemetry._report import Report
+from texels.telemetry.decoding._columns import map_values, on_host
+from texels.telemetry.decoding._exports import (
+    ExportColumn,
+    ExportTable,
+    to_arrow,
+    to_pandas,
+    to_xarray,
+)
+from texels.telemetry.decoding._selection import Selection
+from texels.telemetry.definitions._model import AbsoluteTime, Container, Enumeration, UniqueNames
+from texels.telemetry.framing._index import Index
 
 
 def _missing(what: str, name: object, names: Mapping[str, Any]) -> KeyError:
@@ -44,13 +49,18 @@ class Table(Mapping[str, Any]):
         names = [name for name in container.parameters if name in columns]
         self.raw: Mapping[str, Any] = {name: columns[name][0] for name in names}
         self._values = {name: columns[name][1] for name in names}
-        self._parameters, self._is_raw, self._picked = container.parameters, raw, packets.rows
-        self._places = index._at, index._base, index._first, index.report._files
-        self._texts: dict[str, Any] = {}
+        self._parameters, self._is_raw, self._index_rows = container.parameters, raw, packets.rows
+        # The index itself is not kept, since it would keep the source's bytes alive.
+        self._starts, self._files = index._starts, index.report._files
+        self._position, self._first_packet = index._position, index._first_packet
+        self._label_columns: dict[str, Any] = {}
 
     def _labels(self, name: str) -> tuple[str, ...] | None:
-        meaning = self._parameters[name].meaning
-        return meaning.labels if isinstance(meaning, Enumeration) and not self._is_raw else None
+        """Return the labels that a column's values index, or `None` if they are not codes."""
+        conversion = self._parameters[name].conversion
+        return (
+            conversion.labels if isinstance(conversion, Enumeration) and not self._is_raw else None
+        )
 
     def __getitem__(self, name: str) -> Any:
         if name not in self._values:
@@ -58,13 +68,13 @@ class Table(Mapping[str, Any]):
         if (labels := self._labels(name)) is None:
             return self._values[name]
 
-        def spell(codes: np.ndarray) -> np.ndarray:
+        def to_labels(codes: np.ndarray) -> np.ndarray:
             text = np.array([*labels, ""])[np.asarray(codes)]
             return np.ma.MaskedArray(text, codes.mask) if np.ma.isMA(codes) else text
 
-        if name not in self._texts:
-            self._texts[name] = map_values(spell, self._values[name])
-        return self._texts[name]
+        if name not in self._label_columns:
+            self._label_columns[name] = map_values(to_labels, self._values[name])
+        return self._label_columns[name]
 
     def __contains__(self, name: object) -> bool:
         return name in self._values
@@ -81,51 +91,75 @@ class Table(Mapping[str, Any]):
     @cached_property
     def packet_index(self) -> np.ndarray:
         """Each packet's position among all those of the source, from 0."""
-        rows = np.arange(self.rows) if self._picked is None else to_host(self._picked)
-        return rows + self._places[2]
+        rows = np.arange(self.rows) if self._index_rows is None else to_host(self._index_rows)
+        return rows + self._first_packet
 
     @cached_property
     def _located(self) -> tuple[np.ndarray, np.ndarray]:
-        at, base, first, files = self._places
-        return files.locate(at[self.packet_index - first] + base)
+        starts = self._starts[self.packet_index - self._first_packet]
+        return self._files.locate(starts + self._position)
 
     @property
     def offset(self) -> np.ndarray:
-        """Each packet's first byte in its file."""
+        """The offset of each packet in its file, in bytes."""
         return self._located[1]
 
     @property
     def file(self) -> np.ndarray:
-        """The place of each packet's file in the list that was given."""
+        """The number of each packet's file in the list that was given, from 0."""
         return self._located[0]
 
     @property
     def units(self) -> dict[str, str]:
         """The unit of each column that has one. A calibrated field's raw values have none."""
         found = (self._parameters[name] for name in self)
-        return {p.name: p.unit for p in found if p.unit and not (self._is_raw and p.meaning)}
+        return {p.name: p.unit for p in found if p.unit and not (self._is_raw and p.conversion)}
 
     @property
     def descriptions(self) -> dict[str, str]:
-        return {name: about for name in self if (about := self._parameters[name].description)}
+        """The description of each column that has one."""
+        return {name: text for name in self if (text := self._parameters[name].description)}
+
+    def _export(self) -> ExportTable:
+        """Return the columns on the host. An enumeration's raw values follow its labels."""
+        names, units, descriptions = (
+            UniqueNames(dict.fromkeys(self, 1)),
+            self.units,
+            self.descriptions,
+        )
+        coordinates = [ExportColumn(names.claim("packet_index"), self.packet_index, {})]
+        if len(self._files.names) > 1:
+            coordinates.append(ExportColumn(names.claim("packet_file"), np.array(self.file), {}))
+        coordinates.append(
+            ExportColumn(names.claim("packet_offset"), self.offset, {"units": "byte"})
+        )
+        fields = []
+        for name in self:
+            parameter, labels = self._parameters[name], self._labels(name)
+            values = on_host(self._values[name])
+            if isinstance(parameter.conversion, AbsoluteTime) and not self._is_raw:
+                values = map_values(lambda ticks: ticks.view("datetime64[ns]"), values)
+            known = {"units": units.get(name), "long_name": descriptions.get(name)}
+            attributes = {key: text for key, text in known.items() if text}
+            fields.append(ExportColumn(name, values, attributes, labels, parameter.binary))
+            if labels is not None:
+                raw = on_host(self.raw[name])
+                fields.append(ExportColumn(names.claim(f"{name}_raw"), raw, attributes))
+        return ExportTable(self.name, coordinates, fields)
 
     def to_arrow(self) -> Any:
-        """A `pyarrow.Table`, with units and descriptions in each field's metadata."""
-        from texels.telemetry.decoding._exports import to_arrow
-
-        return to_arrow(self)
+        """Return a `pyarrow.Table`, with units and descriptions in each field's metadata."""
+        return to_arrow(self._export())
 
     def to_pandas(self) -> Any:
-        """A `DataFrame` by packet index, with units in `attrs`. Lists stay in Arrow's memory."""
-        from texels.telemetry.decoding._exports import to_pandas
-
-        return to_pandas(self)
+        """Return a `DataFrame` by packet index, with units in `attrs` and lists as Arrow arrays."""
+        frame = to_pandas(self._export())
+        frame.attrs.update(name=self.name, units=self.units, descriptions=self.descriptions)
+        return frame
 
     def to_xarray(self) -> Any:
-        """A `Dataset` along `packet`. Ragged columns are CF's contiguous ragged arrays."""
-        from texels.telemetry.decoding._exports import to_xarray
-
-        return to_xarray(self)
+        """Return a `Dataset` along `packet`. Ragged columns are CF's contiguous ragged arrays."""
+        return to_xarray(self._export())
 
 
 class Packets(Mapping[str, Table]):

@@ -1,4 +1,7 @@
-"""What a definition means, whichever file it came from: a tree of containers of entries."""
+"""The model that every format of definition is read into: a tree of containers of entries.
+
+The terms are XTCE's, wherever it has one.
+"""
 
 from __future__ import annotations
 
@@ -12,19 +15,19 @@ from texels.bits import Field
 from texels.runtime import Native
 from texels.timestamps import Clock
 
-MOST_DEFINITION_BYTES = 256 << 20
-MOST_FIELDS = 100_000  # in one kind of packet, with the containers that it includes written out
-MOST_FIELDS_IN_ALL = 2_000_000
-MOST_ELEMENTS = 1 << 24  # in one array or repeat
-MOST_NESTING = 32
-MOST_DEGREE = 32
+MAX_DEFINITION_BYTES = 256 << 20
+MAX_FIELDS = 100_000  # in one packet type, counting those of the containers it includes
+MAX_TOTAL_FIELDS = 2_000_000
+MAX_ELEMENTS = 1 << 24  # in one array or repeat
+MAX_NESTING = 32
+MAX_DEGREE = 32
 
-TYPE = "<type>"  # a packet's APID, or its type in the user's own index
+PACKET_TYPE = "<type>"  # the name in a `Reference` to the type that the index gives a packet
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A column that comes earlier in the packet."""
+    """A reference to the raw or calibrated value of a parameter earlier in the packet."""
 
     name: str
     calibrated: bool = False
@@ -32,69 +35,75 @@ class Reference:
 
 @dataclass(frozen=True)
 class Comparison:
+    """The condition `left operator right`, where the operator is spelt as in Python."""
+
     left: Reference
-    symbol: str
+    operator: str
     right: Reference | int | float | str | bytes
 
 
 @dataclass(frozen=True)
 class Combination:
-    """Every one of the parts, or any one."""
+    """The AND of its operands if `require_all`, and otherwise their OR."""
 
-    every: bool
-    parts: tuple[Condition, ...]
+    require_all: bool
+    operands: tuple[Condition, ...]
 
 
 Condition: TypeAlias = Comparison | Combination
 
 
 @dataclass(frozen=True)
-class Linear:
+class DynamicValue:
+    """An integer that is `slope * source + intercept` in each packet."""
+
     source: Reference
     slope: float = 1
     intercept: float = 0
 
 
 @dataclass(frozen=True)
-class Lookup:
-    """The number beside the first condition that holds."""
+class DiscreteLookup:
+    """An integer that is the value of the first case whose condition holds."""
 
     cases: tuple[tuple[Condition, int], ...]
 
 
 @dataclass(frozen=True)
-class Rest:
-    """As many elements as fit, leaving this many bits at the packet's end."""
+class RestOfPacket:
+    """A count of as many elements as fit before the packet's last `trailing_bits`."""
 
-    footer: int
+    trailing_bits: int
 
 
 @dataclass(frozen=True)
-class Until:
-    """The bytes up to and with a terminator, or `most` of them."""
+class Terminated:
+    """A count of the bytes up to and including a terminator, or of `max_bytes` if fewer."""
 
     terminator: bytes
-    most: int
+    max_bytes: int
 
 
 @dataclass(frozen=True)
-class Tagged:
-    """A count of bytes, and then those bytes."""
+class SizeTagged:
+    """A count of the bytes in a leading size tag, plus the number that the tag holds."""
 
     tag_bits: int
 
 
-Amount: TypeAlias = int | Linear | Lookup
+IntegerValue: TypeAlias = int | DynamicValue | DiscreteLookup
 
 
 @dataclass(frozen=True)
 class Polynomial:
+    """A calibrator that evaluates a polynomial of the raw value."""
+
     coefficients: tuple[float, ...]  # the constant first
 
 
 @dataclass(frozen=True)
 class Spline:
-    """Straight lines through the points, or steps from each."""
+    """A calibrator that joins its points by straight lines or, if `steps`, holds each value."""
 
     raw: tuple[float, ...]
     calibrated: tuple[float, ...]
@@ -104,24 +113,29 @@ class Spline:
 
 @dataclass(frozen=True)
 class Unsupported:
-    """A conversion that cannot be done. The raw values still can."""
+    """A conversion that raises an error when it is used. Raw values can still be decoded."""
 
     reason: str
 
 
-Curve: TypeAlias = Polynomial | Spline | Unsupported
+Calibrator: TypeAlias = Polynomial | Spline | Unsupported
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The curve of the first context that holds, or else the default, or else the raw value."""
+    """A conversion by the calibrator of the first context whose condition holds.
 
-    default: Curve | None
-    contexts: tuple[tuple[Condition, Curve], ...] = ()
+    Where no context holds, the default is used. With no default, the raw value is kept.
+    """
+
+    default: Calibrator | None
+    contexts: tuple[tuple[Condition, Calibrator], ...] = ()
 
 
 @dataclass(frozen=True)
 class Enumeration:
+    """A conversion from ranges of raw values to labels."""
+
     ranges: tuple[tuple[int, int, str], ...]  # first, last, label
 
     @cached_property
@@ -130,14 +144,19 @@ class Enumeration:
 
 
 @dataclass(frozen=True)
-class Flag:
+class Boolean:
+    """A conversion in which every raw value but 0 is true. The fields are the two labels."""
+
     true: str = "True"
     false: str = "False"
 
 
 @dataclass(frozen=True)
-class Instant:
-    """`raw * step + offset` seconds after a clock's epoch, or after another parameter."""
+class AbsoluteTime:
+    """A conversion to the time `raw * step + offset` seconds after `origin`.
+
+    The origin is the epoch of a clock, or another parameter that is an absolute time.
+    """
 
     step: Fraction
     offset: Fraction
@@ -146,33 +165,34 @@ class Instant:
 
 
 @dataclass(frozen=True)
-class Text:
-    """Characters in a buffer, which end at a terminator or are counted by a leading tag."""
+class StringEncoding:
+    """The encoding of a string, which may end at a terminator or follow a size tag."""
 
     encoding: str = "utf-8"
     terminator: bytes = b""
     tag_bits: int = 0
 
 
-Meaning: TypeAlias = Calibration | Enumeration | Flag | Instant | Unsupported
+Conversion: TypeAlias = Calibration | Enumeration | Boolean | AbsoluteTime | Unsupported
 
 
 @dataclass(frozen=True, eq=False)
 class Parameter:
-    """One column.
+    """A value in a packet, which becomes one column of its table.
 
-    With a `count`, it is that many elements of `field`; with `size`, that many bits, as bytes.
-    `convert` finishes a raw encoding that no `Field` reads.
+    With a `count` it is that many elements of `field`. With a `size` it is that many bits, given as
+    bytes. `decode_raw` finishes a raw encoding that no `Field` can read, and `conversion` turns the
+    raw value into the engineering value.
     """
 
     name: str
     field: Field
-    count: Amount | Rest | Until | Tagged | None = None
-    size: Amount | None = None
-    meaning: Meaning | None = None
-    text: Text | None = None
+    count: IntegerValue | RestOfPacket | Terminated | SizeTagged | None = None
+    size: IntegerValue | None = None
+    conversion: Conversion | None = None
+    text: StringEncoding | None = None
     binary: bool = False
-    convert: Callable[[Native], Native] | None = None
+    decode_raw: Callable[[Native], Native] | None = None
     unit: str = ""
     description: str = ""
     bit_order: str = "msb"
@@ -180,62 +200,68 @@ class Parameter:
 
     @cached_property
     def digit_bits(self) -> int:
-        """From one decimal digit to the next, or 0 if it is not BCD."""
+        """The bits from one decimal digit to the next, or 0 if the parameter is not BCD."""
         return 8 if self.unpacked_bcd else 4 * (self.field.kind == "bcd")
 
     @cached_property
     def bits(self) -> int | None:
-        """Its size, if that is the same in every packet."""
+        """The parameter's size, or `None` if that can differ between packets."""
         if self.size is not None:
             return self.size if isinstance(self.size, int) else None
         return None if self.count is not None else self.field.total_bits
 
     @cached_property
-    def plain(self) -> bool:
-        """Whether its `Field` says all about where its bits are."""
+    def is_fixed(self) -> bool:
+        """Whether `field` alone gives the parameter's size and shape."""
         return self.count is None and self.size is None
 
     @cached_property
-    def _placed(self) -> dict[int, Field]:
+    def _fields_by_offset(self) -> dict[int, Field]:
         return {}
 
-    def at(self, offset: int) -> Field:
-        if offset not in self._placed:
-            self._placed[offset] = replace(self.field, offset=offset)
-        return self._placed[offset]
+    def field_at(self, offset: int) -> Field:
+        """Return `field` placed at a bit offset. The result is cached for later batches."""
+        if offset not in self._fields_by_offset:
+            self._fields_by_offset[offset] = replace(self.field, offset=offset)
+        return self._fields_by_offset[offset]
 
 
 @dataclass(frozen=True)
 class Seek:
-    """Move to `bits` from the container's "start", from "here", or from the packet's "end"."""
+    """An entry that moves to `bits` after an anchor, and reads nothing.
+
+    The anchor is the container's "start", the end of the previous entry ("here"), or the packet's
+    "end".
+    """
 
     anchor: str
-    bits: Amount
+    bits: IntegerValue
 
 
 @dataclass(frozen=True, eq=False)
-class Group:
-    """Entries that occur `count` times, `gap` bits apart, or only where a condition holds.
+class EntryGroup:
+    """Entries that repeat `count` times, `gap` bits apart, or occur only under a condition.
 
-    One that is a `container` is the start that a `Seek` inside it counts from.
+    If the group is an included `container`, a `Seek` inside it counts from the group's start.
     """
 
     entries: tuple[Entry, ...]
-    count: Amount | None = None
+    count: IntegerValue | None = None
     condition: Condition | None = None
     gap: int = 0
     container: bool = False
 
     @cached_property
     def stride(self) -> int | None:
-        """The size of one occurrence, if all are alike."""
+        """The bits in one occurrence, or `None` if occurrences can differ in size."""
         return fixed_bits(self.entries)
 
 
-Entry: TypeAlias = Parameter | Seek | Group
+Entry: TypeAlias = Parameter | Seek | EntryGroup
 
 
 def fixed_bits(entries: tuple[Entry, ...]) -> int | None:
+    """Return the size of the entries, or `None` if it can differ between packets."""
     total = 0
     for entry in entries:
         if isinstance(entry, Parameter):
@@ -254,19 +280,22 @@ def fixed_bits(entries: tuple[Entry, ...]) -> int | None:
 
 
 def parameters_in(entries: tuple[Entry, ...]) -> Iterator[Parameter]:
+    """Yield the parameters among the entries in order, including those inside groups."""
     for entry in entries:
         if isinstance(entry, Parameter):
             yield entry
-        elif isinstance(entry, Group):
+        elif isinstance(entry, EntryGroup):
             yield from parameters_in(entry.entries)
 
 
 @dataclass(eq=False)
 class Container:
-    """A kind of packet. `entries` has its ancestors' first; `condition` looks only at theirs.
+    """A packet type, and the more specific types that inherit from it.
 
-    An `abstract` one only sorts packets among its children. A `partial` one may leave bytes over.
-    A `trial` is laid on packets only to test its child's condition, so it need not fit them.
+    `entries` starts with the entries of its ancestors, and `condition` refers only to those. An
+    `abstract` container has no table, and only passes packets to its children. A `partial` one may
+    leave bytes of a packet unused. A `tentative` one is applied only to test its child's condition,
+    so a packet that is too short for it is not reported as short.
     """
 
     name: str
@@ -275,26 +304,28 @@ class Container:
     children: list[Container] = field(default_factory=list)
     abstract: bool = False
     partial: bool = False
-    trial: bool = False
+    tentative: bool = False
     description: str = ""
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
         return {parameter.name: parameter for parameter in parameters_in(self.entries)}
 
-    def family(self) -> Iterator[Container]:
+    def descendants(self) -> Iterator[Container]:
+        """Yield this container and all that inherit from it, depth first."""
         yield self
         for child in self.children:
-            yield from child.family()
+            yield from child.descendants()
 
 
-class Names:
-    """Hands out column names. One that is taken gets _2, _3 and so on."""
+class UniqueNames:
+    """A set of names, which makes each new one unique by adding _2, _3 and so on."""
 
     def __init__(self, taken: dict[str, int] | None = None, fold_case: bool = False) -> None:
         self.taken, self.fold_case = dict(taken or {}), fold_case
 
     def claim(self, wanted: str) -> str:
+        """Reserve and return `wanted`, with a suffix if that name is taken."""
         fold = str.casefold if self.fold_case else str
         name = wanted
         while fold(name) in self.taken:
@@ -316,4 +347,5 @@ PRIMARY_HEADER = tuple(
         "PACKET_LENGTH": 16,
     }.items()
 )
+PRIMARY_HEADER_BITS = 48
 BYTE = Field("unsigned", 8)

@@ -1,4 +1,4 @@
-"""`Plan`: which packets there are, and what is in each."""
+"""`Plan`, which says what packet types there are and what each holds."""
 
 import operator
 import os
@@ -14,29 +14,30 @@ from texels.runtime import suggestion
 from texels.telemetry.definitions._csv import read_csv
 from texels.telemetry.definitions._model import (
     BYTE,
-    MOST_DEFINITION_BYTES,
+    MAX_DEFINITION_BYTES,
+    PACKET_TYPE,
     PRIMARY_HEADER,
-    TYPE,
+    PRIMARY_HEADER_BITS,
     Combination,
     Comparison,
     Condition,
     Container,
     Entry,
-    Names,
     Parameter,
     Reference,
-    Rest,
+    RestOfPacket,
     Seek,
-    Text,
+    StringEncoding,
+    UniqueNames,
     parameters_in,
 )
 
-Fields = str | Iterable[str] | Mapping[str, Iterable[str]] | None
+FieldNames = str | Iterable[str] | Mapping[str, Iterable[str]] | None
 
 
 @dataclass(frozen=True)
 class PacketType:
-    """Packets of one APID, or several, whose fields have the values in `when`.
+    """A packet type: the packets of one or more APIDs whose fields have the values in `when`.
 
     `layout` is a `Layout` or the path of a CSV definition.
     """
@@ -66,12 +67,14 @@ class Plan:
             types = [PacketType(f"apid{apid}", apid, layout) for apid, layout in types.items()]
         if isinstance(types, str | os.PathLike | Layout):
             raise TypeError("Plan takes {apid: layout} or PacketTypes; Plan.load reads a file")
-        kinds, names = list(types), Names()
-        for kind in kinds:
-            if names.claim(kind.name) != kind.name:
-                raise ValueError(f"two packet types are called {kind.name}")
-        self._root = Container("", (), None, [_container(k, header) for k in kinds], abstract=True)
-        self._unbound: Container | None = None  # a definition that is for whichever APID there is
+        packet_types, names = list(types), UniqueNames()
+        for packet_type in packet_types:
+            if names.claim(packet_type.name) != packet_type.name:
+                raise ValueError(f"two packet types are called {packet_type.name}")
+        self._root = Container(
+            "", (), None, [_container(k, header) for k in packet_types], abstract=True
+        )
+        self._any_apid: Container | None = None  # a definition for whichever APID the stream has
 
     @classmethod
     def load(
@@ -100,42 +103,50 @@ class Plan:
         if source.is_dir():
             if apid is not None:
                 raise ValueError(f"{source} is a folder, whose files name their APIDs")
-            return cls(_folder(source), header=header)
+            return cls(_definitions_in(source), header=header)
         apid = _apid_in(source, bare=False) if apid is None else apid
         if apid is not None:
-            return cls(dict.fromkeys(_apids(apid, header), source), header=header)
+            return cls(dict.fromkeys(_check_apids(apid, header), source), header=header)
         entries, partial = read_csv(source, header)
-        plan._unbound = Container(source.stem, entries, partial=partial)
+        plan._any_apid = Container(source.stem, entries, partial=partial)
         return plan
 
     def _containers(self) -> list[Container]:
-        found = [self._unbound] if self._unbound else self._root.family()
+        """Return the containers that give tables."""
+        found = [self._any_apid] if self._any_apid else self._root.descendants()
         return [container for container in found if not container.abstract]
 
     @property
     def fields(self) -> dict[str, tuple[str, ...]]:
         """The names of each packet type's columns."""
-        return {container.name: _columns(container) for container in self._containers()}
+        return {container.name: _column_names(container) for container in self._containers()}
 
     def __repr__(self) -> str:
         names = list(self.fields)
         return f"<Plan of {len(names)} packet types: {', '.join(names[:8])}>"
 
 
-def _columns(container: Container) -> tuple[str, ...]:
+def as_plan(given: Any) -> Plan | None:
+    """Return the plan that an argument stands for: itself, a path to load, or packet types."""
+    if isinstance(given, Plan | None):
+        return given
+    return Plan.load(given) if isinstance(given, str | os.PathLike) else Plan(given)
+
+
+def _column_names(container: Container) -> tuple[str, ...]:
     return tuple(name for name, p in container.parameters.items() if p.field.kind != "pad")
 
 
 def _is_xml(path: Path) -> bool:
-    if path.stat().st_size > MOST_DEFINITION_BYTES:
-        raise FormatError(f"{path}: a definition is at most {MOST_DEFINITION_BYTES >> 20} MB")
+    if path.stat().st_size > MAX_DEFINITION_BYTES:
+        raise FormatError(f"{path}: a definition is at most {MAX_DEFINITION_BYTES >> 20} MB")
     with path.open("rb") as file:
         start = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
     return start.startswith(b"<") or path.suffix.lower() in (".xml", ".xtce")
 
 
 def _apid_in(path: Path, bare: bool) -> int | None:
-    """The number after "apid" in a file's name or, if `bare`, the only number that stands alone."""
+    """Return the number after "apid" in a file's name or, if `bare`, its only lone number."""
     number = r"(0x[0-9a-f]+|\d+)"
     found = re.findall(rf"apid[ _-]?{number}", path.stem.lower())
     if bare and not found:
@@ -143,7 +154,8 @@ def _apid_in(path: Path, bare: bool) -> int | None:
     return int(found[0], 16 if "x" in found[0] else 10) if len(found) == 1 else None
 
 
-def _folder(folder: Path) -> dict[int, Path]:
+def _definitions_in(folder: Path) -> dict[int, Path]:
+    """Return the CSV definitions in a folder, by the APID in each one's name."""
     found: dict[int, Path] = {}
     for path in sorted(folder.iterdir()):
         if path.suffix.lower() != ".csv" or path.name.startswith((".", "~")):
@@ -161,7 +173,7 @@ def _folder(folder: Path) -> dict[int, Path]:
     return dict(sorted(found.items()))
 
 
-def _apids(given: Any, header: bool) -> list[int]:
+def _check_apids(given: Any, header: bool) -> list[int]:
     try:
         several = isinstance(given, Iterable) and not isinstance(given, str)
         apids = [operator.index(apid) for apid in (given if several else [given])]
@@ -172,68 +184,89 @@ def _apids(given: Any, header: bool) -> list[int]:
     return apids
 
 
-def _of_type(apids: Iterable[int]) -> Condition:
-    return Combination(False, tuple(Comparison(Reference(TYPE), "==", apid) for apid in apids))
+def _type_condition(apids: Iterable[int]) -> Condition:
+    return Combination(
+        False, tuple(Comparison(Reference(PACKET_TYPE), "==", apid) for apid in apids)
+    )
 
 
-def _from_layout(layout: Layout, header: bool) -> tuple[Entry, ...]:
+def _layout_entries(layout: Layout, header: bool) -> tuple[Entry, ...]:
     entries: list[Entry] = list(PRIMARY_HEADER if header else ())
-    names, at = Names({p.name: 1 for p in PRIMARY_HEADER if header}), 0
-    for name, kind in layout.fields.items():
-        if kind.kind == "pad":
+    names, position = UniqueNames({p.name: 1 for p in PRIMARY_HEADER if header}), 0
+    for name, layout_field in layout.fields.items():
+        if layout_field.kind == "pad":
             continue
-        if kind.offset != at:
-            entries.append(Seek("start", 48 * header + (kind.offset or 0)))
-        at, text = (kind.offset or 0) + kind.total_bits, Text() if kind.kind == "text" else None
-        read = replace(kind, kind="bytes") if text else kind
-        binary, order = kind.kind == "bytes", layout.bit_order
-        entries.append(
-            Parameter(names.claim(name), read, text=text, binary=binary, bit_order=order)
+        offset, is_text = layout_field.offset or 0, layout_field.kind == "text"
+        if layout_field.offset != position:
+            entries.append(Seek("start", PRIMARY_HEADER_BITS * header + offset))
+        position = offset + layout_field.total_bits
+        parameter = Parameter(
+            names.claim(name),
+            replace(layout_field, kind="bytes") if is_text else layout_field,
+            text=StringEncoding() if is_text else None,
+            binary=layout_field.kind == "bytes",
+            bit_order=layout.bit_order,
         )
-    return (*entries, Seek("start", 48 * header + layout.bits))
+        entries.append(parameter)
+    return (*entries, Seek("start", PRIMARY_HEADER_BITS * header + layout.bits))
 
 
-def _container(kind: PacketType, header: bool) -> Container:
-    if isinstance(kind.layout, str | os.PathLike):
-        entries, partial = read_csv(Path(kind.layout), header)
+def _container(packet_type: PacketType, header: bool) -> Container:
+    if isinstance(packet_type.layout, str | os.PathLike):
+        entries, partial = read_csv(Path(packet_type.layout), header)
     else:
-        layout = kind.layout if isinstance(kind.layout, Layout) else Layout(kind.layout)
-        entries, partial = _from_layout(layout, header), False
-    ours = _of_type(_apids(kind.apid, header))
-    if not kind.when:
-        return Container(kind.name, entries, ours, partial=partial)
+        layout = (
+            packet_type.layout
+            if isinstance(packet_type.layout, Layout)
+            else Layout(packet_type.layout)
+        )
+        entries, partial = _layout_entries(layout, header), False
+    has_type = _type_condition(_check_apids(packet_type.apid, header))
+    if not packet_type.when:
+        return Container(packet_type.name, entries, has_type, partial=partial)
     numbers = {
         p.name
         for p in parameters_in(entries)
-        if p.plain and not p.field.shape and p.field.kind != "bytes"
+        if p.is_fixed and not p.field.shape and p.field.kind != "bytes"
     }
-    if unknown := sorted(set(kind.when) - numbers):
-        raise ValueError(f"{kind.name} has no number called {unknown[0]!r} for `when` to test")
-    tests = tuple(Comparison(Reference(n), "==", operator.index(v)) for n, v in kind.when.items())
-    matching = Container(kind.name, entries, Combination(True, tests), partial=partial)
-    return Container("", entries, ours, [matching], abstract=True, trial=True)
+    if unknown := sorted(set(packet_type.when) - numbers):
+        raise ValueError(
+            f"{packet_type.name} has no number called {unknown[0]!r} for `when` to test"
+        )
+    tests = tuple(
+        Comparison(Reference(n), "==", operator.index(v)) for n, v in packet_type.when.items()
+    )
+    matching = Container(packet_type.name, entries, Combination(True, tests), partial=partial)
+    return Container("", entries, has_type, [matching], abstract=True, tentative=True)
 
 
-def for_each_type(types: Iterable[int], model: Container) -> Container:
-    """A root under which the same definition has a table for each type."""
-    kinds = [replace(model, name=f"apid{n}", condition=_of_type([n])) for n in types]
-    return Container("", (), None, kinds, abstract=True)
+def container_for_each_type(types: Iterable[int], template: Container) -> Container:
+    """Return a root container that applies `template` to each type, with a table for each."""
+    packet_types = [
+        replace(template, name=f"apid{n}", condition=_type_condition([n])) for n in types
+    ]
+    return Container("", (), None, packet_types, abstract=True)
 
 
-def payloads(header: bool) -> Container:
-    """The definition that fits any packet."""
-    payload = Parameter("payload", BYTE, Rest(0), binary=True)
+def payload_container(header: bool) -> Container:
+    """Return the definition that fits any packet: a header, if it has one, and a payload."""
+    payload = Parameter("payload", BYTE, RestOfPacket(0), binary=True)
     return Container("", (*(PRIMARY_HEADER if header else ()), payload))
 
 
-def choose(containers: Sequence[Container], fields: Fields) -> dict[str, Collection[str]] | None:
-    """The columns wanted of each table. The name of an aggregate stands for its members."""
+def select_columns(
+    containers: Sequence[Container], fields: FieldNames
+) -> dict[str, Collection[str]] | None:
+    """Return the columns to decode for each table, or `None` for all of them.
+
+    The name of an aggregate selects all its members.
+    """
     if fields is None:
         return None
     if isinstance(fields, Mapping):
         if unknown := sorted(set(fields) - {container.name for container in containers}):
             raise ValueError(f"the plan has no packet type {unknown[0]!r}")
-        parts = [choose([c], fields[c.name]) or {} for c in containers if c.name in fields]
+        parts = [select_columns([c], fields[c.name]) or {} for c in containers if c.name in fields]
         return {name: columns for part in parts for name, columns in part.items()}
     names = {fields} if isinstance(fields, str) else set(fields)
     chosen: dict[str, Collection[str]] = {}
@@ -241,12 +274,12 @@ def choose(containers: Sequence[Container], fields: Fields) -> dict[str, Collect
     for container in containers:
         stems = {
             c: names & {c, *(c[: m.start()] for m in re.finditer(r"\.", c))}
-            for c in _columns(container)
+            for c in _column_names(container)
         }
         unused.difference_update(*stems.values())
         if columns := {column for column, asked in stems.items() if asked}:
             chosen[container.name] = columns
     if unused:
-        known = {name for container in containers for name in _columns(container)}
+        known = {name for container in containers for name in _column_names(container)}
         raise ValueError(f"the plan has no field {min(unused)!r}.{suggestion(min(unused), known)}")
     return chosen

@@ -1,220 +1,317 @@
-"""Telling packets from damage, where the next header is not one that the stream has shown before.
+"""Resynchronisation: telling packets from damage where the next header is not a familiar one.
 
-Space packets carry no marker, and one byte in eight can start a header. The evidence is that
-identities and lengths recur, that sequence counts rise by one, and that each packet ends where
-another starts.
+Space packets carry no marker, and one byte in eight can start a valid header, so one header proves
+nothing. The model is that a real stream has three properties which damage seldom imitates:
+
+1. Recurrence. It has few packet IDs, each keeps to a range of lengths, and most are unsegmented.
+2. Continuity. Each APID's sequence count rises by one.
+3. Adjacency. Each packet ends where the next one starts.
+
+A *candidate* is any position that reads as a valid header, and its *chain* is the run of
+candidates reached by following length fields from it. A candidate is *known* if its ID has been
+seen, *familiar* if its length is also within the range seen for that ID, and *in sequence* if its
+count is just after its APID's last.
+
+How much evidence a candidate needs depends on where it is.
+
+- In lock, where the previous packet ended, a candidate is presumed to be a packet (`decide`). The
+  presumption fails if the stream resumes inside it, since then its length is false; or if its
+  chain breaks and nothing else speaks for it; or if it is a false lock.
+- Out of lock, a candidate is presumed to be noise (`search`). The stream resumes at the first
+  *anchor*, a candidate that shows at least two of the three properties or has a long sync marker.
+  Plausible candidates whose chain leads to the anchor are then accepted too.
+
+A *false lock* arises in a long run of small bytes, such as fill or an array of small integers.
+Nearly every position there is a candidate, so adjacency is no evidence, and continuity or a
+familiar successor is required.
+
+This is evidence and not proof: the manual lists the damage that it cannot see.
 """
 
 import struct
 from collections.abc import Iterator
-from itertools import islice, pairwise, takewhile
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from texels.telemetry.framing._candidates import HOPS, NEAR, Sifted, in_murk, sift
-from texels.telemetry.framing._scan import COUNTS, HEADER_BYTES, Known
+from texels.telemetry.framing._candidates import (
+    CHAIN_LENGTH,
+    MAX_COUNT_STEP,
+    CandidateColumns,
+    find_candidates,
+    in_low_entropy_run,
+)
+from texels.telemetry.framing._history import StreamHistory
+from texels.telemetry.framing._primary_header import (
+    APID_MASK,
+    COUNT_MODULUS,
+    HEADER_BYTES,
+    LENGTH_BIAS,
+    UNSEGMENTED,
+    VALID_IDS,
+)
 
-LONGEST_PACKET = 65542
-REACH = 1 << 18  # bytes searched at once for the stream
+SEARCH_BYTES = 1 << 18  # the bytes that one search for an anchor covers
+LONG_CHAIN = 4 * CHAIN_LENGTH  # enough for an ID to recur among those of other APIDs
+LONGEST_CHAIN = 16 * CHAIN_LENGTH
+CONCLUSIVE_SYNC_BYTES = 4  # a marker this long does not occur by chance
 
-_read_header = struct.Struct(">HHH").unpack_from
+_unpack_header = struct.Struct(">HHH").unpack_from
 
 
-class Header(NamedTuple):
-    """A possible packet. `start` and `end` take in the bytes that lead it."""
+class Candidate(NamedTuple):
+    """A possible packet. `start` and `end` include the marker and prefix; `length` does not."""
 
     start: int
     end: int
-    identity: int
-    whole: bool  # its flags say that it is not a segment, as nearly all real ones do
-    sequence: int
+    packet_id: int
+    unsegmented: bool
+    sequence_count: int
     length: int
 
-    def steps_from(self, sequence: int) -> int:
-        return (self.sequence - sequence) % COUNTS
+    def steps_from(self, sequence_count: int) -> int:
+        """Return how far its sequence count is ahead of another, allowing for the wrap."""
+        return (self.sequence_count - sequence_count) % COUNT_MODULUS
 
-    def follows(self, other: "Header") -> bool:
-        return self.identity == other.identity and self.steps_from(other.sequence) == 1
+    def follows(self, other: "Candidate") -> bool:
+        """Return whether it has the other's ID and the next sequence count."""
+        return self.packet_id == other.packet_id and self.steps_from(other.sequence_count) == 1
+
+    def has_same_header(self, other: "Candidate") -> bool:
+        return self[2:] == other[2:]
 
 
-class Judge:
-    """Answers questions about one stretch of bytes."""
+class Decision(NamedTuple):
+    """The packet at a position, if there is one; and where the stream resumes, if that is known."""
 
-    def __init__(self, data: np.ndarray, lead: int, sync: bytes, known: Known) -> None:
+    packet: Candidate | None
+    resume: int | None
+
+
+class Resynchroniser:
+    """Applies the module's model to one buffer. `lead` is the bytes before each header."""
+
+    def __init__(self, data: np.ndarray, lead: int, sync: bytes, history: StreamHistory) -> None:
         self.data, self.bytes, self.size = data, data.data, len(data)
-        self.lead, self.sync, self.known = lead, sync, known
+        self.lead, self.sync, self.history = lead, sync, history
 
-    def header(self, at: int) -> Header | None:
-        """What stands here, if it can be a header. Zeros cannot: they are fill."""
+    # Candidates, and the evidence in one header or two.
+
+    def candidate_at(self, at: int) -> Candidate | None:
+        """Return the candidate at an offset, if any. An ID and flags of all zeros are fill."""
         if at + self.lead + HEADER_BYTES > self.size:
             return None
-        identity, sequence, length = _read_header(self.bytes, at + self.lead)
-        if identity >> 13 or not (identity or sequence >> 14):
+        packet_id, control, data_length = _unpack_header(self.bytes, at + self.lead)
+        if packet_id >= VALID_IDS or (packet_id == 0 and control < COUNT_MODULUS):
             return None
         if self.sync and self.bytes[at : at + len(self.sync)] != self.sync:
             return None
-        end = at + self.lead + length + 7
-        return Header(at, end, identity, sequence >> 14 == 3, sequence % COUNTS, length + 7)
-
-    def chain(self, at: int) -> Iterator[Header]:
-        while header := self.header(at):
-            yield header
-            at = header.end
-
-    def seen(self, header: Header) -> bool:
-        return bool(self.known.longest[header.identity])
-
-    def usual(self, header: Header) -> bool:
-        known, identity = self.known, header.identity
-        return bool(known.shortest[identity] <= header.length <= known.longest[identity])
-
-    def continues(self, header: Header) -> bool:
-        last = int(self.known.last[header.identity & 2047])
-        return self.seen(header) and 0 < header.steps_from(last) <= NEAR
-
-    def likely(self, header: Header) -> bool:
-        """Whether the header alone is more likely real than not, where a packet is due."""
-        return header.whole or self.seen(header) or bool(self.sync)
-
-    def met(self, header: Header) -> bool:
-        """Whether the data end just after the packet, or a familiar header stands there."""
-        after = self.header(header.end)
-        if after is None:
-            return header.end == self.size
-        return self.usual(after) or self.continues(after) or after.follows(header)
-
-    def leads_on(self, header: Header) -> bool:
-        """Whether the headers after this one reach familiar ground, or just keep coming."""
-        hops = list(islice(self.chain(header.start), HOPS))
-        # A payload of slowly changing samples gives the same false header again and again.
-        unlike = {hop.start if hop.whole else (hop.identity, hop.sequence) for hop in hops}
-        return len(unlike) == HOPS or any(map(self.met, hops))
-
-    def evident(self, header: Header) -> bool:
-        """Whether this is surely a packet, even in the midst of garbage."""
-        usual, continues = self.usual(header), self.continues(header)
-        stands_still = header.whole and header.sequence == self.known.last[header.identity & 2047]
-        if len(self.sync) >= 4 or (usual and (continues or stands_still)):
-            return True
-        if (usual or continues or self.sync) and self.met(header):
-            return True
-        onward = list(islice(self.chain(header.end), HOPS))
-        again = [later for later in onward if later.identity == header.identity]
-        if not again or not (again[0].follows(header) or again[0][2:] == header[2:]):
-            return False
-        # Small integers, with their zero bytes, spell segments and APID 0 all the time.
-        common = not (self.sync or (header.whole and header.identity))
-        if common and not (any(map(self.usual, onward)) or self.counts_on(header)):
-            return False
-        if header.whole and again[0].length == header.length and again[0].follows(header):
-            return True
-        # A counter or a ramp in a payload can pass for two headers, but seldom leads further.
-        lasts = len(onward) == HOPS or onward[-1].end + self.lead + HEADER_BYTES > self.size
-        return (header.whole or again[0].follows(header)) and (
-            lasts or any(map(self.usual, onward))
+        length, count = data_length + LENGTH_BIAS, control % COUNT_MODULUS
+        return Candidate(
+            at, at + self.lead + length, packet_id, control >= UNSEGMENTED, count, length
         )
 
-    def mirage(self, header: Header) -> bool:
-        """Whether it lies among bytes that all read as headers, with nothing to set it apart."""
-        if header.whole or self.sync or header.end == self.size or self.continues(header):
-            return False
-        if not in_murk(self.data, np.array([header.start + self.lead]))[0]:
-            return False
-        after = self.header(header.end)
-        if after and (after.whole or self.usual(after)):
-            return False
-        return not self.counts_on(header)
+    def _chain(self, at: int, limit: int | None = None) -> Iterator[Candidate]:
+        """Yield the chain that starts at an offset, up to `limit` candidates."""
+        taken = 0
+        while taken != limit and (candidate := self.candidate_at(at)):
+            yield candidate
+            at, taken = candidate.end, taken + 1
 
-    def counts_on(self, header: Header) -> bool:
-        """Whether the next few packets of its identity count up by one."""
-        onward = list(islice(self.chain(header.start), 4 * HOPS))
-        again = [later for later in onward if later.identity == header.identity][:5]
-        enough = len(again) >= (2 if onward[-1].end == self.size else 4)
-        return enough and all(b.follows(a) for a, b in pairwise(again))
+    def has_known_id(self, candidate: Candidate) -> bool:
+        return bool(self.history.max_length[candidate.packet_id])
 
-    def sifted(self, start: int, stop: int) -> Iterator[Sifted]:
-        """Ever longer stretches, since the stream most often resumes soon."""
-        stop, width = min(stop, self.size - self.lead - HEADER_BYTES + 1), 1024
-        while start < stop:
-            yield sift(self.data, start, min(start + width, stop), self.lead, self.sync, self.known)
-            start, width = start + width, 2 * width
+    def is_plausible(self, candidate: Candidate) -> bool:
+        """Return whether the header alone is more likely real than not, where a packet is due."""
+        return candidate.unsegmented or self.has_known_id(candidate) or bool(self.sync)
 
-    def promising(self, found: Sifted) -> Iterator[Header]:
-        return filter(None, map(self.header, found.starts[found.promising].tolist()))
+    def _is_familiar(self, candidate: Candidate) -> bool:
+        history, k = self.history, candidate.packet_id
+        return bool(history.min_length[k] <= candidate.length <= history.max_length[k])
 
-    def candidates(self, start: int, stop: int) -> Iterator[Header]:
-        """In order, the headers that may be evident."""
-        for found in self.sifted(start, stop):
-            yield from self.promising(found)
+    def _count_step(self, candidate: Candidate) -> int | None:
+        """Return how far its count is ahead of its APID's last, or `None` for a new APID."""
+        last = int(self.history.last_count[candidate.packet_id & APID_MASK])
+        return None if last < 0 else candidate.steps_from(last)
+
+    def _in_sequence(self, candidate: Candidate) -> bool:
+        step = self._count_step(candidate) or 0
+        return self.has_known_id(candidate) and 0 < step <= MAX_COUNT_STEP
+
+    def _end_is_confirmed(self, candidate: Candidate) -> bool:
+        """Return whether the data end with the candidate, or an expected header follows it."""
+        after = self.candidate_at(candidate.end)
+        if after is None:
+            return candidate.end == self.size
+        return self._is_familiar(after) or self._in_sequence(after) or after.follows(candidate)
+
+    def _starts_counting_run(self, candidate: Candidate) -> bool:
+        """Return whether the next few candidates of its ID along its chain count up by one."""
+        chain = list(self._chain(candidate.start, LONG_CHAIN))
+        same_id = [link for link in chain if link.packet_id == candidate.packet_id][:5]
+        enough = len(same_id) >= (2 if chain[-1].end == self.size else 4)
+        return enough and all(b.follows(a) for a, b in pairwise(same_id))
+
+    # Out of lock.
 
     def search(self, start: int, stop: int) -> int | None:
-        """Where the stream resumes: at the first evident packet, or at likely ones just before."""
-        start_of: dict[int | None, int] = {}  # by their ends
-        anchor = self.size if stop >= self.size else None
-        for found in self.sifted(start, stop):
-            ends, starts = found.ends[found.likely].tolist(), found.starts[found.likely].tolist()
-            start_of.update(zip(ends, starts, strict=True))
-            if header := next(filter(self.evident, self.promising(found)), None):
-                anchor = header.start
-                break
-        while anchor in start_of:
-            anchor = start_of[anchor]
-        return anchor
+        """Return where the stream resumes between two offsets, or `None` if it does not.
 
-    def swallowed(self, outer: Header) -> int | None:
-        """Where the stream runs on inside a packet, if it does, which shows its length to be false.
-
-        Packets that are carried as another's payload do not count, since nothing misses them.
+        That is at the first anchor, or at the first plausible candidate whose chain leads to it.
+        The end of the data serves as an anchor too.
         """
-        met, onward = self.met(outer), list(islice(self.chain(outer.start), 4 * HOPS))
-        next_of = {header.identity: header for header in reversed(onward)}
-        for header in self.candidates(outer.start + 1, outer.end):
-            later = next_of.get(header.identity)
-            comes_anyway = later and not 0 < later.steps_from(header.sequence) <= COUNTS // 2
-            if comes_anyway and not (later == outer and header.follows(outer)):
-                continue
-            if not (self.seen(header) or later) or not self.evident(header):
-                continue
-            inside = list(takewhile(lambda h: h.start < outer.end, self.chain(header.start)))
-            end, last = inside[-1].end, {h.identity: h for h in inside}
-            beyond = islice(self.chain(end), HOPS) if end >= outer.end else ()
-            missed = any(h.follows(last[h.identity]) for h in beyond if h.identity in last)
-            due = self.continues(header) and (end >= outer.end or not met)
-            if missed or due or (end > outer.end and not met and self.seen(header)):
-                return self.search(outer.start + 1, header.start + 1)
+        start_by_end: dict[int | None, int] = {}
+        resume = self.size if stop >= self.size else None
+        for window in self._windows(start, stop):
+            ends, starts = window.ends[window.plausible], window.starts[window.plausible]
+            start_by_end.update(zip(ends.tolist(), starts.tolist(), strict=True))
+            if anchor := next(filter(self._is_anchor, self._possible_anchors(window)), None):
+                resume = anchor.start
+                break
+        while resume in start_by_end:
+            resume = start_by_end[resume]
+        return resume
+
+    def _windows(self, start: int, stop: int) -> Iterator[CandidateColumns]:
+        """Yield the candidates in windows that double, since the stream usually resumes soon."""
+        stop, width = min(stop, self.size - self.lead - HEADER_BYTES + 1), 1024
+        while start < stop:
+            end = min(start + width, stop)
+            yield find_candidates(self.data, start, end, self.lead, self.sync, self.history)
+            start, width = end, 2 * width
+
+    def _possible_anchors(self, window: CandidateColumns) -> Iterator[Candidate]:
+        return filter(None, map(self.candidate_at, window.starts[window.may_be_anchor].tolist()))
+
+    def _is_anchor(self, candidate: Candidate) -> bool:
+        """Return whether a candidate is surely a packet, even in the middle of noise."""
+        if len(self.sync) >= CONCLUSIVE_SYNC_BYTES:
+            return True
+        familiar, in_sequence = self._is_familiar(candidate), self._in_sequence(candidate)
+        repeats_count = candidate.unsegmented and self._count_step(candidate) == 0
+        if familiar and (in_sequence or repeats_count):
+            return True
+        if (familiar or in_sequence or self.sync) and self._end_is_confirmed(candidate):
+            return True
+        return self._is_anchor_by_its_chain(candidate)
+
+    def _is_anchor_by_its_chain(self, candidate: Candidate) -> bool:
+        """Return whether its ID recurs along its chain as a real packet's would."""
+        chain = list(self._chain(candidate.end, CHAIN_LENGTH))
+        recurrence = next((link for link in chain if link.packet_id == candidate.packet_id), None)
+        if recurrence is None:
+            return False
+        counts_on = recurrence.follows(candidate)
+        if not (counts_on or (candidate.unsegmented and recurrence.has_same_header(candidate))):
+            return False
+        if any(map(self._is_familiar, chain)):
+            return True
+        # Arrays of small integers have many zero bytes, which read as segments or as APID 0.
+        distinctive = self.sync or (candidate.unsegmented and candidate.packet_id)
+        if not (distinctive or self._starts_counting_run(candidate)):
+            return False
+        if counts_on and candidate.unsegmented and recurrence.length == candidate.length:
+            return True
+        # A counter or a ramp in a payload can pass for two headers, but its chain soon breaks.
+        return len(chain) == CHAIN_LENGTH or chain[-1].end + self.lead + HEADER_BYTES > self.size
+
+    # In lock.
+
+    def decide(self, at: int) -> Decision:
+        """Decide whether there is a packet at an offset where one is due."""
+        candidate = self.candidate_at(at)
+        if candidate is None or self._is_false_lock(candidate):
+            return Decision(None, None)
+        if candidate.end <= self.size and self._chain_holds(candidate):
+            resume = self._resumption_inside(candidate)
+            return Decision(candidate if resume is None else None, resume)
+        resume = self.search(at + 1, candidate.end + SEARCH_BYTES)
+        if resume is not None and resume < candidate.end:
+            if not self._in_sequence(candidate) or self._is_interrupted(candidate, resume):
+                return Decision(None, resume)
+            resume = None
+        accepted = candidate.end <= self.size and self._stands_alone(candidate, resume)
+        return Decision(candidate if accepted else None, resume)
+
+    def _is_false_lock(self, candidate: Candidate) -> bool:
+        """Return whether it lies in a low-entropy run with nothing to set it apart."""
+        if candidate.unsegmented or self.sync or candidate.end == self.size:
+            return False
+        if self._in_sequence(candidate):
+            return False
+        if not in_low_entropy_run(self.data, np.array([candidate.start + self.lead]))[0]:
+            return False
+        after = self.candidate_at(candidate.end)
+        if after and (after.unsegmented or self._is_familiar(after)):
+            return False
+        return not self._starts_counting_run(candidate)
+
+    def _chain_holds(self, candidate: Candidate) -> bool:
+        """Return whether its chain reaches an expected header, or goes on without breaking."""
+        chain = list(self._chain(candidate.start, CHAIN_LENGTH))
+        # A payload of slowly changing samples gives the same false header again and again.
+        distinct = {c.start if c.unsegmented else (c.packet_id, c.sequence_count) for c in chain}
+        return len(distinct) == CHAIN_LENGTH or any(map(self._end_is_confirmed, chain))
+
+    def _resumption_inside(self, outer: Candidate) -> int | None:
+        """Return where the stream resumes inside a candidate, which shows its length to be false.
+
+        Packets that are carried as its payload do not count, since the stream does not miss them.
+        """
+        end_confirmed = self._end_is_confirmed(outer)
+        chain = list(self._chain(outer.start, LONG_CHAIN))
+        next_with_id = {link.packet_id: link for link in reversed(chain)}
+        for window in self._windows(outer.start + 1, outer.end):
+            for inner in self._possible_anchors(window):
+                later = next_with_id.get(inner.packet_id)
+                if later is None:
+                    expected = self.has_known_id(inner)
+                else:
+                    precedes = 0 < later.steps_from(inner.sequence_count) <= COUNT_MODULUS // 2
+                    expected = precedes or (later == outer and inner.follows(outer))
+                if (
+                    expected
+                    and self._is_anchor(inner)
+                    and self._is_missed(inner, outer, end_confirmed)
+                ):
+                    return self.search(outer.start + 1, inner.start + 1)
         return None
 
-    def interrupts(self, at: int | None, outer: Header) -> bool:
-        """Whether a packet found inside another has an identity that occurs elsewhere too."""
-        while at is not None and at < outer.end and (header := self.header(at)):
-            onward = (h for h in islice(self.chain(header.end), 16 * HOPS) if h.start >= outer.end)
-            if self.seen(header) or any(h.identity == header.identity for h in onward if h.whole):
+    def _is_missed(self, inner: Candidate, outer: Candidate, end_confirmed: bool) -> bool:
+        """Return whether an anchor inside `outer` belongs to the stream, and not to a payload."""
+        inside = list(takewhile(lambda link: link.start < outer.end, self._chain(inner.start)))
+        end, last_with_id = inside[-1].end, {link.packet_id: link for link in inside}
+        if end < outer.end:
+            return self._in_sequence(inner) and not end_confirmed
+        return (
+            self._in_sequence(inner)
+            or (end > outer.end and not end_confirmed and self.has_known_id(inner))
+            or any(
+                link.packet_id in last_with_id and link.follows(last_with_id[link.packet_id])
+                for link in self._chain(end, CHAIN_LENGTH)
+            )
+        )
+
+    def _is_interrupted(self, outer: Candidate, at: int | None) -> bool:
+        """Return whether a packet found inside `outer`, from `at` on, has an ID seen outside it."""
+        while at is not None and at < outer.end and (inner := self.candidate_at(at)):
+            if self.has_known_id(inner) or any(
+                link.start >= outer.end and link.unsegmented and link.packet_id == inner.packet_id
+                for link in self._chain(inner.end, LONGEST_CHAIN)
+            ):
                 return True
-            at = self.search(at + 1, outer.end + REACH)
+            at = self.search(at + 1, outer.end + SEARCH_BYTES)
         return False
 
-    def verdict(self, at: int) -> tuple[Header | None, int | None]:
-        """Where a packet is due: the packet, or else where the stream resumes, if that is known."""
-        header = self.header(at)
-        if header is None or self.mirage(header):
-            return None, None
-        if header.end <= self.size and self.leads_on(header):
-            resumed = self.swallowed(header)
-            return (header if resumed is None else None), resumed
-        resumed = self.search(at + 1, header.end + REACH)
-        if resumed is not None and resumed < header.end and self.continues(header):
-            resumed = resumed if self.interrupts(resumed, header) else None
-        if header.end > self.size or (resumed is not None and resumed < header.end):
-            return None, resumed
-        if self.seen(header):
-            after = self.header(header.end)
-            cut_next = after is not None and after.identity == header.identity
-            real = self.usual(header) or cut_next or self.continues(header)
-        else:
-            onward = islice(self.chain(header.end if resumed is None else resumed), 4 * HOPS)
-            again = (h for h in onward if h.identity == header.identity)
-            real = self.likely(header) or any(
-                h.whole or h.sequence != header.sequence for h in again
-            )
-        return (header if real else None), resumed
+    def _stands_alone(self, candidate: Candidate, resume: int | None) -> bool:
+        """Return whether a candidate is a packet although damage follows it."""
+        if self.has_known_id(candidate):
+            after = self.candidate_at(candidate.end)
+            same_id_follows = after is not None and after.packet_id == candidate.packet_id
+            return self._is_familiar(candidate) or self._in_sequence(candidate) or same_id_follows
+        return self.is_plausible(candidate) or any(
+            link.packet_id == candidate.packet_id
+            and (link.unsegmented or link.sequence_count != candidate.sequence_count)
+            for link in self._chain(candidate.end if resume is None else resume, LONG_CHAIN)
+        )

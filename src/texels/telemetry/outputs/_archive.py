@@ -1,155 +1,158 @@
-"""Decoding each file of an archive apart from the others, as if all were read in turn."""
+"""Decoding each file of an archive separately, with the results of reading them in turn."""
 
+import copy
 import re
 import secrets
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
+from texels.io import PathLike, atomic_output
+from texels.telemetry._report import FindingColumns, Report, SourceFiles
+from texels.telemetry._sources import refuse_overwrite
+from texels.telemetry.decoding._decode import DecodeJob
+from texels.telemetry.framing._framer import Framer, FramerState
+from texels.telemetry.framing._framing import Framing
+from texels.telemetry.framing._index import Index
+from texels.telemetry.framing._indexing import index_file
+from texels.telemetry.outputs._folder import (
+    REPORT_NAME,
+    FileStems,
+    WrittenTable,
+    batch_size,
+    open_folder,
+    writer_for,
+)
 
-from texels.io import atomic_output
-from texels.runtime import CPU
-from texels.telemetry._report import Files, Findings, Report
-from texels.telemetry._sources import spared
-from texels.telemetry.decoding._decode import Job
-from texels.telemetry.definitions._plan import Fields, Plan
-from texels.telemetry.framing._index import Index, indexes_of_file
-from texels.telemetry.framing._scan import IDLE
-from texels.telemetry.framing._space_packets import Framer
-from texels.telemetry.outputs._folder import FORMATS, batch_size, stem_for, stems, writing
 
-
-class Bookmark(NamedTuple):
-    """What a reader knows as it reaches a file: the bytes, packets and headers before it."""
+class FileStart(NamedTuple):
+    """What a reader of the whole archive knows on reaching file `number`."""
 
     number: int
-    base: int
-    first: int
-    identities: np.ndarray
-    shortest: np.ndarray
-    longest: np.ndarray
-    counts: np.ndarray
+    framer_state: FramerState
+    types_seen: frozenset[int]
 
 
-class Part(NamedTuple):
-    """What one file gave: each table's file name and rows, and the findings."""
+class DecodedFile(NamedTuple):
+    """What one file gave. `position` is where it starts in the stream, in bytes."""
 
-    base: int
+    position: int
     size: int
     packets: int
-    tables: dict[str, tuple[str, int]]
-    findings: list[Findings]
+    tables: dict[str, WrittenTable]
+    findings: list[FindingColumns]
 
 
-@dataclass(frozen=True)
 class Archive:
-    """Files, how to decode them, and the `staging` folder in which their parts wait."""
+    """Files and how to decode them, in a form that can be sent to other processes.
 
-    names: Sequence[str]
-    paths: Sequence[Path]
-    staging: Path
-    plan: Plan | None
-    form: str
-    raw: bool
-    fields: Fields
-    prefix: int
-    sync: bytes | None
-    check: str | None
-    strict: bool
+    Each file's tables are written to a folder of their own under `staging`, and `publish` then
+    moves them all into `output`.
+    """
 
-    def _indexes(self, framer: Framer, mark: Bookmark, size: int) -> Iterator[Index]:
-        files = Files(self.names, [0] * mark.number + [mark.base])
-        return indexes_of_file(self.paths[mark.number], size, framer, files, mark.first)
-
-    def bookmarks(self) -> Iterator[Bookmark]:
-        """Framing is serial, since a header is judged by those before it, but it is quick."""
-        framer, base, first = Framer(self.prefix, self.sync), 0, 0
-        shortest, longest, counts = vars(framer.known).values()
-        size = batch_size(self.plan, self.form)
-        for number in range(len(self.paths)):
-            seen = np.flatnonzero(longest)
-            mark = Bookmark(number, base, first, seen, shortest[seen], longest[seen], counts.copy())
-            yield mark
-            if number + 1 < len(self.paths):
-                for index in self._indexes(framer, mark, size):
-                    base, first = base + len(index._data), first + len(index)
-
-    def decode(self, device: str, mark: Bookmark) -> Part:
-        """Write one file's tables to its own folder. Doing so again changes nothing."""
-        if not self.staging.is_dir():
-            raise OSError(f"a worker cannot see {self.staging.parent}: it must be on a shared disk")
-        framer = Framer(self.prefix, self.sync)
-        shortest, longest, counts = vars(framer.known).values()
-        shortest[mark.identities], longest[mark.identities] = mark.shortest, mark.longest
-        counts[:] = mark.counts
-        job = Job(self.plan, self.raw, self.fields, self.check, device)
-        job.types = set((mark.identities & 2047).tolist()) - {IDLE}
-        size, packets, findings = 0, 0, []
-        with writing(self.staging / str(mark.number), self.form, ()) as folder:
-            for index in self._indexes(framer, mark, batch_size(self.plan, self.form)):
-                batch = job.run(index._data, index)
-                if self.strict:
-                    batch.report._announce(self.strict)
-                folder.note(batch.report)
-                for table in batch.values():
-                    folder.add(table)
-                size, packets = size + len(index._data), packets + len(index)
-                findings += batch.report._parts
-        tables = {name: (path.name, rows) for name, (path, rows) in folder.written.items()}
-        return Part(mark.base, size, packets, tables, findings)
-
-    def check_options(self) -> None:
-        Job(self.plan, self.raw, self.fields, self.check, CPU)
-        Framer(self.prefix, self.sync)
+    def __init__(
+        self,
+        files: Sequence[PathLike],
+        job: DecodeJob,
+        framing: Framing,
+        output: Path,
+        format: str,
+        strict: bool,
+    ) -> None:
+        self.paths, self.names = [Path(file).absolute() for file in files], list(map(str, files))
+        self.job, self.framing, self.strict = job, framing, strict
+        self.output, self.format, self.batch_size = output, format, batch_size(job.plan, format)
+        self.staging = output.absolute() / f".parts-{secrets.token_hex(4)}"
+        refuse_overwrite(output / REPORT_NAME, self.paths)
         for path in self.paths:
             path.open("rb").close()
             if not path.is_file():
                 raise ValueError(f"{path} can be read only once, so it cannot be shared out")
 
-    def report(self, parts: Sequence[Part]) -> Report:
-        files = Files(self.names, [part.base for part in parts])
-        return Report(files, [findings for part in parts for findings in part.findings])
+    @contextmanager
+    def staged(self) -> Iterator[None]:
+        """Keep the staging folder for the block. It is hidden, so readers of a dataset skip it."""
+        self.staging.mkdir(parents=True)
+        try:
+            yield
+        finally:
+            # It is renamed first, so that a worker that is still writing cannot add to it.
+            closed = self.staging.rename(self.staging.with_name(f"{self.staging.name}-done"))
+            shutil.rmtree(closed, ignore_errors=True)
 
-    def publish(self, parts: Sequence[Part], output: Path) -> dict[str, Path]:
+    def _indexes(self, number: int, framer: Framer) -> Iterator[Index]:
+        files = SourceFiles(self.names, [0] * number + [framer.state.position])
+        return index_file(self.paths[number], self.batch_size, framer, files)
+
+    def _job_for(self, device: str | None, types_seen: frozenset[int]) -> DecodeJob:
+        job = copy.copy(self.job)
+        job.device, job.types_seen = device, set(types_seen)
+        return job
+
+    def file_starts(self) -> Iterator[FileStart]:
+        """Frame the files in turn, and yield the state at the start of each.
+
+        This pass is serial, because each header is weighed against those before it, but it is fast.
+        """
+        framer, job = self.framing.framer(), self._job_for(None, frozenset())
+        for number in range(len(self.paths)):
+            yield FileStart(number, copy.deepcopy(framer.state), frozenset(job.types_seen))
+            if number + 1 < len(self.paths):
+                for index in self._indexes(number, framer):
+                    job.note_types(index)
+
+    def decode_file(self, device: str, start: FileStart) -> DecodedFile:
+        """Write one file's tables to its staging folder. Doing so again changes nothing."""
+        if not self.staging.is_dir():
+            raise OSError(f"a worker cannot see {self.staging.parent}: it must be on a shared disk")
+        before, job = start.framer_state, self._job_for(device, start.types_seen)
+        framer, findings = self.framing.framer(copy.deepcopy(before)), []
+        with open_folder(self.staging / str(start.number), self.format, ()) as folder:
+            for index in self._indexes(start.number, framer):
+                batch = job.run(index._data, index)
+                if self.strict:
+                    batch.report._warn_or_raise(self.strict)
+                folder.add(batch)
+                findings += batch.report._findings
+        size = framer.state.position - before.position
+        packets = framer.state.packet_count - before.packet_count
+        return DecodedFile(before.position, size, packets, folder.written, findings)
+
+    def report(self, decoded: Sequence[DecodedFile]) -> Report:
+        """Return the findings of all the files as one report."""
+        files = SourceFiles(self.names, [file.position for file in decoded])
+        return Report(files, [group for file in decoded for group in file.findings])
+
+    def publish(self, decoded: Sequence[DecodedFile]) -> dict[str, WrittenTable]:
         """Move each table's parts to its folder, in place of any from an earlier run."""
-        suffix, names = FORMATS[self.form][0], stems()
-        tables = dict.fromkeys(name for part in parts for name in part.tables)
-        folders = {name: output / stem_for(name, names) for name in tables}
+        stems, names = FileStems(), dict.fromkeys(name for file in decoded for name in file.tables)
+        folders = {name: self.output / stems.claim(name) for name in names}
         for folder in folders.values():
             folder.mkdir(exist_ok=True)
-        with (
-            atomic_output(spared(output / "report.csv", self.paths)) as log,
-            log.open("wb") as merged,
-        ):
-            for number in range(len(parts)):
-                with (self.staging / str(number) / "report.csv").open("rb") as file:
+        with atomic_output(self.output / REPORT_NAME) as report:
+            self._join_reports(len(decoded), report)
+            return {name: self._move_parts(name, decoded, folders[name]) for name in names}
+
+    def _join_reports(self, count: int, target: Path) -> None:
+        with target.open("wb") as joined:
+            for number in range(count):
+                with (self.staging / str(number) / REPORT_NAME).open("rb") as file:
                     if number:
-                        file.readline()
-                    shutil.copyfileobj(file, merged)
-            for name, folder in folders.items():
-                ours = rf"part-\d{{6,}}{re.escape(suffix)}"
-                stale = {path for path in folder.iterdir() if re.fullmatch(ours, path.name)}
-                for number, part in enumerate(parts):
-                    if name in part.tables:
-                        target = folder / f"part-{number:06}{suffix}"
-                        (self.staging / str(number) / part.tables[name][0]).replace(target)
-                        stale.discard(target)
-                for path in stale:
-                    path.unlink()
-        return folders
+                        file.readline()  # the header
+                    shutil.copyfileobj(file, joined)
 
-
-@contextmanager
-def staging_in(output: Path) -> Iterator[Path]:
-    """A hidden folder, which readers of a dataset pass over."""
-    staging = output.absolute() / f".parts-{secrets.token_hex(4)}"
-    staging.mkdir(parents=True)
-    try:
-        yield staging
-    finally:
-        # Renamed first, so that a worker that is still writing cannot add to it.
-        shutil.rmtree(staging.rename(staging.with_name(f"{staging.name}-done")), ignore_errors=True)
+    def _move_parts(self, name: str, decoded: Sequence[DecodedFile], folder: Path) -> WrittenTable:
+        suffix, rows = writer_for(self.format).suffix, 0
+        pattern = rf"part-\d{{6,}}{re.escape(suffix)}"
+        stale = {path for path in folder.iterdir() if re.fullmatch(pattern, path.name)}
+        for number, file in enumerate(decoded):
+            if part := file.tables.get(name):
+                target = folder / f"part-{number:06}{suffix}"
+                part.path.replace(target)
+                stale.discard(target)
+                rows += part.rows
+        for path in stale:
+            path.unlink()
+        return WrittenTable(folder, rows)

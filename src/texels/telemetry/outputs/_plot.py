@@ -1,4 +1,4 @@
-"""Fields against time."""
+"""Plots of fields against time."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,12 +11,13 @@ from texels.bits import Ragged
 from texels.io import PathLike, escape_mathtext, new_figure
 from texels.runtime import one_of
 from texels.telemetry.decoding._table import Table
-from texels.telemetry.definitions._model import Instant
+from texels.telemetry.definitions._model import AbsoluteTime
 from texels.telemetry.definitions._plan import Plan
 
-CODES = "cds", "seconds", "calendar"
-MOST_POINTS = 4000  # of one line, from each batch
-MOST_LINES = 16  # of one array
+TIME_CODES = "cds", "seconds", "calendar"
+FIELD_COUNTS = {None: range(2), "cds": range(2, 4), "seconds": range(1, 3), "calendar": range(2, 7)}
+MAX_POINTS = 4000  # that one line gets from each batch
+MAX_LINES = 16  # that one array field may draw
 
 
 class TimeAxis(NamedTuple):
@@ -27,22 +28,23 @@ class TimeAxis(NamedTuple):
     epoch: str | None = None
     scale: str | None = None
 
-    def names(self, plan: Plan) -> list[str]:
-        """The fields to decode for it: those given, or else any of XTCE's absolute times."""
+    def fields_needed(self, plan: Plan) -> list[str]:
+        """Return the fields to decode: those given, or else the plan's absolute times."""
         if self.code is not None:
-            one_of("the time code", self.code, CODES)
-        if len(self.fields) not in {None: (0, 1), "cds": (2, 3), "seconds": (1, 2)}.get(
-            self.code, range(2, 7)
-        ):
+            one_of("the time code", self.code, TIME_CODES)
+        if len(self.fields) not in FIELD_COUNTS[self.code]:
             raise ValueError(
                 "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
                 "SECONDS[,BINARY_FRACTION]; or calendar: "
                 "YEAR,DAY_OF_YEAR[,HOUR,MINUTE,SECOND,MICROSECOND]"
             )
-        every = (p for container in plan._containers() for p in container.parameters.values())
-        return list(self.fields) or [p.name for p in every if isinstance(p.meaning, Instant)]
+        parameters = (p for container in plan._containers() for p in container.parameters.values())
+        return list(self.fields) or [
+            p.name for p in parameters if isinstance(p.conversion, AbsoluteTime)
+        ]
 
-    def of(self, table: Table) -> tuple[str, np.ndarray]:
+    def values_in(self, table: Table) -> tuple[str, np.ndarray]:
+        """Return the axis's title, and its value for each packet of a table."""
         if not self.fields:
             times = [n for n in table if getattr(table[n], "dtype", None) == "datetime64[ns]"]
             return ("time (UTC)", table[times[0]]) if times else ("packet", table.packet_index)
@@ -50,10 +52,7 @@ class TimeAxis(NamedTuple):
             raise ValueError(f"{table.name} has no time field {missing[0]}")
         if self.code is None:
             return self.fields[0], table[self.fields[0]]
-        parts, clock = (
-            [table.raw[name] for name in self.fields],
-            (self.epoch or "ccsds", self.scale),
-        )
+        parts = [table.raw[name] for name in self.fields]
         if self.code == "cds":
             code = timestamps.CDS(epoch=self.epoch or "1958-01-01", scale=self.scale)
             return "time (UTC)", code.from_fields(*parts, errors="nat")
@@ -65,52 +64,56 @@ class TimeAxis(NamedTuple):
         if len(parts) > 1:
             seconds += parts[1] / 2.0 ** table._parameters[self.fields[1]].field.bits
         return "time (UTC)", timestamps.from_counts(
-            seconds, epoch=clock[0], scale=clock[1], errors="nat"
+            seconds, epoch=self.epoch or "ccsds", scale=self.scale, errors="nat"
         )
 
 
-def _thinned(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The least and greatest of each run of points, so that no spike is lost."""
-    run = len(y) // (MOST_POINTS // 2)
-    if run < 2:
+def _decimate(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Keep the minimum and maximum of each bin of points, so that no spike is lost."""
+    bin_size = len(y) // (MAX_POINTS // 2)
+    if bin_size < 2:
         return x.copy(), y.copy()
-    whole = len(y) // run * run
-    rows, firsts = y[:whole].reshape(-1, run), np.arange(0, whole, run)
-    ends = (
+    binned = len(y) // bin_size * bin_size
+    rows, firsts = y[:binned].reshape(-1, bin_size), np.arange(0, binned, bin_size)
+    extremes = (
         np.where(np.isnan(rows), np.inf, rows).argmin(1),
         np.nan_to_num(rows, nan=-np.inf).argmax(1),
     )
-    kept = np.unique(np.concatenate([firsts + ends[0], firsts + ends[1], np.arange(whole, len(y))]))
+    kept = np.unique(
+        np.concatenate([firsts + extremes[0], firsts + extremes[1], np.arange(binned, len(y))])
+    )
     return x[kept], y[kept]
 
 
 def _numbers(table: Table, name: str) -> np.ndarray:
     values = table.raw[name] if table._labels(name) else table[name]
-    if isinstance(values, Ragged) or values.dtype.kind not in "biuf" or values[0].size > MOST_LINES:
-        raise ValueError(f"{name} is not a number, or an array of up to {MOST_LINES} of them")
+    if isinstance(values, Ragged) or values.dtype.kind not in "biuf" or values[0].size > MAX_LINES:
+        raise ValueError(f"{name} is not a number, or an array of up to {MAX_LINES} of them")
     numbers: np.ndarray = np.ma.filled(values.astype(np.float64), np.nan)
     return numbers.reshape(table.rows, -1)
 
 
-def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: PathLike) -> None:
-    """A panel for each field, with a line for each packet type that has it."""
+def plot_fields(
+    tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: PathLike
+) -> None:
+    """Draw a panel for each field, with a line for each packet type that has it."""
     lines: dict[str, dict[str, list[Any]]] = {name: defaultdict(list) for name in fields}
     units: dict[str, str] = {}
-    ticks: dict[str, Any] = {}
-    across = set()
+    enumerations: dict[str, Any] = {}
+    axis_titles = set()
     for table in tables:
         for name in (name for name in fields if name in table):
-            (title, x), numbers = time.of(table), _numbers(table, name)
-            across.add(title)
+            (title, x), numbers = time.values_in(table), _numbers(table, name)
+            axis_titles.add(title)
             units |= table.units
             if table._labels(name):
-                ticks[name] = table._parameters[name].meaning
+                enumerations[name] = table._parameters[name].conversion
             for k, y in enumerate(numbers.T):
                 label = table.name + f" [{k}]" * (numbers.shape[1] > 1)
-                lines[name][label].append(_thinned(x, y))
+                lines[name][label].append(_decimate(x, y))
     if absent := [name for name in fields if not lines[name]]:
         raise ValueError(f"no packet has the field {absent[0]}")
-    if len(across) > 1:
+    if len(axis_titles) > 1:
         raise ValueError("only some of these packet types have a time; name a field as the time")
     with new_figure(path, (9, 0.8 + 2 * len(lines))) as figure:
         panels = figure.subplots(len(lines), sharex=True, squeeze=False)[:, 0]
@@ -122,7 +125,7 @@ def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: P
                 )
             panel.set_title(escape_mathtext(name), loc="left", fontsize="medium")
             panel.set_ylabel(escape_mathtext(units.get(name, "")))
-            if name in ticks and len(ranges := ticks[name].ranges) <= 20:
+            if name in enumerations and len(ranges := enumerations[name].ranges) <= 20:
                 panel.set_yticks([r[0] for r in ranges], [escape_mathtext(r[2]) for r in ranges])
             if len(found) > 1:
                 panel.legend()
@@ -131,4 +134,4 @@ def plot(tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: P
 
             dates: Any = ConciseDateFormatter
             panel.xaxis.set_major_formatter(dates(panel.xaxis.get_major_locator()))
-        panel.set_xlabel(escape_mathtext(across.pop()))
+        panel.set_xlabel(escape_mathtext(axis_titles.pop()))

@@ -1,4 +1,4 @@
-"""XTCE's parameter types, as the entries that read them."""
+"""XTCE's parameter types and their data encodings."""
 
 import math
 from dataclasses import replace
@@ -8,35 +8,35 @@ from typing import Any
 
 from texels.bits import Field
 from texels.io import FormatError
-from texels.telemetry.decoding._calibrate import from_1750a, from_unpacked_bcd
+from texels.telemetry.definitions._encodings import from_1750a, from_unpacked_bcd
 from texels.telemetry.definitions._model import (
     BYTE,
-    MOST_ELEMENTS,
-    MOST_FIELDS,
-    MOST_NESTING,
-    Amount,
+    MAX_ELEMENTS,
+    MAX_FIELDS,
+    MAX_NESTING,
+    AbsoluteTime,
+    Boolean,
     Calibration,
+    Conversion,
+    DynamicValue,
     Entry,
+    EntryGroup,
     Enumeration,
-    Flag,
-    Group,
-    Instant,
-    Linear,
-    Meaning,
-    Names,
+    IntegerValue,
     Parameter,
     Polynomial,
-    Tagged,
-    Text,
+    SizeTagged,
+    StringEncoding,
+    Terminated,
+    UniqueNames,
     Unsupported,
-    Until,
 )
 from texels.telemetry.definitions.xtce._document import Document, Element, description_of
-from texels.telemetry.definitions.xtce._expressions import AMOUNTS, Logic
+from texels.telemetry.definitions.xtce._expressions import INTEGER_VALUES, ExpressionReader
 from texels.timestamps import clock_of
 
 ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
-SCALARS = [
+SCALAR_TYPES = [
     "Integer",
     "Float",
     "Enumerated",
@@ -46,7 +46,7 @@ SCALARS = [
     "AbsoluteTime",
     "RelativeTime",
 ]
-INTEGERS = {
+INTEGER_ENCODINGS = {
     "unsigned": "unsigned",
     "signed": "signed",
     "twoscomplement": "signed",
@@ -72,136 +72,170 @@ SECONDS_IN: dict[str, Fraction | int] = {
 EPOCHS = {"tai": "ccsds", "gps": "gps", "unix": "unix", "j2000": "j2000"}
 
 
-class Types(Logic):
-    """Turns parameters into entries, and keeps the names of one kind of packet apart."""
+class TypeReader(ExpressionReader):
+    """Turns the parameters of one packet type into entries with unique column names."""
 
-    def __init__(self, document: Document, above: "Types | None") -> None:
-        super().__init__(document, above)
-        self.names: Names = Names(above.names.taken if above else None)
-        self.open: list[Element] = []  # the types and containers being read
+    def __init__(self, document: Document, parent: "TypeReader | None") -> None:
+        super().__init__(document, parent)
+        self.names: UniqueNames = UniqueNames(parent.names.taken if parent else None)
+        self.nesting: list[Element] = []  # the types and containers being read
 
     def enter(self, element: Element) -> None:
-        if element in self.open:
-            circle = [e.get("name") for e in (*self.open[self.open.index(element) :], element)]
-            raise self.xml.fault(element, f"it contains itself: {' → '.join(circle)}")
-        if len(self.open) >= MOST_NESTING:
-            raise self.xml.fault(element, f"definitions nest more than {MOST_NESTING} deep")
-        self.open.append(element)
+        """Note that a type or container is being read, and refuse cycles and deep nesting."""
+        if element in self.nesting:
+            cycle = [e.get("name") for e in (*self.nesting[self.nesting.index(element) :], element)]
+            raise self.xml.error(element, f"it contains itself: {' → '.join(cycle)}")
+        if len(self.nesting) >= MAX_NESTING:
+            raise self.xml.error(element, f"definitions nest more than {MAX_NESTING} deep")
+        self.nesting.append(element)
 
     def entries(
-        self, kind: Element, name: str, key: str, description: str, sizes: Element | None = None
+        self,
+        type_element: Element,
+        name: str,
+        path: str,
+        description: str,
+        sizes: Element | None = None,
     ) -> tuple[Entry, ...]:
-        """A value of this type. `sizes` is a list of dimensions that overrides an array type's."""
-        self.enter(kind)
-        description, xml = description or description_of(kind), self.xml
-        if kind.tag == "AggregateParameterType":
-            self.aggregates.append(key)
+        """Return the entries for a value of a type. `sizes` overrides an array's dimensions."""
+        self.enter(type_element)
+        description, xml = description or description_of(type_element), self.xml
+        if type_element.tag == "AggregateParameterType":
+            self.aggregates.append(path)
             found: tuple[Entry, ...] = ()
-            for member in xml.children(xml.only_child(kind, "MemberList"), "Member"):
-                part, inner = xml.text(member, "name"), xml.follow("type", member, "typeRef")
-                about = description_of(member)
-                found += self.entries(inner, f"{name}.{part}", f"{key}.{part}", about)
+            for member in xml.children(xml.only_child(type_element, "MemberList"), "Member"):
+                part, inner = xml.text(member, "name"), xml.resolve("type", member, "typeRef")
+                description = description_of(member)
+                found += self.entries(inner, f"{name}.{part}", f"{path}.{part}", description)
             if not found:
-                raise xml.fault(kind, "it has no members")
+                raise xml.error(type_element, "it has no members")
             self.aggregates.pop()
-        elif kind.tag == "ArrayParameterType":
-            xml.children(kind, "DimensionList")
-            counts = self._dimensions(xml.child(kind, "DimensionList") if sizes is None else sizes)
-            found = self.entries(xml.follow("type", kind, "arrayTypeRef"), name, key, description)
+        elif type_element.tag == "ArrayParameterType":
+            xml.children(type_element, "DimensionList")
+            counts = self._dimensions(
+                xml.child(type_element, "DimensionList") if sizes is None else sizes
+            )
+            found = self.entries(
+                xml.resolve("type", type_element, "arrayTypeRef"), name, path, description
+            )
             for count in reversed(counts):
-                found = self.repeated(kind, found, count)
+                found = self.repeated(type_element, found, count)
         else:
-            blank = Parameter(self.names.claim(name), BYTE, description=description)
-            found = (self._scalar(kind, key, blank),)
-        self.open.pop()
+            template = Parameter(self.names.claim(name), BYTE, description=description)
+            found = (self._scalar(type_element, path, template),)
+        self.nesting.pop()
         return found
 
-    def _dimensions(self, holder: Element) -> list[Amount]:
-        counts: list[Amount] = []
-        for dimension in self.xml.children(holder, "Dimension"):
+    def _dimensions(self, enclosing: Element) -> list[IntegerValue]:
+        counts: list[IntegerValue] = []
+        for dimension in self.xml.children(enclosing, "Dimension"):
             self.xml.children(dimension, "StartingIndex", "EndingIndex")
-            first = self.amount(self.xml.child(dimension, "StartingIndex"))
-            last = self.amount(self.xml.child(dimension, "EndingIndex"))
+            first = self.integer_value(self.xml.child(dimension, "StartingIndex"))
+            last = self.integer_value(self.xml.child(dimension, "EndingIndex"))
             if not isinstance(first, int):
-                raise self.xml.fault(dimension, "its StartingIndex must be a FixedValue")
-            counts.append(adjusted(last, 1, 1 - first))
+                raise self.xml.error(dimension, "its StartingIndex must be a FixedValue")
+            counts.append(linear_adjustment(last, 1, 1 - first))
         if not 0 < len(counts) <= 8:
-            raise self.xml.fault(holder, "an array must have 1 to 8 dimensions")
+            raise self.xml.error(enclosing, "an array must have 1 to 8 dimensions")
         return counts
 
     def repeated(
-        self, element: Element, entries: tuple[Entry, ...], count: Amount, gap: int = 0
+        self, element: Element, entries: tuple[Entry, ...], count: IntegerValue, gap: int = 0
     ) -> tuple[Entry, ...]:
-        """The entries `count` times over: as one array, if they are just one number or array."""
+        """Repeat entries `count` times: as one array if they are one fixed parameter."""
         one = entries[0] if len(entries) == 1 else None
         inner = one.field.shape if isinstance(one, Parameter) else ()
-        if isinstance(count, int) and not 0 <= count * math.prod(inner) <= MOST_ELEMENTS:
-            raise self.xml.fault(element, f"it must have 0 to {MOST_ELEMENTS:,} elements")
-        if isinstance(one, Parameter) and one.plain and not gap and count != 0:
+        if isinstance(count, int) and not 0 <= count * math.prod(inner) <= MAX_ELEMENTS:
+            raise self.xml.error(element, f"it must have 0 to {MAX_ELEMENTS:,} elements")
+        if isinstance(one, Parameter) and one.is_fixed and not gap and count != 0:
             if isinstance(count, int):
                 array = replace(one, field=replace(one.field, shape=(count, *inner)))
             elif not inner and one.field.kind != "bytes":
                 array = replace(one, count=count)
             else:
-                return (Group(entries, count),)
-            self.earlier[array.name] = array
+                return (EntryGroup(entries, count),)
+            self.parameters[array.name] = array
             return (array,)
-        return (Group(entries, count, gap=gap),)
+        return (EntryGroup(entries, count, gap=gap),)
 
-    def _part(self, kind: Element, *tags: str) -> Element | None:
-        """A type's child, which it may inherit."""
-        for _ in range(MOST_NESTING):
-            found = next(kind.iterchildren(*tags), None)
-            if found is not None or not kind.get("baseType"):
+    def _inherited(self, type_element: Element, *tags: str) -> Element | None:
+        """Return the child with one of these tags, from a type or its nearest base type."""
+        for _ in range(MAX_NESTING):
+            found = next(type_element.iterchildren(*tags), None)
+            if found is not None or not type_element.get("baseType"):
                 return found
-            kind = self.xml.follow("type", kind, "baseType")
-        raise self.xml.fault(kind, f"its base types go round, or more than {MOST_NESTING} deep")
+            type_element = self.xml.resolve("type", type_element, "baseType")
+        raise self.xml.error(
+            type_element, f"its base types go round, or more than {MAX_NESTING} deep"
+        )
 
-    def _scalar(self, kind: Element, key: str, blank: Parameter) -> Parameter:
-        xml, family = self.xml, kind.tag.removesuffix("ParameterType")
-        if family not in SCALARS:
-            raise xml.fault(kind, "this type is not supported")
-        xml.children(kind, *ENCODINGS, "UnitSet", "EnumerationList", "Encoding", "ReferenceTime")
-        timing = self._part(kind, "Encoding")
-        encoding = self._part(kind if timing is None else timing, *ENCODINGS)
+    def _scalar(self, type_element: Element, path: str, template: Parameter) -> Parameter:
+        xml, family = self.xml, type_element.tag.removesuffix("ParameterType")
+        if family not in SCALAR_TYPES:
+            raise xml.error(type_element, "this type is not supported")
+        xml.children(
+            type_element, *ENCODINGS, "UnitSet", "EnumerationList", "Encoding", "ReferenceTime"
+        )
+        time_encoding = self._inherited(type_element, "Encoding")
+        encoding = self._inherited(
+            type_element if time_encoding is None else time_encoding, *ENCODINGS
+        )
         if encoding is None:
-            raise xml.fault(kind, "it has no data encoding, so its size is not known")
+            raise xml.error(type_element, "it has no data encoding, so its size is not known")
         try:
-            parameter = self._encoded(encoding, blank)
+            parameter = self._encoded(encoding, template)
         except FormatError:
             raise
         except ValueError as error:
-            raise xml.fault(encoding, str(error)) from None
-        if len(self.names.taken) > MOST_FIELDS:
-            raise xml.fault(kind, f"a packet has more than {MOST_FIELDS:,} fields")
-        self.latest[key] = blank.name
-        self.earlier[blank.name] = parameter  # its calibrator's context may be its own raw value
-        meaning, unit = self._meaning(kind, family, encoding, parameter), self._unit(kind)
-        if family.endswith("Time") and timing is not None:
-            unit = "" if isinstance(meaning, Instant) else timing.get("units", "seconds")
-        parameter = self.earlier[blank.name] = replace(parameter, meaning=meaning, unit=unit)
+            raise xml.error(encoding, str(error)) from None
+        if len(self.names.taken) > MAX_FIELDS:
+            raise xml.error(type_element, f"a packet has more than {MAX_FIELDS:,} fields")
+        self.column_of_path[path] = template.name
+        self.parameters[template.name] = (
+            parameter  # its calibrator's context may be its own raw value
+        )
+        conversion, unit = (
+            self._conversion(type_element, family, encoding, parameter),
+            self._unit(type_element),
+        )
+        if family.endswith("Time") and time_encoding is not None:
+            unit = (
+                ""
+                if isinstance(conversion, AbsoluteTime)
+                else time_encoding.get("units", "seconds")
+            )
+        parameter = self.parameters[template.name] = replace(
+            parameter, conversion=conversion, unit=unit
+        )
         return parameter
 
-    def _unit(self, kind: Element) -> str:
-        holder = self._part(kind, "UnitSet")
-        units = [] if holder is None else [u for u in holder if u.get("form") != "raw" and u.text]
+    def _unit(self, type_element: Element) -> str:
+        enclosing = self._inherited(type_element, "UnitSet")
+        units = (
+            [] if enclosing is None else [u for u in enclosing if u.get("form") != "raw" and u.text]
+        )
         powers = [self.xml.number(unit, "power", 1) for unit in units]
         pairs = zip(units, powers, strict=True)
         return " ".join(u.text.strip() + ("" if p == 1 else f"^{p:g}") for u, p in pairs)
 
-    def _meaning(
-        self, kind: Element, family: str, encoding: Element, parameter: Parameter
-    ) -> Meaning | None:
+    def _conversion(
+        self, type_element: Element, family: str, encoding: Element, parameter: Parameter
+    ) -> Conversion | None:
         xml = self.xml
         if parameter.text or parameter.binary:
             if family in ("String", "Binary"):
                 return None
-            return Unsupported(xml.say(kind, f"it cannot be worked out from a {encoding.tag}"))
+            return Unsupported(
+                xml.message_at(type_element, f"it cannot be worked out from a {encoding.tag}")
+            )
         if family == "Boolean":
-            return Flag(kind.get("oneStringValue", "True"), kind.get("zeroStringValue", "False"))
+            return Boolean(
+                type_element.get("oneStringValue", "True"),
+                type_element.get("zeroStringValue", "False"),
+            )
         if family == "Enumerated":
-            if (listed := self._part(kind, "EnumerationList")) is None:
-                raise xml.fault(kind, "it has no EnumerationList")
+            if (listed := self._inherited(type_element, "EnumerationList")) is None:
+                raise xml.error(type_element, "it has no EnumerationList")
             ranges = [
                 (
                     low := xml.integer(e, "value"),
@@ -213,35 +247,42 @@ class Types(Logic):
             return Enumeration(tuple(ranges))
         try:
             calibration = self.calibration(encoding)
-            return self._time(kind, calibration) if family.endswith("Time") else calibration
+            return self._time(type_element, calibration) if family.endswith("Time") else calibration
         except FormatError as error:
             return Unsupported(str(error))
 
-    def _time(self, kind: Element, calibration: Calibration | None) -> Meaning | None:
-        xml, timing = self.xml, self._part(kind, "Encoding")
-        timing = kind if timing is None else timing
-        step, offset = xml.exact(timing, "scale", 1), xml.exact(timing, "offset", 0)
-        since = self._part(kind, "ReferenceTime")
-        if kind.tag.startswith("Relative") or since is None:
+    def _time(self, type_element: Element, calibration: Calibration | None) -> Conversion | None:
+        xml, time_encoding = self.xml, self._inherited(type_element, "Encoding")
+        time_encoding = type_element if time_encoding is None else time_encoding
+        step, offset = (
+            xml.fraction(time_encoding, "scale", 1),
+            xml.fraction(time_encoding, "offset", 0),
+        )
+        since = self._inherited(type_element, "ReferenceTime")
+        if type_element.tag.startswith("Relative") or since is None:
             if step == 1 and offset == 0:
                 return calibration
             if calibration:
-                raise xml.fault(timing, "a calibrator as well as scale or offset is not supported")
+                raise xml.error(
+                    time_encoding, "a calibrator as well as scale or offset is not supported"
+                )
             return Calibration(Polynomial((float(offset), float(step))))
-        if (units := timing.get("units", "seconds").lower()) not in SECONDS_IN:
-            raise xml.fault(timing, f"units of {units} have no fixed length")
+        if (units := time_encoding.get("units", "seconds").lower()) not in SECONDS_IN:
+            raise xml.error(time_encoding, f"units of {units} have no fixed length")
         origin: Any = xml.only_child(since, "Epoch", "OffsetFrom")
         if origin.tag == "OffsetFrom":
             element, origin = origin, replace(self.reference(origin), calibrated=True)
-            if not isinstance(self.earlier[origin.name].meaning, Instant):
-                raise xml.fault(element, "it must refer to an absolute time with an epoch")
+            if not isinstance(self.parameters[origin.name].conversion, AbsoluteTime):
+                raise xml.error(element, "it must refer to an absolute time with an epoch")
         else:
             try:
                 epoch = xml.text(origin, None)
                 origin = clock_of(EPOCHS.get(epoch.lower(), epoch), None)
             except ValueError as error:
-                raise xml.fault(since, str(error)) from None
-        return Instant(step * SECONDS_IN[units], offset * SECONDS_IN[units], origin, calibration)
+                raise xml.error(since, str(error)) from None
+        return AbsoluteTime(
+            step * SECONDS_IN[units], offset * SECONDS_IN[units], origin, calibration
+        )
 
     def _byte_order(self, encoding: Element) -> str | None:
         if encoding.get("bitOrder", "mostSignificantBitFirst") != "mostSignificantBitFirst":
@@ -256,14 +297,15 @@ class Types(Logic):
             return "little" if listed[0] < listed[-1] else None
         raise ValueError(f"byte order {listed or order} is not supported")
 
-    def _encoded(self, encoding: Element, blank: Parameter) -> Parameter:
+    def _encoded(self, encoding: Element, template: Parameter) -> Parameter:
         xml, order = self.xml, self._byte_order(encoding)
         if encoding.tag == "StringDataEncoding":
-            return self._string(encoding, order, blank)
+            return self._string(encoding, order, template)
         if encoding.tag == "BinaryDataEncoding":
             xml.children(encoding, "SizeInBits", "ByteOrderList")
-            return _buffer(
-                replace(blank, binary=True), self.amount(xml.child(encoding, "SizeInBits"))
+            return _with_size(
+                replace(template, binary=True),
+                self.integer_value(xml.child(encoding, "SizeInBits")),
             )
         xml.children(encoding, "DefaultCalibrator", "ContextCalibratorList", "ByteOrderList")
         integer = encoding.tag == "IntegerDataEncoding"
@@ -272,31 +314,33 @@ class Types(Logic):
         form, order = named.lower().replace("-", "").replace("_", ""), order if bits > 8 else None
         if order and bits % 8:
             raise ValueError(f"{bits} bits are not whole bytes, so they cannot be little-endian")
-        if integer and form in INTEGERS:
-            parameter = replace(blank, field=Field(INTEGERS[form], bits, (), order))
+        if integer and form in INTEGER_ENCODINGS:
+            parameter = replace(template, field=Field(INTEGER_ENCODINGS[form], bits, (), order))
             if form == "bcd":
-                return replace(parameter, convert=from_unpacked_bcd, unpacked_bcd=True)
+                return replace(parameter, decode_raw=from_unpacked_bcd, unpacked_bcd=True)
             return parameter
         if not integer and form.startswith("ieee"):
-            return replace(blank, field=Field("float", bits, (), order))
+            return replace(template, field=Field("float", bits, (), order))
         if not integer and form.endswith("1750a") and bits in (32, 48):
             field = Field("unsigned", bits, (), order)
-            return replace(blank, field=field, convert=partial(from_1750a, bits=bits))
+            return replace(template, field=field, decode_raw=partial(from_1750a, bits=bits))
         raise ValueError(f"encoding {named} of {bits} bits is not supported")
 
-    def _string(self, encoding: Element, order: str | None, blank: Parameter) -> Parameter:
+    def _string(self, encoding: Element, order: str | None, template: Parameter) -> Parameter:
         xml, named = self.xml, self.xml.text(encoding, "encoding", "UTF-8")
         if named.lower() not in CHARACTER_SETS:
             raise ValueError(f"encoding {named} is not supported")
         codec, width = CHARACTER_SETS[named.lower()]
         codec += ("le" if order else "be") * codec.endswith("-")
         xml.children(encoding, "SizeInBits", "Variable", "ByteOrderList")
-        holder = xml.child(
+        enclosing = xml.child(
             encoding, "SizeInBits" if encoding.find("Variable") is None else "Variable"
         )
-        size: Amount | None = None
+        size: IntegerValue | None = None
         terminator, tag = b"", 0
-        for part in xml.children(holder, *AMOUNTS, "Fixed", "TerminationChar", "LeadingSize"):
+        for part in xml.children(
+            enclosing, *INTEGER_VALUES, "Fixed", "TerminationChar", "LeadingSize"
+        ):
             if part.tag == "TerminationChar":
                 terminator = bytes.fromhex(xml.text(part, None, "00").removeprefix("0x"))
                 terminator = terminator.rjust(width, b"\0")
@@ -304,28 +348,33 @@ class Types(Logic):
                 if (tag := xml.integer(part, "sizeInBitsOfSizeTag", 16)) not in (8, 16, 24, 32):
                     raise ValueError(f"a size tag of {tag} bits is not supported")
             elif part.find("ParameterInstanceRef[@parameterRef='_yamcs_ignore']") is None:
-                size = self.amount(part) if part.tag == "Fixed" else self.value(part)
-        parameter = replace(blank, text=Text(codec, terminator, tag))
+                size = self.integer_value(part) if part.tag == "Fixed" else self.value(part)
+        parameter = replace(template, text=StringEncoding(codec, terminator, tag))
         if size is not None:
-            return _buffer(parameter, size)
+            return _with_size(parameter, size)
         if not (tag or terminator):
             raise ValueError("it has no size, size tag or terminator")
-        most = min(xml.integer(holder, "maxSizeInBits", 8 * MOST_ELEMENTS) // 8, MOST_ELEMENTS)
-        return replace(parameter, count=Tagged(tag) if tag else Until(terminator, max(most, 0)))
+        max_bytes = min(
+            xml.integer(enclosing, "maxSizeInBits", 8 * MAX_ELEMENTS) // 8, MAX_ELEMENTS
+        )
+        return replace(
+            parameter, count=SizeTagged(tag) if tag else Terminated(terminator, max(max_bytes, 0))
+        )
 
 
-def _buffer(parameter: Parameter, bits: Amount) -> Parameter:
-    if isinstance(bits, int) and not 0 <= bits <= 8 * MOST_ELEMENTS:
-        raise ValueError(f"its size must be from 0 to {8 * MOST_ELEMENTS:,} bits")
+def _with_size(parameter: Parameter, bits: IntegerValue) -> Parameter:
+    """Return a binary or string parameter with its size set to `bits`."""
+    if isinstance(bits, int) and not 0 <= bits <= 8 * MAX_ELEMENTS:
+        raise ValueError(f"its size must be from 0 to {8 * MAX_ELEMENTS:,} bits")
     if isinstance(bits, int) and bits and not (parameter.text and bits % 8):
         return replace(parameter, field=Field("bytes", bits))
     return replace(parameter, size=bits)
 
 
-def adjusted(amount: Amount, slope: int, intercept: int) -> Amount:
-    """`slope * amount + intercept`."""
-    if isinstance(amount, int):
-        return slope * amount + intercept
-    if isinstance(amount, Linear):
-        return Linear(amount.source, slope * amount.slope, slope * amount.intercept + intercept)
-    return replace(amount, cases=tuple((c, slope * n + intercept) for c, n in amount.cases))
+def linear_adjustment(value: IntegerValue, slope: int, intercept: int) -> IntegerValue:
+    """Return the integer value `slope * value + intercept`."""
+    if isinstance(value, int):
+        return slope * value + intercept
+    if isinstance(value, DynamicValue):
+        return DynamicValue(value.source, slope * value.slope, slope * value.intercept + intercept)
+    return replace(value, cases=tuple((c, slope * n + intercept) for c, n in value.cases))

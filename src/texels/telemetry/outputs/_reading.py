@@ -1,0 +1,86 @@
+"""`FileReading`, which streams files through framing and decoding and keeps totals."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from texels.telemetry._report import Finding, Report, summary
+from texels.telemetry.decoding._decode import DecodeJob
+from texels.telemetry.decoding._table import Packets
+from texels.telemetry.framing._framing import Framing
+from texels.telemetry.framing._index import Index
+from texels.telemetry.framing._indexing import index_batches
+from texels.telemetry.outputs._folder import WrittenTable, batch_size, open_folder
+
+BATCH_BYTES = 8 << 20
+FINDINGS_KEPT = 10
+
+
+class FileReading:
+    """One pass over some files, with a count of the findings by kind and the first few of them.
+
+    Files that hold no packet at all are an error. `progress` is called after each batch, with the
+    bytes and the packets that have been read.
+    """
+
+    def __init__(
+        self, files: Sequence[Path], framing: Framing, progress: Callable[..., object]
+    ) -> None:
+        self.files, self.framing, self.progress = list(files), framing, progress
+        self.counts: Counter[str] = Counter()
+        self.first_findings: list[Finding] = []
+        self.size = 0
+
+    def indexes(self) -> Generator[Index, None, None]:
+        """Yield the index of each batch."""
+        for index in self._batches(BATCH_BYTES):
+            self.add_findings(index.report)
+            yield index
+
+    def decoded(
+        self, job: DecodeJob, size: int = BATCH_BYTES, strict: bool = False
+    ) -> Generator[Packets, None, None]:
+        """Yield the tables of each batch. If `strict`, a finding raises `FormatError`."""
+        for index in self._batches(size):
+            batch = job.run(index._data, index)
+            if strict:
+                batch.report._warn_or_raise(strict)
+            self.add_findings(batch.report)
+            yield batch
+
+    def write_tables(
+        self, job: DecodeJob, output: Path, format: str, strict: bool, inputs: Sequence[Path]
+    ) -> dict[str, WrittenTable]:
+        """Decode into a file for each packet type, without overwriting any of `inputs`."""
+        batches = self.decoded(job, batch_size(job.plan, format), strict)
+        with open_folder(output, format, inputs) as folder, closing(batches):
+            for batch in batches:
+                folder.add(batch)
+        return folder.written
+
+    def _batches(self, size: int) -> Generator[Index, None, None]:
+        packets = 0
+        for index in index_batches(self.files, size, self.framing):
+            yield index
+            self.size, packets = index._position + len(index._data), packets + len(index)
+            self.progress(self.size, packets)
+        self.require_packets(packets)
+
+    def add_findings(self, report: Report) -> None:
+        self.counts.update(report.counts)
+        self.first_findings += islice(report, FINDINGS_KEPT - len(self.first_findings))
+
+    def require_packets(self, count: int) -> None:
+        if count:
+            return
+        if self.framing.prefix or self.framing.sync:
+            hint = "check --prefix and --sync"
+        else:
+            hint = "if other bytes lead each packet, give --prefix or --sync"
+        raise ValueError(f"there are no space packets in {', '.join(map(str, self.files))}; {hint}")
+
+    def summary(self) -> str:
+        """Return the counts of findings as a phrase, which is empty if there are none."""
+        return summary(self.counts)
