@@ -21,10 +21,10 @@ def test_every_date_hour_word_of_some_years_against_numpy(device):
     hour, day, month = (words >> shift & mask for shift, mask in [(0, 31), (5, 31), (10, 15)])
     first = ((years[:, None] - 1970) * 12 + month - 1).astype("M8[M]")
     expected = first.astype("M8[h]") + (day.astype(int) - 1) * 24 + hour
-    real = (hour < 24) & (month >= 1) & (month <= 12) & (expected.astype("M8[M]") == first)
+    valid = (hour < 24) & (month >= 1) & (month <= 12) & (expected.astype("M8[M]") == first)
     found = DATE_HOUR.decode(words, errors="nat", device=device)
-    assert np.array_equal(np.isnat(found), ~real) and np.array_equal(found[real], expected[real])
-    assert np.array_equal(DATE_HOUR.encode(found[real], device=device), words[real])
+    assert np.array_equal(np.isnat(found), ~valid) and np.array_equal(found[valid], expected[valid])
+    assert np.array_equal(DATE_HOUR.encode(found[valid], device=device), words[valid])
 
 
 def test_impossible_dates_name_their_row(device):

@@ -41,10 +41,10 @@ class CUC:
             "finer": f"pad{8 * (fine - 8)}",
         }
         self.layout = Layout(dict(list(fields.items())[: 1 + (fine > 0) + (fine > 8)]))
-        self._spelling = f"CUC({coarse}, {fine}, epoch={epoch!r}, scale={self._clock.scale!r})"
+        self._repr = f"CUC({coarse}, {fine}, epoch={epoch!r}, scale={self._clock.scale!r})"
 
     def __repr__(self) -> str:
-        return self._spelling
+        return self._repr
 
     def from_fields(
         self,
@@ -54,13 +54,12 @@ class CUC:
         errors: str = "raise",
         device: str | None = None,
     ) -> AnyArray:
-        """Times from the code's two numbers, such as columns of a decoded table."""
+        """Return the times for the code's two numbers, such as columns of a decoded table."""
         with Call(coarse, fine, device=device) as call:
             seconds, fraction = call.view(coarse, "coarse"), call.view(fine, "fine")
             parts = (seconds, Fraction(1)), (fraction, Fraction(1, 2**self._fine_bits))
-            if (
-                self._fine_bits > 32
-            ):  # nanoseconds need no more, and the step stays a small fraction
+            if self._fine_bits > 32:
+                # Forty bits resolve a nanosecond, and keep the step a ratio of int64s.
                 top = fraction.astype(np.uint64) >> (self._fine_bits - 40)
                 parts = parts[0], (top, Fraction(1, 2**40))
             return times_of(call, self._clock, errors, *parts)
@@ -68,15 +67,15 @@ class CUC:
     def decode(
         self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
     ) -> AnyArray:
-        """Times from words or bytes: datetime64[ns] for NumPy, and otherwise int64 nanoseconds."""
+        """Return the times of words or bytes: datetime64[ns] for NumPy, or else int64."""
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
     def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Words, or bytes for a code of over 64 bits."""
+        """Return the codes for times, as words, or as bytes if they have over 64 bits."""
         with Call(times, device=device) as call:
-            since, bits = elapsed(call, self._clock, times), min(self._fine_bits, 32)
-            steps = ((since % SECOND << bits) + SECOND // 2) // SECOND
-            fields = {"coarse": since // SECOND + (steps >> bits)}
+            nanoseconds, bits = elapsed(call, self._clock, times), min(self._fine_bits, 32)
+            steps = ((nanoseconds % SECOND << bits) + SECOND // 2) // SECOND
+            fields = {"coarse": nanoseconds // SECOND + (steps >> bits)}
             if bits:
                 fields["fine"] = (steps & (1 << bits) - 1).astype(
                     np.uint64
@@ -105,14 +104,18 @@ class CDS:
         self._clock, self._fine = clock_of(epoch, scale), fine
         fields = {"days": f"u{8 * days}", "millisecond": "u32", "fine": f"u{8 * fine}"}
         self.layout = Layout(dict(list(fields.items())[: 2 + (fine > 0)]))
-        self._first_day, self._late = divmod(self._clock.epoch, DAY * SECOND)
-        plain = self._clock.scale == "utc" and not self._late
-        self.unit = {0: "ms", 2: "us", 4: "ns"}[fine] if plain else "ns"
-        self._roles = "days", "millisecond", *{0: [], 2: ["microsecond"], 4: ["nanosecond"]}[fine]
-        self._spelling = f"CDS({days}, {fine}, epoch={epoch!r}, scale={self._clock.scale!r})"
+        self._first_day, self._epoch_time_of_day = divmod(self._clock.epoch, DAY * SECOND)
+        starts_at_utc_midnight = self._clock.scale == "utc" and not self._epoch_time_of_day
+        self.unit = {0: "ms", 2: "us", 4: "ns"}[fine] if starts_at_utc_midnight else "ns"
+        self._field_names = (
+            "days",
+            "millisecond",
+            *{0: [], 2: ["microsecond"], 4: ["nanosecond"]}[fine],
+        )
+        self._repr = f"CDS({days}, {fine}, epoch={epoch!r}, scale={self._clock.scale!r})"
 
     def __repr__(self) -> str:
-        return self._spelling
+        return self._repr
 
     def from_fields(
         self,
@@ -123,13 +126,13 @@ class CDS:
         errors: str = "raise",
         device: str | None = None,
     ) -> AnyArray:
-        """Times from the code's numbers, such as columns of a decoded table."""
+        """Return the times for the code's numbers, such as columns of a decoded table."""
         with Call(days, millisecond, fine, device=device) as call:
             finest = call.view(fine, "fine") // 1000 if self._fine == 4 else fine
-            fields = dict(zip(self._roles, (days, millisecond, finest), strict=False))
+            fields = dict(zip(self._field_names, (days, millisecond, finest), strict=False))
             ticks: Native = ticks_from(call, fields, self._first_day, self.unit, errors)
-            if self._late:
-                ticks += (ticks != NAT) * self._late
+            if self._epoch_time_of_day:
+                ticks += (ticks != NAT) * self._epoch_time_of_day
             return times_out(
                 call, call.xp.asarray(self._clock.to_utc(call.device, ticks)), self.unit
             )
@@ -137,18 +140,20 @@ class CDS:
     def decode(
         self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
     ) -> AnyArray:
-        """Times from words or bytes: datetime64 for NumPy, or else int64 of `unit` since 1970."""
+        """Return the times of words or bytes: datetime64 for NumPy, or else int64 of `unit`."""
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
     def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Words, or bytes for a code of over 64 bits. Times are rounded down."""
+        """Return the codes for times, rounding down: words, or bytes if over 64 bits."""
         with Call(times, device=device) as call:
             ticks = call.xp.asarray(
                 self._clock.from_utc(call.device, times_in(call, times, self.unit))
             )
             start = self._clock.epoch // NANOSECONDS[self.unit]
             refuse_outside(ticks, self.unit, start, 2**63, "before the epoch")
-            found = fields_from(call, call.xp.asarray(ticks - self._late), self._roles, self.unit)
+            found = fields_from(
+                call, call.xp.asarray(ticks - self._epoch_time_of_day), self._field_names, self.unit
+            )
             fields = dict(zip(self.layout.fields, found.values(), strict=True))
             fields["days"] -= self._first_day
             if self._fine == 4:

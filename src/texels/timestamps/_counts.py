@@ -28,7 +28,7 @@ EPOCHS = {
 
 
 class Clock(NamedTuple):
-    """An epoch, in nanoseconds since 1970 as its own scale reads them."""
+    """A time scale, and an epoch in nanoseconds since 1970 as that scale reads them."""
 
     epoch: int
     scale: str
@@ -43,7 +43,8 @@ class Clock(NamedTuple):
 
 
 def clock_of(epoch: Any, scale: str | None) -> Clock:
-    date, usual = (
+    """Return the clock for an epoch, given by name or as a date, and a scale."""
+    date, default_scale = (
         EPOCHS.get(epoch.lower(), (epoch, "utc")) if isinstance(epoch, str) else (epoch, "utc")
     )
     try:
@@ -54,11 +55,12 @@ def clock_of(epoch: Any, scale: str | None) -> Clock:
         raise ValueError(
             f"epoch must be {', '.join(EPOCHS)} or a date from 1678 to 2261, not {epoch!r}"
         )
-    scale = one_of("scale", usual if scale is None else str(scale).lower(), BEHIND_TAI)
+    scale = one_of("scale", default_scale if scale is None else str(scale).lower(), BEHIND_TAI)
     return Clock(int(time.astype("M8[ns]").astype(np.int64)), scale)
 
 
 def start_at(device: str, shape: tuple[int, ...], epoch: int) -> Native:
+    """Return an array of times that all equal `epoch`, or NaT if that is out of range."""
     return array_module(device).full(shape, epoch if abs(epoch) < 2**63 else NAT, np.int64)
 
 
@@ -74,7 +76,7 @@ def advance(device: str, times: Native, counts: Native, seconds: Fraction) -> No
 
 
 def times_of(call: Call, clock: Clock, errors: str, *parts: tuple[Native, Fraction]) -> AnyArray:
-    """The caller's UTC times, for the sum of several counts, each with its step."""
+    """Return UTC as the caller's array, for the sum of several counts, each with its step."""
     check_errors(errors)
     shape = np.broadcast_shapes(*(counts.shape for counts, _ in parts))
     times = start_at(call.device, shape, clock.epoch).reshape(shape or (1,))
@@ -97,7 +99,7 @@ def from_counts(
     errors: str = "raise",
     device: str | None = None,
 ) -> AnyArray:
-    """UTC, as datetime64[ns], at `counts * step` seconds after an epoch.
+    """Return UTC, as datetime64[ns], at `counts * step` seconds after an epoch.
 
     `epoch` is "ccsds" (1958, TAI), "gps", "j2000", "unix" or a date. `scale` is the clock that
     counts, and that the date is read on: "tai" and "gps" run through leap seconds, and "utc", the
@@ -117,7 +119,7 @@ def from_counts(
 def to_counts(
     times: AnyArray, *, epoch: Any, scale: str | None = None, device: str | None = None
 ) -> AnyArray:
-    """The int64 nanoseconds from an epoch to each UTC time. It undoes `from_counts(step=1e-9)`.
+    """Return the int64 nanoseconds from an epoch to each UTC time, undoing `from_counts`.
 
     >>> import texels as tx
     >>> int(tx.timestamps.to_counts("2017-01-01", epoch="gps")) // 10**9
@@ -128,8 +130,9 @@ def to_counts(
 
 
 def elapsed(call: Call, clock: Clock, times: AnyArray) -> Native:
+    """Return the nanoseconds that the clock counts from its epoch to each UTC time."""
     ticks = times_in(call, times, "ns")
-    reach = 2**63 - 100 * SECOND
+    max_span = 2**63 - 100 * SECOND
     why = "more than 292 years from the epoch"
-    refuse_outside(ticks, "ns", clock.epoch - reach, min(clock.epoch + reach, reach), why)
+    refuse_outside(ticks, "ns", clock.epoch - max_span, min(clock.epoch + max_span, max_span), why)
     return call.xp.asarray(clock.from_utc(call.device, ticks) - clock.epoch)

@@ -8,6 +8,7 @@ from texels.timestamps import DATE_HOUR
 
 
 def run(folder: Path, device: str) -> str:
+    """Pack and unpack a century of hours, check them, and return a line about them."""
     hours = np.arange("2017-04-21T00", "2117-04-21T00", dtype="datetime64[h]")
     words = DATE_HOUR.encode(hours, device=device)
     if words[0] != 33051296 or not np.array_equal(DATE_HOUR.decode(words, device=device), hours):

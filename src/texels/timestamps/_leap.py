@@ -13,7 +13,7 @@ _MJD_OF_1970 = 40587
 
 @cache
 def _table() -> tuple[np.ndarray, np.ndarray]:
-    """When each value of TAI - UTC took effect, in UTC, and that value. Both are in nanoseconds."""
+    """Return the UTC at which TAI - UTC changed, and its value before and after each, in ns."""
     from astropy_iers_data import IERS_LEAP_SECOND_FILE
 
     days, seconds = np.loadtxt(IERS_LEAP_SECOND_FILE, usecols=(0, 4)).astype(np.int64).T
@@ -21,11 +21,13 @@ def _table() -> tuple[np.ndarray, np.ndarray]:
 
 
 def tai_to_utc(device: str, tai: Native) -> Native:
-    """An instant inside a leap second becomes the last nanosecond before midnight."""
+    """Convert nanoseconds of TAI to UTC. A leap second becomes the last tick of its day."""
     xp, (changes, offsets) = array_module(device), _table()
-    era = xp.searchsorted(move(changes + offsets[1:], device), tai, "right")
-    last = move(np.append(changes - 1, np.iinfo(np.int64).max), device)
-    return xp.where(tai == NAT, tai, xp.minimum(tai - move(offsets, device)[era], last[era]))
+    interval = xp.searchsorted(move(changes + offsets[1:], device), tai, "right")
+    interval_ends = move(np.append(changes - 1, np.iinfo(np.int64).max), device)
+    return xp.where(
+        tai == NAT, tai, xp.minimum(tai - move(offsets, device)[interval], interval_ends[interval])
+    )
 
 
 def utc_to_tai(device: str, utc: Native) -> Native:

@@ -1,4 +1,4 @@
-"""Times in and out of a call: datetime64 in NumPy, and int64 ticks in any other library."""
+"""Times as arguments and results: datetime64 in NumPy, and int64 ticks in other libraries."""
 
 import re
 from collections.abc import Callable
@@ -28,6 +28,7 @@ def check_errors(errors: str) -> None:
 
 
 def refuse_nat(ticks: Native, unit: str, describe: Callable[[int], str]) -> None:
+    """Raise `ValueError` for the first NaT, with `describe(row)` as the input that gave it."""
     if (row := first_nat(ticks)) is not None:
         raise ValueError(
             f"{row_name(row, ticks.shape)}: {describe(row)} is not a time that exists"
@@ -36,12 +37,13 @@ def refuse_nat(ticks: Native, unit: str, describe: Callable[[int], str]) -> None
 
 
 def times_out(call: Call, ticks: Native, unit: str) -> AnyArray:
+    """Return ticks as the caller's kind of array, which for NumPy is datetime64."""
     result = call.result(ticks)
     return result.view(f"datetime64[{unit}]")[()] if call.placement == HOST else result
 
 
 def parse_time(given: Any) -> np.datetime64:
-    """One time, from ISO 8601 text or a datetime. One with a zone becomes UTC."""
+    """Return one time from ISO 8601 text or a datetime, converting any zone to UTC."""
     if isinstance(given, str):
         given = given.strip().removesuffix("Z")
         given = _LEAP_SECOND.sub(r"\1:59.999999999", given)
@@ -53,7 +55,7 @@ def parse_time(given: Any) -> np.datetime64:
 
 
 def times_in(call: Call, times: Any, unit: str) -> Native:
-    """Ticks on the call's device, rounded down. Integers are ticks already."""
+    """Return times as ticks on the call's device, rounding down. Integers are ticks already."""
     given = times if placement_of(times) not in (None, HOST) else np.asarray(times)
     if isinstance(given, np.ndarray) and given.dtype.kind in "OUT":
         given = np.array([parse_time(t) for t in given.ravel().tolist()], "M8").reshape(given.shape)
@@ -76,6 +78,7 @@ def times_in(call: Call, times: Any, unit: str) -> Native:
 
 
 def refuse_outside(ticks: Native, unit: str, low: int, high: int, why: str) -> None:
+    """Raise `ValueError` for the first time that is not from `low` to `high`."""
     outside = ((ticks < max(low, NAT)) | (ticks > min(high, -NAT - 1))).reshape(-1)
     if outside.any():
         row = int(outside.argmax())
