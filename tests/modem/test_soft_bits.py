@@ -6,7 +6,7 @@ from scipy.special import logsumexp
 
 import texels as tx
 from texels.modem import Constellation, constellation, pam, psk, qam
-from texels.modem.constellations._separable import find_product
+from texels.modem.constellations._separable import find_separable_form
 
 CASES = (
     *(name for name in tx.modem.names() if name.startswith("nr_")),
@@ -65,8 +65,8 @@ def test_each_fast_path_equals_the_search(device, kind):
     def check(seed, count, power):
         random = np.random.default_rng(seed)
         c = Constellation(make(random))
-        found = getattr(find_product(c.points, np.dtype("f4")), "axes", ())
-        assert (len(found), sum(axis.even for axis in found)) == (axes, even)
+        found = getattr(find_separable_form(c.points, np.dtype("f4")), "axes", ())
+        assert (len(found), sum(axis.is_uniform for axis in found)) == (axes, even)
         y = random.normal(size=2 * count).astype("f4").view("c8")
         n0, prior = 10**power * random.uniform(1, 2, count), np.zeros((count, c.bits_per_symbol))
         apart = abs(y[:, None] - c.points) ** 2

@@ -1,4 +1,4 @@
-"""`texels modem`."""
+"""The `texels modem` commands."""
 
 import math
 import warnings
@@ -22,7 +22,7 @@ from texels.cli._common import (
 
 app = typer.Typer(no_args_is_help=True, help="Map bytes to symbols and back; simulate error rates.")
 
-Table = Annotated[
+ConstellationOption = Annotated[
     str,
     typer.Option(
         "--constellation",
@@ -31,9 +31,11 @@ Table = Annotated[
         "8psk, 4pam or 256qam; or a file with a row of I and Q for each label.",
     ),
 ]
-BitOrder = Annotated[str, typer.Option(help="The end of each byte to start from: msb or lsb.")]
-Plot = Annotated[Path | None, typer.Option(help="Draw a picture in this file.")]
-MOST_STEPS = 1000
+BitOrderOption = Annotated[
+    str, typer.Option(help="The end of each byte to start from: msb or lsb.")
+]
+PlotOption = Annotated[Path | None, typer.Option(help="Draw a picture in this file.")]
+MAX_STEPS = 1000
 
 
 def _warn_if_misnamed(output: Path | None, holds: str) -> None:
@@ -43,55 +45,42 @@ def _warn_if_misnamed(output: Path | None, holds: str) -> None:
         warnings.warn(f"{output} will hold {holds}, whatever its suffix says", stacklevel=1)
 
 
-def _table_file(constellation: str) -> Path | None:
-    return Path(constellation) if Path(constellation).is_file() else None
+def _constellation_file(name_or_path: str) -> Path | None:
+    return Path(name_or_path) if Path(name_or_path).is_file() else None
 
 
 @app.command("map")
 def map_file(
     source: Annotated[Path, typer.Argument(help="Any file of bytes.")],
-    constellation: Table,
+    name_or_path: ConstellationOption,
     output: Annotated[
         Path,
         typer.Option("--output", "-o", help="SigMF (.sigmf-meta), .npy, .cf64, or else raw cf32."),
     ],
-    bit_order: BitOrder = "msb",
+    bit_order: BitOrderOption = "msb",
     pad: Annotated[bool, typer.Option("--pad", help="Fill the last symbol with zeros.")] = False,
     sample_rate: Annotated[float | None, typer.Option(help="Symbols a second, for SigMF.")] = None,
-    plot: Plot = None,
+    plot: PlotOption = None,
     device: DeviceOption = "cpu",
     show_timing: TimingOption = False,
 ) -> None:
     """Turn a file's bytes into symbols, one complex sample each."""
-    from texels.modem import _plots
-    from texels.modem.recordings import _recording as _recordings
-    from texels.modem.recordings import _streams
-
-    check_outputs(output, plot, source, _table_file(constellation))
+    check_outputs(output, plot, source, _constellation_file(name_or_path))
     _warn_if_misnamed(output, "raw cf32")
-    table = _recordings.load_constellation(constellation)
-    size, bits = source.stat().st_size, table.bits_per_symbol
-    if not size or not source.is_file():
-        raise ValueError(f"{source} is empty, or not an ordinary file")
-    if 8 * size % bits and not pad:
-        raise ValueError(
-            f"{source}: {size:,} bytes do not fill symbols of {bits} bits; "
-            "pass --pad to fill the last with zeros"
-        )
-    length, dtype = -(-8 * size // bits), "c16" if output.suffix.lower() == ".cf64" else "c8"
-    description = f"{size} bytes as {table.name} symbols, {bit_order} first"
+    constellation = texels.modem.load_constellation(name_or_path)
     with timing(show_timing):
-        pieces = _streams.modulated(source, table, bit_order, dtype, device)
-        _recordings.write_recording(output, pieces, length, description, sample_rate)
-    print(f"{length:,} symbols of {table.name} in {output}")
+        length = texels.modem.map_file(
+            source, constellation, output, bit_order, pad, sample_rate, device
+        )
+    print(f"{length:,} symbols of {constellation.name} in {output}")
     if plot:
-        _plots.plot_symbols(table, table.points[:0], table.name, plot)
+        texels.modem.plot_symbols(constellation, constellation.points[:0], constellation.name, plot)
 
 
 @app.command()
 def demap(
     source: Annotated[Path, typer.Argument(help="SigMF, .npy, .npz or raw complex samples.")],
-    constellation: Table,
+    name_or_path: ConstellationOption,
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", help="For the bytes, or float32 LLRs: raw, or .npy."),
@@ -101,12 +90,12 @@ def demap(
         float | None, typer.Option(help="For --llr: N0 = E|n|², after any --normalise.")
     ] = None,
     positive: Annotated[int, typer.Option(help="The bit that a positive LLR stands for.")] = 0,
-    bit_order: BitOrder = "msb",
+    bit_order: BitOrderOption = "msb",
     pad: Annotated[bool, typer.Option("--pad", help="Keep a last byte that is not full.")] = False,
     normalise: Annotated[
         bool, typer.Option("--normalise", help="Scale the symbols to the table's mean energy.")
     ] = False,
-    raw: Annotated[
+    format: Annotated[
         str | None,
         typer.Option(
             "--format",
@@ -114,7 +103,7 @@ def demap(
         ),
     ] = None,
     key: Annotated[str | None, typer.Option(help="The array to read from a .npz file.")] = None,
-    plot: Plot = None,
+    plot: PlotOption = None,
     device: DeviceOption = "cpu",
     show_timing: TimingOption = False,
 ) -> None:
@@ -123,43 +112,29 @@ def demap(
     It recovers no timing or carrier and does not equalise, so a raw capture, such as an OFDM
     recording, must go through a receiver first.
     """
-    from texels.modem import _plots
-    from texels.modem.recordings import _recording as _recordings
-    from texels.modem.recordings import _streams
-
-    check_outputs(output, plot, source, _table_file(constellation))
+    check_outputs(output, plot, source, _constellation_file(name_or_path))
     if (llr is None) != (noise_variance is None) or (llr and not output):
         raise ValueError("soft bits need all of --llr, --noise-variance and --output")
     if llr and bit_order != "msb":
         raise ValueError("--bit-order is for bytes; LLRs start from each label's highest bit")
     _warn_if_misnamed(output if llr else None, "raw float32")
-    table = _recordings.load_constellation(constellation)
-    recording = _recordings.open_recording(source, raw, key)
-    receiver, bits = _streams.Receiver(recording, table, device), table.bits_per_symbol
+    constellation = texels.modem.load_constellation(name_or_path)
+    recording = texels.modem.Recording(source, format=format, key=key)
     with timing(show_timing):
-        symbols = receiver.symbols(receiver.normalising_gain() if normalise else 1)
-        if output and llr:
-            soft = (
-                table.llr(piece, noise_variance, llr, positive=positive, device=device)
-                for piece in symbols
-            )
-            _recordings.write_array(output, soft, "<f4", (recording.length, bits))
-        elif output:
-            size, spare = divmod(recording.length * bits, 8)
-            hard = (table.demodulate(p, bit_order, trim=not pad, device=device) for p in symbols)
-            _recordings.write_array(output, hard, "|u1", (size + bool(spare and pad),))
-            if spare and not pad:
-                warnings.warn(
-                    f"{spare} bits do not fill a last byte; --pad keeps them", stacklevel=1
-                )
+        demapper = texels.modem.Demapper(recording, constellation, normalise, device)
+        if output is None:
+            demapper.measure()
+        elif llr is not None and noise_variance is not None:
+            demapper.write_llrs(output, noise_variance, llr, positive)
         else:
-            for _ in symbols:
-                pass
-    decibels = 20 * math.log10(receiver.evm) if receiver.evm else -math.inf
-    evm = f"EVM {receiver.evm:.2%} ({decibels:.1f} dB)"
-    print(f"{recording.length:,} symbols of {table.name}; {evm} from the nearest points")
+            demapper.write_bytes(output, bit_order, pad)
+    decibels = 20 * math.log10(demapper.evm) if demapper.evm else -math.inf
+    evm = f"EVM {demapper.evm:.2%} ({decibels:.1f} dB)"
+    print(f"{len(recording):,} symbols of {constellation.name}; {evm} from the nearest points")
     if plot:
-        _plots.plot_symbols(table, receiver.shown, f"{table.name}: {evm}", plot)
+        texels.modem.plot_symbols(
+            constellation, demapper.plotted, f"{constellation.name}: {evm}", plot
+        )
 
 
 def _decibels(text: str) -> list[float]:
@@ -168,19 +143,19 @@ def _decibels(text: str) -> list[float]:
             return [float(part) for part in text.split(",")]
         first, last, step = map(float, text.split(":"))
         steps = math.floor((last - first) / step + 1e-9)
-        if 0 <= steps <= MOST_STEPS:
+        if 0 <= steps <= MAX_STEPS:
             return [round(first + k * step, 9) for k in range(steps + 1)]
     except (ValueError, ArithmeticError):
         pass
     raise ValueError(
-        f"--ebn0 is a list, as 0,3,6, or first:last:step with at most {MOST_STEPS} steps; "
+        f"--ebn0 is a list, as 0,3,6, or first:last:step with at most {MAX_STEPS} steps; "
         f"not {text!r}"
     )
 
 
 @app.command()
 def ber(
-    constellation: Table,
+    name_or_path: ConstellationOption,
     ebn0: Annotated[str, typer.Option(help="Eb/N0 in dB: 0,3,6 or first:last:step.")] = "0:10:2",
     channel: Annotated[str, typer.Option(help="awgn or rayleigh.")] = "awgn",
     errors: Annotated[int, typer.Option(help="Stop at this many wrong bits.")] = 200,
@@ -188,7 +163,7 @@ def ber(
     confidence: Annotated[float, typer.Option(help="Of the intervals.")] = 0.95,
     seed: Annotated[int, typer.Option(help="Of the labels and the noise.")] = 0,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="A CSV file.")] = None,
-    plot: Plot = None,
+    plot: PlotOption = None,
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
@@ -198,15 +173,12 @@ def ber(
     Ctrl-C keeps the points that are done.
     """
     from texels.io import save_table
-    from texels.modem import simulate_ber
-    from texels.modem.recordings import _recording as _recordings
-    from texels.modem.simulation._simulate import Interrupted
 
-    check_outputs(output, plot, _table_file(constellation))
+    check_outputs(output, plot, _constellation_file(name_or_path))
     _warn_if_misnamed(output, "CSV")
-    table, decibels = _recordings.load_constellation(constellation), _decibels(ebn0)
+    constellation, decibels = texels.modem.load_constellation(name_or_path), _decibels(ebn0)
     run = (
-        simulate_ber
+        texels.modem.simulate_ber
         if scheduler is None
         else partial(texels.cluster.simulate_ber, scheduler=scheduler)
     )
@@ -214,7 +186,7 @@ def ber(
     try:
         with timing(show_timing, scheduler), progress("Simulating", len(decibels)) as advance_to:
             rates = run(
-                table,
+                constellation,
                 decibels,
                 seed,
                 channel=channel,
@@ -224,8 +196,8 @@ def ber(
                 progress=advance_to,
                 device=device,
             )
-    except Interrupted as early:
-        rates, stopped = early.rates, True
+    except texels.modem.SweepInterrupted as interruption:
+        rates, stopped = interruption.rates, True
     print(rates)
     if output:
         columns = rates.columns()

@@ -1,4 +1,4 @@
-"""`simulate_ber` on a cluster."""
+"""Simulating error rates on a Dask cluster."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from texels.interop._cluster import Scheduler, working
-from texels.modem import Constellation, ErrorRates
-from texels.modem.simulation._simulate import Batch, sweep, tally
+from texels.modem import Constellation, ErrorRates, TrialBatch, count_batch, sweep_ebn0
 
-FEWEST_RUNS = 1 << 16  # in a piece: 8 million symbols, beside Dask's milliseconds a task
+MIN_BLOCKS = 1 << 16  # in a task: 8 million symbols, which outweigh Dask's overhead
 
 
 def simulate_ber(
@@ -26,7 +25,7 @@ def simulate_ber(
     device: str | None = None,
     scheduler: Scheduler = None,
 ) -> ErrorRates:
-    """`texels.modem.simulate_ber`, with the same counts. All the workers share each Eb/N0.
+    """Run `texels.modem.simulate_ber` with each Eb/N0 shared among workers. The counts are equal.
 
     Args:
         device: Each worker's. By default its GPU if it has the resource `GPU`, or else its CPU.
@@ -39,12 +38,12 @@ def simulate_ber(
     """
     with working(scheduler, constellation, device) as workers:
 
-        def count(batch: Batch) -> np.ndarray:
-            runs = batch.runs
-            parts = workers.parts(None, len(runs) // FEWEST_RUNS)
-            cuts = pairwise(len(runs) * k // parts for k in range(parts + 1))
-            pieces = (batch._replace(runs=runs[start:stop]) for start, stop in cuts)
-            return np.asarray(sum(workers.map(tally, pieces)))
+        def count(batch: TrialBatch) -> np.ndarray:
+            blocks = batch.blocks
+            parts = workers.parts(None, len(blocks) // MIN_BLOCKS)
+            cuts = pairwise(len(blocks) * k // parts for k in range(parts + 1))
+            pieces = (batch._replace(blocks=blocks[start:stop]) for start, stop in cuts)
+            return np.asarray(sum(workers.map(count_batch, pieces)))
 
         limits = errors, max_bits, confidence
-        return sweep(count, constellation, ebn0_db, seed, channel, *limits, progress)
+        return sweep_ebn0(count, constellation, ebn0_db, seed, channel, *limits, progress)

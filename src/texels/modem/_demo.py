@@ -15,19 +15,20 @@ SIDES = 8, 4096
 
 
 def run(folder: Path, device: str) -> str:
+    """Map the matrices on the CPU and on `device`, check the symbols, and return the times."""
     qpsk, lines = Constellation(TABLE), []
     for side in SIDES:
         words, labels = np.zeros(side * side // 16, np.uint32), np.zeros(side * side, np.uint8)
         words[0], labels[:16] = WORD, LABELS
-        wanted, took = TABLE.astype(np.complex64)[labels], []
-        for place in dict.fromkeys([CPU, device]):
-            qpsk.modulate(words, "lsb", device=place)
+        wanted, timings = TABLE.astype(np.complex64)[labels], []
+        for where in dict.fromkeys([CPU, device]):
+            qpsk.modulate(words, "lsb", device=where)
             with timed() as times:
-                symbols = qpsk.modulate(words, "lsb", device=place)
+                symbols = qpsk.modulate(words, "lsb", device=where)
             if not np.array_equal(symbols, wanted):
-                raise ArithmeticError(f"the symbols on {place} are not the table's")
+                raise ArithmeticError(f"the symbols on {where} are not the table's")
             copies = f" + upload {1e3 * times.upload:.3f} + download {1e3 * times.download:.3f}"
-            took.append(f"{place} {1e3 * times.compute:.3f}{'' if place == CPU else copies} ms")
-        lines.append(f"{side}×{side}: {'; '.join(took)}")
+            timings.append(f"{where} {1e3 * times.compute:.3f}{'' if where == CPU else copies} ms")
+        lines.append(f"{side}×{side}: {'; '.join(timings)}")
     plot_symbols(qpsk, symbols[:16], f"{WORD:#x} through QPSK", folder / "qpsk.png")
     return "\n    ".join([f"{WORD:#x} is labels {' '.join(map(str, LABELS))}, then zeros", *lines])

@@ -11,24 +11,28 @@ from texels.modem.constellations._constellation import Constellation
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_LABELLED = 64
+MAX_LABELLED = 64
 
 
-def plot_symbols(table: Constellation, symbols: np.ndarray, title: str, path: PathLike) -> None:
-    """The table's points, with their labels if they are few, over the symbols."""
+def plot_symbols(
+    constellation: Constellation, symbols: np.ndarray, title: str, path: PathLike
+) -> None:
+    """Draw the symbols under the constellation's points, which are labelled if they are few."""
     with new_figure(path, (5.5, 5.5)) as figure:
         axes = figure.add_subplot(title=escape_mathtext(title), xlabel="I", ylabel="Q")
         axes.set_aspect("equal", adjustable="datalim")
         axes.plot(symbols.real, symbols.imag, ".", markersize=2, alpha=0.4)
-        axes.plot(table.points.real, table.points.imag, "r+")
+        axes.plot(constellation.points.real, constellation.points.imag, "r+")
         axes.margins(0.1)
-        for label, point in enumerate(table.points if len(table) <= MOST_LABELLED else ()):
-            text, place = f"{label:0{table.bits_per_symbol}b}", (point.real, point.imag)
-            axes.annotate(text, place, (0, 6), textcoords="offset points", ha="center", size=7)
+        for label, point in enumerate(
+            constellation.points if len(constellation) <= MAX_LABELLED else ()
+        ):
+            text, position = f"{label:0{constellation.bits_per_symbol}b}", (point.real, point.imag)
+            axes.annotate(text, position, (0, 6), textcoords="offset points", ha="center", size=7)
 
 
 def plot_rates(columns: Mapping[str, np.ndarray], title: str, path: PathLike | None) -> "Figure":
-    """Where no error was seen, a triangle marks the top of the interval."""
+    """Draw error rates against Eb/N0. With no errors, a triangle marks the interval's top."""
     order = np.argsort(columns["ebn0_db"])
     x, floor = columns["ebn0_db"][order], columns["ber_high"].min() / 100
     with new_figure(path) as figure:

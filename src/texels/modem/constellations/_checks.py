@@ -1,4 +1,4 @@
-"""Checking what users give a constellation, and saying where it is wrong."""
+"""Checks of the arguments to a constellation's methods, with errors that name the element."""
 
 import math
 from typing import Any
@@ -17,37 +17,40 @@ COMPLEX: dict[np.dtype, np.dtype] = {
 }
 BIT_ORDERS = "msb", "lsb"
 # Below these, 1 / N0 times a squared distance leaves the range of the floats.
-LEAST_VARIANCE = {SINGLE: 1e-30, DOUBLE: 1e-290}
+MIN_VARIANCE = {SINGLE: 1e-30, DOUBLE: 1e-290}
 
 
-def refuse(name: str, wrong: Native, values: Native, fault: str) -> None:
-    """Raise for the first value that is wrong, if any is."""
+def refuse_first(name: str, wrong: Native, values: Native, problem: str) -> None:
+    """Raise `ValueError` for the first of the values at which `wrong` is true, if any."""
     if (at := first_true(wrong)) is not None:
-        place = f"[{', '.join(map(str, at))}]" if at else ""
-        raise ValueError(f"{name}{place} is {values[at]}: {fault}")
+        position = f"[{', '.join(map(str, at))}]" if at else ""
+        raise ValueError(f"{name}{position} is {values[at]}: {problem}")
 
 
 def precision(dtype: DTypeLike, kind: str) -> np.dtype:
-    """The floats of a `dtype` argument, which must be of this kind: "f" or "c"."""
-    allowed = {(whole if kind == "c" else part): part for part, whole in COMPLEX.items()}
+    """Return the float type of a `dtype` argument, which must be of `kind` "f" or "c"."""
+    allowed = {
+        (complex_type if kind == "c" else float_type): float_type
+        for float_type, complex_type in COMPLEX.items()
+    }
     if np.dtype(dtype) not in allowed:
         raise TypeError(f"dtype must be {' or '.join(map(str, allowed))}, not {np.dtype(dtype)}")
     return allowed[np.dtype(dtype)]
 
 
 def read_digits(call: Call, given: AnyArray, name: str, limit: int) -> Native:
-    """Whole numbers from 0 to `limit` - 1."""
+    """Return the argument on the call's device, as integers from 0 to `limit` - 1."""
     digits = call.view(given, name)
     if digits.dtype.kind == "c":
         raise TypeError(f"{name} must be whole numbers, not {digits.dtype}")
     digits = call.read(digits)
     if digits.dtype.kind == "f":
-        refuse(name, digits != call.xp.floor(digits), digits, "not a whole number")
+        refuse_first(name, digits != call.xp.floor(digits), digits, "not a whole number")
     if digits.size and (
         float(digits.max()) >= limit or (digits.dtype.kind in "if" and digits.min() < 0)
     ):
         wrong = (digits < 0) | (digits.astype(float) >= limit)
-        refuse(name, wrong, digits, f"outside 0 to {limit - 1}")
+        refuse_first(name, wrong, digits, f"outside 0 to {limit - 1}")
     return digits if digits.dtype.kind in "iu" else call.read(digits, np.uint16)
 
 
@@ -64,29 +67,31 @@ def read_bytes(call: Call, data: AnyArray, bit_order: str) -> Native:
 
 
 def read_symbols(call: Call, given: AnyArray, dtype: DTypeLike | None = None) -> tuple[Any, Any]:
-    """Complex symbols, and the floats to work in: their own, unless `dtype` says."""
+    """Return complex symbols, and the float type to work in: `dtype`, or else their own."""
     symbols = call.view(given, "symbols")
     single = symbols.dtype.char in "efF"
-    floats = (SINGLE if single else DOUBLE) if dtype is None else precision(dtype, "f")
-    return call.read(symbols, COMPLEX[floats]), floats
+    float_type = (SINGLE if single else DOUBLE) if dtype is None else precision(dtype, "f")
+    return call.read(symbols, COMPLEX[float_type]), float_type
 
 
-def read_variance(call: Call, given: AnyArray, shape: tuple[int, ...], floats: np.dtype) -> Any:
-    """One number, or an array with one for each symbol."""
+def read_variance(call: Call, given: AnyArray, shape: tuple[int, ...], float_type: np.dtype) -> Any:
+    """Return N0 as one number, or as an array with one for each symbol."""
     variance = _real(call, given, "noise_variance")
-    least, most = LEAST_VARIANCE[floats], float(np.finfo(floats).max)
-    if variance.size and not least <= float(variance.min()) <= float(variance.max()) <= most:
+    low, high = MIN_VARIANCE[float_type], float(np.finfo(float_type).max)
+    if variance.size and not low <= float(variance.min()) <= float(variance.max()) <= high:
         wide = to_host(variance).astype(float)
-        refuse("noise_variance", ~((wide > 0) & (wide < math.inf)), wide, "not positive and finite")
-        fault = f"outside {least:g} to {most:.1e}, the range for {floats}"
-        refuse("noise_variance", (wide < least) | (wide > most), wide, fault)
+        refuse_first(
+            "noise_variance", ~((wide > 0) & (wide < math.inf)), wide, "not positive and finite"
+        )
+        problem = f"outside {low:g} to {high:.1e}, the range for {float_type}"
+        refuse_first("noise_variance", (wide < low) | (wide > high), wide, problem)
     if not variance.ndim:
-        return floats.type(float(variance))
-    return _broadcast(call, variance, "noise_variance", shape, floats)
+        return float_type.type(float(variance))
+    return _broadcast(call, variance, "noise_variance", shape, float_type)
 
 
-def read_prior(call: Call, given: AnyArray, shape: tuple[int, ...], floats: np.dtype) -> Native:
-    return _broadcast(call, _real(call, given, "prior"), "prior", shape, floats)
+def read_prior(call: Call, given: AnyArray, shape: tuple[int, ...], float_type: np.dtype) -> Native:
+    return _broadcast(call, _real(call, given, "prior"), "prior", shape, float_type)
 
 
 def _real(call: Call, given: AnyArray, name: str) -> Native:
@@ -97,17 +102,17 @@ def _real(call: Call, given: AnyArray, name: str) -> Native:
 
 
 def _broadcast(
-    call: Call, values: Native, name: str, shape: tuple[int, ...], floats: np.dtype
+    call: Call, values: Native, name: str, shape: tuple[int, ...], float_type: np.dtype
 ) -> Native:
-    moved = call.read(values, floats)
+    moved = call.read(values, float_type)
     try:
         return call.read(call.xp.broadcast_to(moved, shape))
     except ValueError:
         raise ValueError(f"{name} of shape {values.shape} does not broadcast to {shape}") from None
 
 
-def whole_symbols(length: int, bits: int, pad: bool) -> int:
-    """The symbols that `length` bits need."""
+def symbol_count(length: int, bits: int, pad: bool) -> int:
+    """Return the number of symbols that `length` bits need."""
     if length % bits and not pad:
         raise ValueError(
             f"{length:,} bits do not fill symbols of {bits} bits: {length % bits} are left over. "

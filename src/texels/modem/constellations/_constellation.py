@@ -1,4 +1,4 @@
-"""`Constellation`: the checked interface to the kernels."""
+"""`Constellation`, which checks its arguments and launches the kernels."""
 
 import math
 from typing import Any
@@ -12,7 +12,7 @@ from texels.modem.constellations import _checks, _hard, _soft
 from texels.modem.constellations._lookup import build_tables
 from texels.runtime import AnyArray, Call, Native, Packed, eager, flat, one_of, pack, to_host
 
-MOST_POINTS = 1 << 16
+MAX_POINTS = 1 << 16
 
 
 class Constellation:
@@ -35,23 +35,23 @@ class Constellation:
             raise TypeError(f"points must hold numbers, not {table.dtype}")
         if table.ndim == 2 and table.shape[1] == 2 and table.dtype.kind != "c":
             table = np.ascontiguousarray(table, float).view(complex)[:, 0]
-        if table.ndim != 1 or not 2 <= len(table) <= MOST_POINTS:
+        if table.ndim != 1 or not 2 <= len(table) <= MAX_POINTS:
             raise ValueError(
-                f"points must be 2 to {MOST_POINTS:,} numbers or rows of I and Q, "
+                f"points must be 2 to {MAX_POINTS:,} numbers or rows of I and Q, "
                 f"not of shape {table.shape}"
             )
-        _checks.refuse("points", ~np.isfinite(table), table, "not finite")
+        _checks.refuse_first("points", ~np.isfinite(table), table, "not finite")
         if (table == table[0]).all():
             raise ValueError(f"every point is {table[0]}, so no label can be told from another")
         self._points, self._name = np.array(table, complex), name
         if normalise:
             self._points /= math.sqrt(self.energy)
         self._points.flags.writeable = False
-        self._built: dict[tuple[str, np.dtype], tuple[Packed, Packed]] = {}
+        self._tables: dict[tuple[str, np.dtype], tuple[Packed, Packed]] = {}
 
     @property
     def points(self) -> np.ndarray:
-        """The table, as read-only complex128."""
+        """The points in order of label, as read-only complex128."""
         return self._points
 
     @property
@@ -60,7 +60,7 @@ class Constellation:
 
     @property
     def energy(self) -> float:
-        """Es: the mean of |x|² over the points."""
+        """The mean energy Es, which is the mean of |x|² over the points."""
         return float(np.mean(np.abs(self._points) ** 2))
 
     @property
@@ -78,12 +78,12 @@ class Constellation:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_built": {}}
 
-    def _on(self, device: str, floats: np.dtype) -> tuple[Packed, Packed]:
-        """The points alone, and all the tables, ready for a kernel."""
-        if (device, floats) not in self._built:
-            tables = build_tables(self._points, floats, device)
-            self._built[device, floats] = pack(tables.points), pack(tables)
-        return self._built[device, floats]
+    def _tables_on(self, device: str, float_type: np.dtype) -> tuple[Packed, Packed]:
+        """Return the points alone and all the lookup tables, packed as kernel arguments."""
+        if (device, float_type) not in self._tables:
+            tables = build_tables(self._points, float_type, device)
+            self._tables[device, float_type] = pack(tables.points), pack(tables)
+        return self._tables[device, float_type]
 
     @eager
     def map(
@@ -94,18 +94,29 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """`points[labels]`, for labels of any shape. One that is not in the table is refused."""
+        """Return `points[labels]` for labels of any shape, and refuse any out of range."""
         with Call(labels, out, device=device) as call:
             digits = _checks.read_digits(call, labels, "labels", len(self))
             return self._look_up(call, digits, digits.shape, 1, dtype, out)
 
     def _look_up(
-        self, call: Call, digits: Native, shape: Any, each: int, dtype: DTypeLike, out: AnyArray
+        self,
+        call: Call,
+        digits: Native,
+        shape: Any,
+        digits_per_symbol: int,
+        dtype: DTypeLike,
+        out: AnyArray,
     ) -> AnyArray:
-        points, _ = self._on(call.device, _checks.precision(dtype, "c"))
+        points, _ = self._tables_on(call.device, _checks.precision(dtype, "c"))
         symbols = call.output(shape, dtype, out)
         _hard.look_up.run(
-            call.device, symbols.size, flat(digits), Static(each), points, flat(symbols)
+            call.device,
+            symbols.size,
+            flat(digits),
+            Static(digits_per_symbol),
+            points,
+            flat(symbols),
         )
         return call.result(symbols)
 
@@ -120,7 +131,7 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """The symbols for bytes, cut into labels as `bits.unpack` cuts them.
+        """Return the symbols for bytes, which are cut into labels as by `bits.unpack`.
 
         Args:
             data: `bytes`, or an array of unsigned words whose last axis is the stream.
@@ -135,14 +146,14 @@ class Constellation:
         with Call(data, out, device=device) as call:
             rows = _checks.read_bytes(call, data, bit_order)
             length = 8 * rows.shape[-1]
-            shape = *rows.shape[:-1], _checks.whole_symbols(length, bits, pad)
+            shape = *rows.shape[:-1], _checks.symbol_count(length, bits, pad)
             if length % bits and rows.ndim > 1:
-                longer = _lengthened(call, rows, 2)
+                longer = _zero_padded(call, rows, 2)
                 labels = packing.unpack(longer, f"u{bits}", bit_order=bit_order, count=shape[-1])
                 return self._look_up(call, call.read(labels), shape, 1, dtype, out)
-            points, _ = self._on(call.device, _checks.precision(dtype, "c"))
+            points, _ = self._tables_on(call.device, _checks.precision(dtype, "c"))
             symbols = call.output(shape, dtype, out)
-            items = -(-symbols.size // _hard.RUN)
+            items = -(-symbols.size // _hard.SYMBOLS_PER_ITEM)
             _hard.modulate.run(
                 call.device,
                 items + -items % _hard.WARP,
@@ -160,36 +171,36 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """The symbols for zeros and ones along the last axis, each label's highest bit first."""
-        each = self.bits_per_symbol
+        """Return the symbols for bits along the last axis, most significant bit first."""
+        digits_per_symbol = self.bits_per_symbol
         with Call(bits, out, device=device) as call:
             rows = call.xp.atleast_1d(_checks.read_digits(call, bits, "bits", 2))
-            shape = *rows.shape[:-1], _checks.whole_symbols(rows.shape[-1], each, pad)
-            rows = _lengthened(call, rows, -rows.shape[-1] % each)
-            return self._look_up(call, rows, shape, each, dtype, out)
+            shape = *rows.shape[:-1], _checks.symbol_count(rows.shape[-1], digits_per_symbol, pad)
+            rows = _zero_padded(call, rows, -rows.shape[-1] % digits_per_symbol)
+            return self._look_up(call, rows, shape, digits_per_symbol, dtype, out)
 
     @eager
     def decide(
         self, symbols: AnyArray, *, out: AnyArray = None, device: str | None = None
     ) -> AnyArray:
-        """The label of each symbol's nearest point: uint8, or uint16 past 256 points.
+        """Return the label of each symbol's nearest point: uint8, or uint16 past 256 points.
 
         A symbol that is not finite has no nearest point, and is refused.
         """
         with Call(symbols, out, device=device) as call:
-            given, floats = _checks.read_symbols(call, symbols)
+            given, float_type = _checks.read_symbols(call, symbols)
             labels = call.output(given.shape, np.min_scalar_type(len(self) - 1), out)
-            self._decide(call, _hard.decide, given.size, given, floats, None, flat(labels))
+            self._decide(call, _hard.decide, given.size, given, float_type, None, flat(labels))
             return call.result(labels)
 
     def _decide(
-        self, call: Call, kernel: Any, items: int, symbols: Native, floats: np.dtype, *rest: Any
+        self, call: Call, kernel: Any, items: int, symbols: Native, float_type: np.dtype, *rest: Any
     ) -> None:
-        _, tables = self._on(call.device, floats)
-        spoilt = call.xp.zeros(1, np.int32)
-        kernel.run(call.device, items, flat(symbols), tables, *rest, spoilt)
-        if spoilt[0]:
-            _checks.refuse("symbols", ~call.xp.isfinite(symbols), symbols, "not finite")
+        _, tables = self._tables_on(call.device, float_type)
+        not_finite = call.xp.zeros(1, np.int32)
+        kernel.run(call.device, items, flat(symbols), tables, *rest, not_finite)
+        if not_finite[0]:
+            _checks.refuse_first("symbols", ~call.xp.isfinite(symbols), symbols, "not finite")
 
     @eager
     def demodulate(
@@ -200,14 +211,14 @@ class Constellation:
         trim: bool = False,
         device: str | None = None,
     ) -> AnyArray:
-        """The inverse of `modulate`: the nearest labels along the last axis, packed into uint8.
+        """Undo `modulate`: pack the nearest labels along the last axis into uint8.
 
         A last byte that is not full is filled with zero bits, or with `trim` is dropped.
         """
         bits = self.bits_per_symbol
         one_of("bit_order", bit_order, _checks.BIT_ORDERS)
         with Call(symbols, device=device) as call:
-            given, floats = _checks.read_symbols(call, symbols)
+            given, float_type = _checks.read_symbols(call, symbols)
             length = bits * math.prod(given.shape[-1:])
             size = (length + (0 if trim else 7)) // 8
             if length % 8 and given.ndim > 1:
@@ -215,17 +226,27 @@ class Constellation:
                 return call.result(call.read(rows[..., :size]))
             data = call.output((*given.shape[:-1], size), np.uint8)
             layout = Static(bits), bit_order, flat(data)
-            self._decide(call, _hard.demodulate, -(-given.size // 8), given, floats, *layout)
+            self._decide(call, _hard.demodulate, -(-given.size // 8), given, float_type, *layout)
             return call.result(data)
 
     @eager
     def demodulate_bits(self, symbols: AnyArray, *, device: str | None = None) -> AnyArray:
-        """The inverse of `modulate_bits`: uint8 zeros and ones along the last axis."""
-        each = self.bits_per_symbol
+        """Undo `modulate_bits`: return uint8 zeros and ones along the last axis."""
+        digits_per_symbol = self.bits_per_symbol
         with Call(symbols, device=device) as call:
-            given, floats = _checks.read_symbols(call, symbols)
-            bits = call.output((*given.shape[:-1], each * math.prod(given.shape[-1:])), np.uint8)
-            self._decide(call, _hard.decide, given.size, given, floats, Static(each), flat(bits))
+            given, float_type = _checks.read_symbols(call, symbols)
+            bits = call.output(
+                (*given.shape[:-1], digits_per_symbol * math.prod(given.shape[-1:])), np.uint8
+            )
+            self._decide(
+                call,
+                _hard.decide,
+                given.size,
+                given,
+                float_type,
+                Static(digits_per_symbol),
+                flat(bits),
+            )
             return call.result(bits)
 
     @eager
@@ -241,7 +262,7 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """ln P(b=0|y) - ln P(b=1|y) for each bit, along a new last axis, first bit first.
+        """Return ln P(b=0|y) - ln P(b=1|y) for each bit, in order along a new last axis.
 
         P(b|y) is in proportion to the sum of P(x) exp(-|y - x|² / N0) over points x with that bit.
         A symbol that is not finite gives NaN for all its bits.
@@ -262,24 +283,26 @@ class Constellation:
         if positive not in (0, 1):
             raise ValueError(f"positive must be the bit 0 or 1, not {positive!r}")
         with Call(symbols, noise_variance, prior, out, device=device) as call:
-            given, floats = _checks.read_symbols(call, symbols, dtype)
+            given, float_type = _checks.read_symbols(call, symbols, dtype)
             shape = *given.shape, bits
-            variance = _checks.read_variance(call, noise_variance, given.shape, floats)
-            priors = None if prior is None else flat(_checks.read_prior(call, prior, shape, floats))
-            ratios = call.output(shape, floats, out)
+            variance = _checks.read_variance(call, noise_variance, given.shape, float_type)
+            priors = (
+                None if prior is None else flat(_checks.read_prior(call, prior, shape, float_type))
+            )
+            ratios = call.output(shape, float_type, out)
             _soft.llr.run(
                 call.device,
                 given.size,
                 flat(given),
-                self._on(call.device, floats)[1],
+                self._tables_on(call.device, float_type)[1],
                 flat(variance) if variance.ndim else variance,
-                *(priors, exact, floats.type(1 - 2 * positive), flat(ratios)),
+                *(priors, exact, float_type.type(1 - 2 * positive), flat(ratios)),
             )
             return call.result(ratios)
 
     @eager
     def evm(self, symbols: AnyArray, sent: AnyArray = None, *, device: str | None = None) -> float:
-        """The error vector magnitude sqrt(mean |y - x|² / Es), as a fraction.
+        """Return the error vector magnitude sqrt(mean |y - x|² / Es), as a fraction.
 
         x is the point of the label that was `sent`, or by default the nearest, which reads low once
         decisions go wrong.
@@ -295,5 +318,5 @@ class Constellation:
             return math.sqrt(float((errors * errors).mean(dtype=float)) / self.energy)
 
 
-def _lengthened(call: Call, rows: Native, zeros: int) -> Native:
+def _zero_padded(call: Call, rows: Native, zeros: int) -> Native:
     return call.xp.pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, zeros)]) if zeros else rows

@@ -1,4 +1,4 @@
-"""The kernel for log-likelihood ratios."""
+"""The kernel that computes log-likelihood ratios (LLRs), exactly or by max-log."""
 
 import math
 from collections.abc import Sequence
@@ -23,116 +23,147 @@ from texels.compiler import (
     repeat,
     where,
 )
-from texels.modem.constellations._hard import LANES, closeness, upright
-from texels.modem.constellations._lookup import Part, Ruler, Tables
+from texels.modem.constellations._hard import LANES, derotate, metric
+from texels.modem.constellations._lookup import LookupTables, Subconstellation, UniformLevels
 from texels.runtime import compiled
 
-# A part of more bits than UNROLLED is searched in a loop, over blocks of BLOCK bits.
-UNROLLED, BLOCK = 4, 3
+# A subconstellation with more bits than this is searched in a loop, 2**BLOCK_BITS points a turn.
+MAX_UNROLLED_BITS = 4
+BLOCK_BITS = 3
 LN2 = math.log(2)
 
 
 @dataclass(frozen=True)
-class Sum:
-    """A sum of exponentials as `total` × 2**`peak`, which cannot overflow or vanish.
+class ExponentialSum:
+    """A sum of exponentials, kept as `mantissa` × 2**`exponent` so that it cannot overflow.
 
-    Max-log keeps no total.
+    The exponent is that of the largest term. Max-log keeps only that, and has no mantissa.
     """
 
-    peak: Value
-    total: Value | None
+    exponent: Value
+    mantissa: Value | None
 
-    def __add__(self, other: "Sum") -> "Sum":
-        peak = maximum(self.peak, other.peak)
-        if self.total is None or other.total is None:
-            return Sum(peak, None)
-        lead = self.peak - other.peak
-        large, small = choose(lead > 0, (self.total, other.total), (other.total, self.total))
-        return Sum(peak, fma(small, fast_exp2(-abs(lead)), large))
+    def __add__(self, other: "ExponentialSum") -> "ExponentialSum":
+        exponent = maximum(self.exponent, other.exponent)
+        if self.mantissa is None or other.mantissa is None:
+            return ExponentialSum(exponent, None)
+        difference = self.exponent - other.exponent
+        large, small = choose(
+            difference > 0, (self.mantissa, other.mantissa), (other.mantissa, self.mantissa)
+        )
+        return ExponentialSum(exponent, fma(small, fast_exp2(-abs(difference)), large))
 
-    def log_ratio(self, other: "Sum") -> Value:
-        lead = (self.peak - other.peak) * LN2
-        if self.total is None or other.total is None:
-            return lead
-        return lead + fast_log(self.total / other.total)
+    def log_ratio(self, other: "ExponentialSum") -> Value:
+        """Return the natural logarithm of this sum over the other."""
+        difference = (self.exponent - other.exponent) * LN2
+        if self.mantissa is None or other.mantissa is None:
+            return difference
+        return difference + fast_log(self.mantissa / other.mantissa)
 
 
-Sides = tuple[Sum, Sum]  # over the candidates whose bit is 0, and those whose bit is 1
+# The sum over the candidates whose bit is 0, and the sum over those whose bit is 1.
+BitSums = tuple[ExponentialSum, ExponentialSum]
 
 
-def _impossible(dtype: np.dtype) -> float:
-    """A log-probability that stands for -inf, and stays finite when a label's are added up."""
+def _log_zero(dtype: np.dtype) -> float:
+    """Return a stand-in for log(0) that stays finite when summed over a label's bits."""
     return float(np.finfo(dtype).min) / 64
 
 
-def _total(terms: Sequence[Sum]) -> Sum:
-    """Added by halves, so that few additions wait on one another."""
+def _total(terms: Sequence[ExponentialSum]) -> ExponentialSum:
+    """Add the terms pairwise, so that few additions wait on one another."""
     half = len(terms) // 2
     return _total(terms[:half]) + _total(terms[half:]) if half else terms[0]
 
 
-def _sides(terms: Sequence[Sum]) -> tuple[Sides, ...]:
-    """Each bit's sums. Laid out as a square, rows add up to the high bits and columns to the low."""
+def _bit_sums(terms: Sequence[ExponentialSum]) -> tuple[BitSums, ...]:
+    """Return the two sums for each bit, from a term for each label.
+
+    With the terms laid out as a square, the row totals give the high bits and the column totals
+    give the low bits. That shares most of the additions among the bits.
+    """
     if len(terms) == 2:
         return ((terms[0], terms[1]),)
     width = 1 << (len(terms).bit_length() - 1) // 2
     rows = [_total(terms[k : k + width]) for k in range(0, len(terms), width)]
-    return *_sides(rows), *_sides([_total(terms[k::width]) for k in range(width)])
+    return *_bit_sums(rows), *_bit_sums([_total(terms[k::width]) for k in range(width)])
 
 
-def searched(
-    part: Part, symbol: Sequence[Value], gain: Value, priors: Sequence[Value], exact: bool
+def llrs_by_search(
+    subconstellation: Subconstellation,
+    symbol: Sequence[Value],
+    inverse_variance: Value,
+    priors: Sequence[Value],
+    exact: bool,
 ) -> list[Value]:
-    """The part's LLRs, from all of its candidates."""
-    bits, lowest = len(part.places), _impossible(gain.dtype)
-    low = bits if bits <= UNROLLED else BLOCK
-    high, one = bits - low, cast(1, gain.dtype) if exact else None
-    gain, priors = gain * (1 / LN2), [prior * (1 / LN2) for prior in priors]
-    chances = [[maximum(lowest, minimum(0, side)) for side in (p, -p)] for p in priors]
+    """Return the LLRs of a subconstellation's bits, from a sum over all its candidates."""
+    bits, lowest = len(subconstellation.bit_positions), _log_zero(inverse_variance.dtype)
+    low = bits if bits <= MAX_UNROLLED_BITS else BLOCK_BITS
+    high, one = bits - low, cast(1, inverse_variance.dtype) if exact else None
+    inverse_variance, priors = inverse_variance * (1 / LN2), [prior * (1 / LN2) for prior in priors]
+    log_priors = [[maximum(lowest, minimum(0, side)) for side in (p, -p)] for p in priors]
 
-    def block(number: Value | int, chance: Value | float) -> tuple[Sides, ...]:
-        starts = [chance]
-        for sides in chances[high:]:
+    def block(number: Value | int, log_prior: Value | float) -> tuple[BitSums, ...]:
+        starts = [log_prior]
+        for sides in log_priors[high:]:
             starts = [start + side for start in starts for side in sides]
-        scores = [closeness(part, symbol, (number << low) + k) * gain for k in range(1 << low)]
+        scores = [
+            metric(subconstellation, symbol, (number << low) + k) * inverse_variance
+            for k in range(1 << low)
+        ]
         if priors:
             scores = [score + start for score, start in zip(scores, starts, strict=True)]
-        return _sides([Sum(score, one) for score in scores])
+        return _bit_sums([ExponentialSum(score, one) for score in scores])
 
-    def add_block(number: Value, sums: tuple[Sides, ...]) -> tuple[Sides, ...]:
+    def add_block(number: Value, sums: tuple[BitSums, ...]) -> tuple[BitSums, ...]:
         is_set = [(number >> k & 1) == 1 for k in reversed(range(high))]
-        chance = sum(where(bit, b, a) for bit, (a, b) in zip(is_set, chances, strict=False))
-        found, grown = block(number, chance), []
-        whole = found[0][0] + found[0][1]
+        log_prior = sum(where(bit, b, a) for bit, (a, b) in zip(is_set, log_priors, strict=False))
+        found, updated = block(number, log_prior), []
+        block_sum = found[0][0] + found[0][1]
         for bit, (zero, one) in zip(is_set, sums, strict=False):
-            more = choose(bit, one, zero) + whole
-            grown.append(choose(bit, (zero, more), (more, one)))
-        return *grown, *((a + c, b + d) for (a, b), (c, d) in zip(sums[high:], found, strict=True))
+            more = choose(bit, one, zero) + block_sum
+            updated.append(choose(bit, (zero, more), (more, one)))
+        return *updated, *(
+            (a + c, b + d) for (a, b), (c, d) in zip(sums[high:], found, strict=True)
+        )
 
     if high:
-        nothing = cast(0, gain.dtype).spread(symbol[0].lanes)
-        empty = Sum(nothing + 32 * lowest, nothing if exact else None)
+        zeros = cast(0, inverse_variance.dtype).spread(symbol[0].lanes)
+        empty = ExponentialSum(zeros + 32 * lowest, zeros if exact else None)
         sums = repeat(1 << high, add_block, ((empty, empty),) * bits)
     else:
         sums = block(0, 0.0)
     return [zero.log_ratio(one) for zero, one in sums]
 
 
-def _line(axis: Part, ruler: Ruler, x: Value) -> Value:
-    """An even axis's max-log LLRs at N0 = 1, as `ruler.width` channels."""
-    width, half_step = ruler.width, cast(0, np.int32)
-    if len(axis.places) > 1:
-        last = (2 << len(axis.places)) - 3
-        half_step = clip(fma(x, 2 * ruler.scale, 2 * ruler.bias), 0, last).astype(np.int32)
+def _axis_llrs(axis: Subconstellation, uniform_levels: UniformLevels, x: Value) -> Value:
+    """Return a uniform axis's max-log LLRs at N0 = 1, as `uniform_levels.width` channels."""
+    width, half_step = uniform_levels.width, cast(0, np.int32)
+    if len(axis.bit_positions) > 1:
+        last = (2 << len(axis.bit_positions)) - 3
+        half_step = clip(fma(x, 2 * uniform_levels.scale, 2 * uniform_levels.bias), 0, last).astype(
+            np.int32
+        )
     row = half_step.view(np.uint32) * (2 * width)
-    slopes, offsets = (ruler.lines.load(row + k, width, multiple=width) for k in (0, width))
+    slopes, offsets = (
+        uniform_levels.lines.load(row + k, width, multiple=width) for k in (0, width)
+    )
     return fma(slopes, x, offsets)
 
 
-def from_lines(tables: Tables, symbol: Sequence[Value]) -> Value:
-    lines = [_line(a, a.ruler, symbol[a.components[0]]) for a in tables.parts if a.ruler]
+def llrs_from_lines(tables: LookupTables, symbol: Sequence[Value]) -> Value:
+    """Return all the max-log LLRs at N0 = 1, as channels in the order of the label's bits."""
+    lines = [
+        _axis_llrs(a, a.uniform_levels, symbol[a.components[0]])
+        for a in tables.subconstellations
+        if a.uniform_levels
+    ]
     joined, width = join_channels(lines), lines[0].channels
-    source = {p: n * width + k for n, a in enumerate(tables.parts) for k, p in enumerate(a.places)}
+    source = {
+        p: n * width + k
+        for n, a in enumerate(tables.subconstellations)
+        for k, p in enumerate(a.bit_positions)
+    }
     starts = range(0, joined.size, joined.channels)
     return joined.shuffle([s + source[p] for s in starts for p in sorted(source)], joined.lanes)
 
@@ -141,35 +172,47 @@ def from_lines(tables: Tables, symbol: Sequence[Value]) -> Value:
 def llr(
     span: Span,
     symbols: Array,
-    tables: Tables,
+    tables: LookupTables,
     variance: Array | Value,
     priors: Array | None,
     exact: bool,
     sign: Value,
     out: Array,
 ) -> None:
-    bits = sum(len(part.places) for part in tables.parts)
-    lone_bits = all(len(part.places) == 1 for part in tables.parts)
-    straight = all(part.ruler for part in tables.parts) and (
-        lone_bits or not (exact or priors is not None)
+    """Write `sign` × ln(P(b=0|y) / P(b=1|y)) for each bit b of each symbol y."""
+    bits = sum(len(subconstellation.bit_positions) for subconstellation in tables.subconstellations)
+    one_bit_per_axis = all(
+        len(subconstellation.bit_positions) == 1 for subconstellation in tables.subconstellations
     )
+    is_piecewise_linear = all(
+        subconstellation.uniform_levels for subconstellation in tables.subconstellations
+    ) and (one_bit_per_axis or not (exact or priors is not None))
     # Two registers to a value keep the CPU busy while each exponential waits on its polynomial.
-    for group in span.groups(LANES if straight else 64 // out.dtype.itemsize):
+    for group in span.groups(LANES if is_piecewise_linear else 64 // out.dtype.itemsize):
         x, y = group.load(symbols, 2).split()
-        gain = 1 / (group.load(variance) if isinstance(variance, Array) else variance)
-        gain = fma(x, 0, fma(y, 0, gain))  # either component spoils every bit
-        symbol = upright(tables, x, y)
+        inverse_variance = 1 / (group.load(variance) if isinstance(variance, Array) else variance)
+        # Adding 0 × x and 0 × y makes every LLR NaN if either component is not finite.
+        inverse_variance = fma(x, 0, fma(y, 0, inverse_variance))
+        symbol = derotate(tables, x, y)
         prior = None if priors is None else group.load(priors, bits)
-        if straight:
-            ratios = from_lines(tables, symbol) * (gain * sign)
+        if is_piecewise_linear:
+            ratios = llrs_from_lines(tables, symbol) * (inverse_variance * sign)
             group.store(out, ratios if prior is None else ratios + prior)
             continue
-        known = () if prior is None else (prior * sign).split()
+        bit_priors = () if prior is None else (prior * sign).split()
         found: dict[int, Value] = {}
-        for part in tables.parts:
-            own = [known[place] for place in part.places if known]
-            found |= dict(zip(part.places, searched(part, symbol, gain, own, exact), strict=True))
-        ratios = join_channels([found[place] * sign for place in range(bits)])
+        for subconstellation in tables.subconstellations:
+            own_priors = [
+                bit_priors[position] for position in subconstellation.bit_positions if bit_priors
+            ]
+            found |= dict(
+                zip(
+                    subconstellation.bit_positions,
+                    llrs_by_search(subconstellation, symbol, inverse_variance, own_priors, exact),
+                    strict=True,
+                )
+            )
+        ratios = join_channels([found[position] * sign for position in range(bits)])
         if prior is not None:
             ratios = where(isfinite(prior), ratios, ratios + prior)
         group.store(out, ratios)

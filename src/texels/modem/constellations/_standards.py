@@ -1,4 +1,4 @@
-"""Gray constellations and those of the standards, from their rules. All have mean energy 1."""
+"""Gray constellations and those of the standards, all with mean energy 1."""
 
 import operator
 import re
@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from texels.modem.constellations._constellation import MOST_POINTS, Constellation
+from texels.modem.constellations._constellation import MAX_POINTS, Constellation
 from texels.modem.constellations._separable import bits_of
 from texels.runtime import one_of
 
@@ -31,15 +31,15 @@ APSK32_RINGS = [
 ]
 
 
-def _width(order: int) -> int:
+def _bits_per_symbol(order: int) -> int:
     order = operator.index(order)
-    if not 2 <= order <= MOST_POINTS or order & (order - 1):
-        raise ValueError(f"the order must be a power of two from 2 to {MOST_POINTS:,}, not {order}")
+    if not 2 <= order <= MAX_POINTS or order & (order - 1):
+        raise ValueError(f"the order must be a power of two from 2 to {MAX_POINTS:,}, not {order}")
     return order.bit_length() - 1
 
 
 def _gray_ranks(width: int) -> np.ndarray:
-    """Each label's place in the reflected Gray code."""
+    """Return each label's position in the reflected Gray code, whose word k is k ^ (k >> 1)."""
     ranks = np.arange(1 << width)
     return np.argsort(ranks ^ ranks >> 1)
 
@@ -49,30 +49,30 @@ def _gray_levels(width: int) -> np.ndarray:
 
 
 def psk(order: int, *, phase: float = 0.0) -> Constellation:
-    """Gray PSK, anticlockwise from label 0 at `phase` radians.
+    """Return Gray-coded PSK, which runs anticlockwise from label 0 at `phase` radians.
 
     >>> import texels as tx
     >>> tx.modem.psk(4).decide([1, 1j, -1, -1j])
     array([0, 1, 3, 2], dtype=uint8)
     """
-    points = np.exp(1j * (phase + 2 * np.pi * _gray_ranks(_width(order)) / order))
-    parts = points.view(float)
-    parts[np.abs(parts) < 1e-15] = 0  # what is left of cos(π/2)
+    points = np.exp(1j * (phase + 2 * np.pi * _gray_ranks(_bits_per_symbol(order)) / order))
+    components = points.view(float)
+    components[np.abs(components) < 1e-15] = 0  # what is left of cos(π/2)
     return Constellation(points, name=f"{order}psk")
 
 
 def pam(order: int) -> Constellation:
-    """Gray PAM on the real axis, rising from label 0.
+    """Return Gray-coded PAM on the real axis, which rises from label 0.
 
     >>> import texels as tx
     >>> tx.modem.pam(4).points.real * 5**0.5
     array([-3., -1.,  3.,  1.])
     """
-    return Constellation(_gray_levels(_width(order)), normalise=True, name=f"{order}pam")
+    return Constellation(_gray_levels(_bits_per_symbol(order)), normalise=True, name=f"{order}pam")
 
 
 def qam(order: int) -> Constellation:
-    """Square Gray QAM. A label's first half chooses I and its second Q, each as in `pam`.
+    """Return square Gray-coded QAM. A label's first half chooses I and its second Q, as in `pam`.
 
     >>> import texels as tx
     >>> tx.modem.qam(4).points * 2**0.5
@@ -82,18 +82,22 @@ def qam(order: int) -> Constellation:
 
 
 def _square(order: int) -> np.ndarray:
-    if _width(order) % 2:
+    if _bits_per_symbol(order) % 2:
         raise ValueError(
             f"{order} points do not make a square: the order must be 4, 16, 64 and so on. "
             "Give a cross or a rectangle as a table of points."
         )
-    levels = _gray_levels(_width(order) // 2)
+    levels = _gray_levels(_bits_per_symbol(order) // 2)
     return np.asarray(levels[:, None] + 1j * levels).ravel()
 
 
 def _nr(order: int) -> np.ndarray:
-    """3GPP TS 38.211, 5.1: I = s0 (4 - s2 (2 - s4)) for 64 points, with s = 1 - 2b; Q likewise."""
-    signs = 1 - 2 * bits_of(np.arange(order), _width(order))
+    """Return the points of 3GPP TS 38.211, section 5.1, before normalisation.
+
+    With s = 1 - 2b for each bit b, 64-QAM has I = s0 (4 - s2 (2 - s4)), and Q likewise from the odd
+    bits.
+    """
+    signs = 1 - 2 * bits_of(np.arange(order), _bits_per_symbol(order))
     if order == 2:
         return np.asarray(signs[:, 0] * (1 + 1j))
     pairs, levels = signs.reshape(order, -1, 2), np.zeros((order, 2))
@@ -110,7 +114,7 @@ def _rings(rings: Sequence[Ring], *ratios: float) -> np.ndarray:
     return points
 
 
-RULES: dict[str, Callable[[], np.ndarray]] = {
+STANDARD_POINTS: dict[str, Callable[[], np.ndarray]] = {
     "nr_bpsk": partial(_nr, 2),
     "nr_qpsk": partial(_nr, 4),
     **{f"nr_{order}qam": partial(_nr, order) for order in (16, 64, 256, 1024)},
@@ -123,13 +127,13 @@ RULES: dict[str, Callable[[], np.ndarray]] = {
 
 
 def names() -> list[str]:
-    """The standard constellations."""
-    return list(RULES)
+    """Return the names of the standard constellations."""
+    return list(STANDARD_POINTS)
 
 
 @cache
 def constellation(name: str) -> Constellation:
-    """One of `names()`; or a Gray one, as "bpsk", "qpsk", "8psk", "4pam" or "64qam".
+    """Return one of `names()`, or a Gray constellation such as "qpsk", "8psk" or "4pam".
 
     >>> import texels as tx
     >>> tx.modem.constellation("dvbs2_16apsk_2_3").bits_per_symbol
@@ -142,12 +146,12 @@ def constellation(name: str) -> Constellation:
         build: dict[str, Callable[[int], Constellation]] = {"psk": psk, "pam": pam, "qam": qam}
         return build[gray[2]](int(gray[1]))
     family = re.match(r"dvbs2_(16|32)apsk", key)
-    if family and key not in RULES:
+    if family and key not in STANDARD_POINTS:
         rates = ", ".join(APSK16_RATIOS if family[1] == "16" else APSK32_RATIOS)
         raise ValueError(
             f"{name!r} has no known code rate: {family[0]}_ must end in one of {rates}"
         )
-    one_of("a constellation", key, [*RULES, "bpsk", "qpsk", "<n>psk", "<n>pam", "<n>qam"])
-    if key not in RULES:
+    one_of("a constellation", key, [*STANDARD_POINTS, "bpsk", "qpsk", "<n>psk", "<n>pam", "<n>qam"])
+    if key not in STANDARD_POINTS:
         raise ValueError(f"put the order in place of <n> in {name!r}, as in '16qam'")
-    return Constellation(RULES[key](), normalise=True, name=key)
+    return Constellation(STANDARD_POINTS[key](), normalise=True, name=key)

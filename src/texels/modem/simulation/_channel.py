@@ -19,55 +19,61 @@ from texels.compiler import (
     when,
     where,
 )
-from texels.modem.constellations._hard import LANES, nearest, point
-from texels.modem.constellations._lookup import Tables
+from texels.modem.constellations._hard import LANES, load_point, nearest
+from texels.modem.constellations._lookup import LookupTables
 from texels.runtime import compiled
 
-RUN = 128  # symbols in an item
-TALLIES = 256  # rows of counts, so that few threads add to the same one
+BLOCK_SYMBOLS = 128  # the symbols that one item of the kernel sends
+COUNTER_ROWS = 256  # copies of the counts, so that few threads add to the same one
 
 Counts = tuple[Value, ...]
 
 
-def _noise_power(chance: Value, fading: bool) -> Value:
-    """The |n|² / N0 that is exceeded with this chance.
+def _noise_power(probability: Value, fading: bool) -> Value:
+    """Return the value of |n|² / N0 that the noise exceeds with this probability.
 
     A receiver that knows the fade h decides on x + n / h. That noise is circular too, and its power
-    is a ratio of two exponential variables, which exceeds t with chance 1 / (1 + t).
+    is a ratio of two exponential variables, which exceeds t with probability 1 / (1 + t).
     """
-    return maximum((1 - chance) / chance if fading else -fast_log(chance), 0)
+    return maximum((1 - probability) / probability if fading else -fast_log(probability), 0)
 
 
 @compiled(grain=64)
 def count_errors(
     span: Span,
-    tables: Tables,
+    tables: LookupTables,
     variance: Value,
     fading: bool,
     seed: Value,
     stream: Value,
     first: Value,
-    tallies: Array,
+    counters: Array,
 ) -> None:
-    """Add up wrong bits, wrong symbols, and the squares of each symbol's wrong bits."""
-    bits = sum(len(part.places) for part in tables.parts)
+    """Add up the bit errors, the symbol errors, and the square of each symbol's bit errors.
+
+    Item `i` sends block `first + i`. Each symbol's label and noise come from one Philox draw, whose
+    counter is its block, its position in the block, and `stream`.
+    """
+    bits = sum(len(subconstellation.bit_positions) for subconstellation in tables.subconstellations)
     for group in span.groups(LANES):
-        item = first + group.first + group.lane_numbers()
-        place = item.astype(np.uint32), (item >> 32).astype(np.uint32)
+        block = first + group.first + group.lane_numbers()
+        counter = block.astype(np.uint32), (block >> 32).astype(np.uint32)
 
-        def send(k: Value, counts: Counts, place: Counts = place) -> Counts:
-            high, low, angle, payload = philox((*place, k, stream), seed)
+        def send(k: Value, counts: Counts, counter: Counts = counter) -> Counts:
+            high, low, angle, payload = philox((*counter, k, stream), seed)
             sent = payload >> 32 - bits
-            size = sqrt(variance * _noise_power(uniform(high, low), fading))
-            (x, y), (cosine, sine) = point(tables.points, sent).split(), on_circle(angle)
-            wrong = bitwise_count(sent ^ nearest(tables, fma(size, cosine, x), fma(size, sine, y)))
-            more = wrong, (wrong != 0).astype(np.uint32), wrong * wrong
-            return tuple(a + b for a, b in zip(counts, more, strict=True))
+            magnitude = sqrt(variance * _noise_power(uniform(high, low), fading))
+            (x, y), (cosine, sine) = load_point(tables.points, sent).split(), on_circle(angle)
+            wrong = bitwise_count(
+                sent ^ nearest(tables, fma(magnitude, cosine, x), fma(magnitude, sine, y))
+            )
+            increments = wrong, (wrong != 0).astype(np.uint32), wrong * wrong
+            return tuple(a + b for a, b in zip(counts, increments, strict=True))
 
-        none = cast(0, np.uint32).spread(group.lanes)
-        counts: Counts = repeat(cast(RUN, np.uint32), send, (none,) * 3)
+        zeros = cast(0, np.uint32).spread(group.lanes)
+        counts: Counts = repeat(cast(BLOCK_SYMBOLS, np.uint32), send, (zeros,) * 3)
         for k, count in enumerate(counts):
             live = where(group.is_live(), count, 0)
             total = sum((live.lane(lane) for lane in range(1, group.lanes)), live.lane(0))
             with when(total != 0):
-                tallies.atomic_add((group.first & TALLIES - 1) * 3 + k, total)
+                counters.atomic_add((group.first & COUNTER_ROWS - 1) * 3 + k, total)

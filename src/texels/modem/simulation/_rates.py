@@ -1,4 +1,4 @@
-"""`ErrorRates`: what a simulation counted, and what follows from that."""
+"""`ErrorRates`, the result of a simulation, and its confidence intervals."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class ErrorRates:
-    """One entry for each of `ebn0_db`. An interval has a last axis of two: low, then high.
+    """Counts and rates of bit and symbol errors, with an entry for each value of `ebn0_db`.
 
-    Theory is NaN for a table that has no formula. Printing gives a table.
+    An interval has a last axis of two: its low end, then its high end. Theory is NaN for a
+    constellation that has no formula. Printing gives a table.
     """
 
     name: str
@@ -34,7 +35,7 @@ class ErrorRates:
     ser_theory: np.ndarray
 
     def columns(self) -> dict[str, np.ndarray]:
-        """Flat columns by name, for a CSV file or a data frame."""
+        """Return the results as flat columns by name, for a CSV file or a data frame."""
         found = {"ebn0_db": self.ebn0_db}
         for unit, rate in ("bit", "ber"), ("symbol", "ser"):
             interval = getattr(self, f"{rate}_interval")
@@ -55,7 +56,7 @@ class ErrorRates:
         return "\n".join(lines)
 
     def plot(self, path: PathLike | None = None) -> "Figure":
-        """Both rates with their intervals, and theory. It is saved to `path`, if that is given."""
+        """Plot both rates with their intervals and theory, and save to `path` if given."""
         from texels.modem._plots import plot_rates
 
         return plot_rates(self.columns(), f"{self.name}, {self.channel}", path)
@@ -65,25 +66,26 @@ RATES = "BER", "SER"
 
 
 def interval(errors: np.ndarray, trials: np.ndarray, confidence: float) -> np.ndarray:
-    """Clopper and Pearson's interval for a proportion. The counts may be fractions."""
+    """Return the Clopper-Pearson interval for a proportion. The counts may be fractions."""
     from scipy.special import betaincinv
 
-    tail, right = (1 - confidence) / 2, trials - errors
-    low = np.where(errors > 0, betaincinv(errors, right + 1, tail), 0)
-    high = np.where(right > 0, betaincinv(errors + 1, right, 1 - tail), 1)
+    tail, successes = (1 - confidence) / 2, trials - errors
+    low = np.where(errors > 0, betaincinv(errors, successes + 1, tail), 0)
+    high = np.where(successes > 0, betaincinv(errors + 1, successes, 1 - tail), 1)
     return np.stack([low, high], axis=-1)
 
 
-def clustering(
+def variance_inflation(
     errors: np.ndarray, squares: np.ndarray, symbols: np.ndarray, bits: int
 ) -> np.ndarray:
-    """How many times more the count of wrong bits varies than if bits erred independently.
+    """Return the variance of the bit error count over what it would be for independent bits.
 
-    With no error to judge by, it is the most possible: a symbol's bits all err together.
+    Bit errors within a symbol are correlated. With no errors to estimate from, the result is the
+    worst case, in which all the bits of a symbol are wrong together.
     """
     mean = errors / symbols
-    seen, independent = squares / symbols - mean**2, mean * (1 - mean / bits)
+    observed, independent = squares / symbols - mean**2, mean * (1 - mean / bits)
     ratio = np.divide(
-        seen, independent, out=np.full(mean.shape, float(bits)), where=independent > 0
+        observed, independent, out=np.full(mean.shape, float(bits)), where=independent > 0
     )
     return np.asarray(np.maximum(ratio, 1))

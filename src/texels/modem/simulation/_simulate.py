@@ -1,4 +1,4 @@
-"""`simulate_ber`."""
+"""`simulate_ber`, a Monte Carlo estimate of error rates at each Eb/N0."""
 
 import operator
 from collections.abc import Callable
@@ -10,42 +10,45 @@ from numpy.typing import ArrayLike
 
 from texels.modem.constellations import _checks
 from texels.modem.constellations._constellation import Constellation
-from texels.modem.simulation._channel import RUN, TALLIES, count_errors
-from texels.modem.simulation._rates import ErrorRates, clustering, interval
+from texels.modem.simulation._channel import BLOCK_SYMBOLS, COUNTER_ROWS, count_errors
+from texels.modem.simulation._rates import ErrorRates, interval, variance_inflation
 from texels.runtime import Call, one_of, to_host
 
-# Runs in the first batch, and in the largest. Batches are the same on every device.
+# These are in blocks of symbols. The batches are the same on every device.
 FIRST_BATCH, LARGEST_BATCH = 1 << 6, 1 << 26
-MOST_DECIBELS = 200
+MAX_DECIBELS = 200
 
 
-class Batch(NamedTuple):
-    """Runs of symbols at one Eb/N0. Draws go by a run's number, so it may be cut anywhere."""
+class TrialBatch(NamedTuple):
+    """Blocks of symbols to send at one Eb/N0.
+
+    The draws depend only on each block's number, so a batch can be split anywhere.
+    """
 
     variance: np.float32
     fading: bool
     seed: np.uint64
     stream: np.uint32
-    runs: range = range(0)
+    blocks: range = range(0)
 
 
-class Interrupted(KeyboardInterrupt):
-    """Ctrl-C, with the `rates` at each Eb/N0 that was finished."""
+class SweepInterrupted(KeyboardInterrupt):
+    """Ctrl-C during a sweep. `rates` has the results at each Eb/N0 that was finished."""
 
     def __init__(self, rates: ErrorRates) -> None:
         super().__init__()
         self.rates = rates
 
 
-def tally(constellation: Constellation, device: str | None, batch: Batch) -> np.ndarray:
-    """The kernel's three counts."""
+def count_batch(constellation: Constellation, device: str | None, batch: TrialBatch) -> np.ndarray:
+    """Return a batch's bit errors, symbol errors, and sum of squared bit errors per symbol."""
     with Call(device=device) as call:
-        _, tables = constellation._on(call.device, _checks.SINGLE)
-        tallies = call.xp.zeros((TALLIES, 3), np.int64)
+        _, tables = constellation._tables_on(call.device, _checks.SINGLE)
+        counters = call.xp.zeros((COUNTER_ROWS, 3), np.int64)
         count_errors.run(
-            call.device, len(batch.runs), tables, *batch[:-1], batch.runs.start, tallies
+            call.device, len(batch.blocks), tables, *batch[:-1], batch.blocks.start, counters
         )
-        return np.asarray(to_host(tallies).sum(axis=0))
+        return np.asarray(to_host(counters).sum(axis=0))
 
 
 def simulate_ber(
@@ -76,14 +79,14 @@ def simulate_ber(
     >>> print(f"{rates.ber:.2f} {rates.ber_theory:.4f}")
     0.01 0.0125
     """
-    count = partial(tally, constellation, device)
-    return sweep(
+    count = partial(count_batch, constellation, device)
+    return sweep_ebn0(
         count, constellation, ebn0_db, seed, channel, errors, max_bits, confidence, progress
     )
 
 
-def sweep(
-    count: Callable[[Batch], np.ndarray],
+def sweep_ebn0(
+    count: Callable[[TrialBatch], np.ndarray],
     constellation: Constellation,
     ebn0_db: ArrayLike,
     seed: int,
@@ -93,7 +96,7 @@ def sweep(
     confidence: float,
     progress: Callable[[int], object] | None,
 ) -> ErrorRates:
-    """`simulate_ber`, wherever `count` does the work."""
+    """Do the work of `simulate_ber`, with `count` as the function that runs each batch."""
     from texels.modem.simulation._theory import error_rates
 
     if not isinstance(constellation, Constellation):
@@ -103,17 +106,17 @@ def sweep(
     fading = one_of("channel", channel, ("awgn", "rayleigh")) == "rayleigh"
     _check_limits(seed, errors, max_bits, confidence)
     decibels, bits = np.array(ebn0_db, float), constellation.bits_per_symbol
-    fault = f"not within ±{MOST_DECIBELS} dB"
-    _checks.refuse("ebn0_db", ~(np.abs(decibels) <= MOST_DECIBELS), decibels, fault)
+    problem = f"not within ±{MAX_DECIBELS} dB"
+    _checks.refuse_first("ebn0_db", ~(np.abs(decibels) <= MAX_DECIBELS), decibels, problem)
     counts, theory = np.zeros((*decibels.shape, 4), np.int64), np.zeros((*decibels.shape, 2))
-    most = int(-(-max_bits // (bits * RUN)))
+    max_blocks = int(-(-max_bits // (bits * BLOCK_SYMBOLS)))
     finished = 0
     try:
         for at in np.ndindex(decibels.shape):
             variance = constellation.energy / (bits * 10 ** (decibels[at] / 10))
             stream = np.float32(decibels[at] + 0.0).view(np.uint32)
-            link = Batch(np.float32(variance), fading, np.uint64(seed), stream)
-            counts[at] = _count(count, link, errors, most)
+            point = TrialBatch(np.float32(variance), fading, np.uint64(seed), stream)
+            counts[at] = _count_until(count, point, errors, max_blocks)
             theory[at] = error_rates(constellation.points, variance, fading)
             finished += 1
             if progress:
@@ -123,7 +126,7 @@ def sweep(
             raise
         known = decibels.reshape(-1), counts.reshape(-1, 4), theory.reshape(-1, 2)
         rates = _rates(constellation, channel, confidence, *(part[:finished] for part in known))
-        raise Interrupted(rates) from None
+        raise SweepInterrupted(rates) from None
     return _rates(constellation, channel, confidence, decibels, counts, theory)
 
 
@@ -137,7 +140,7 @@ def _rates(
 ) -> ErrorRates:
     bits = constellation.bits_per_symbol
     symbols, bit_errors, symbol_errors, squares = np.moveaxis(counts, -1, 0)
-    together = clustering(bit_errors, squares, symbols, bits)
+    inflation = variance_inflation(bit_errors, squares, symbols, bits)
     return ErrorRates(
         name=constellation.name,
         channel=channel,
@@ -146,7 +149,7 @@ def _rates(
         bits=symbols * bits,
         bit_errors=bit_errors,
         ber=bit_errors / (symbols * bits),
-        ber_interval=interval(bit_errors / together, symbols * bits / together, confidence),
+        ber_interval=interval(bit_errors / inflation, symbols * bits / inflation, confidence),
         ber_theory=theory[..., 0][()],
         symbols=symbols,
         symbol_errors=symbol_errors,
@@ -167,18 +170,25 @@ def _check_limits(seed: int, errors: int | None, max_bits: float, confidence: fl
         raise ValueError(f"confidence must lie between 0 and 1, as 0.95 does; not {confidence}")
 
 
-def _count(
-    count: Callable[[Batch], np.ndarray], link: Batch, wanted: int | None, most: int
+def _count_until(
+    count: Callable[[TrialBatch], np.ndarray],
+    point: TrialBatch,
+    wanted: int | None,
+    max_blocks: int,
 ) -> tuple[int, ...]:
-    """Symbols, then the kernel's three counts. Each batch aims at the errors that are lacking."""
+    """Run batches until there are `wanted` bit errors, or `max_blocks` have been sent.
+
+    Return the number of symbols, followed by the totals of `count`. Each batch is sized to bring
+    the remaining errors at the rate seen so far.
+    """
     totals = np.zeros(3, np.int64)
     done, batch = 0, FIRST_BATCH if wanted else LARGEST_BATCH
     while True:
-        batch = min(batch, LARGEST_BATCH, most - done)
-        totals += count(link._replace(runs=range(done, done + batch)))
+        batch = min(batch, LARGEST_BATCH, max_blocks - done)
+        totals += count(point._replace(blocks=range(done, done + batch)))
         done, counts = done + batch, totals.tolist()
-        if done == most or (wanted and counts[0] >= wanted):
-            return done * RUN, *counts
+        if done == max_blocks or (wanted and counts[0] >= wanted):
+            return done * BLOCK_SYMBOLS, *counts
         if wanted:
-            lacking = int(done * (wanted - counts[0]) / max(counts[0], 1))
-            batch = max(min(lacking, 3 * done), done // 16, FIRST_BATCH)
+            estimate = int(done * (wanted - counts[0]) / max(counts[0], 1))
+            batch = max(min(estimate, 3 * done), done // 16, FIRST_BATCH)
