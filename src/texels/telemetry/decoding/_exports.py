@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.bits import Ragged
+from texels.io import NetcdfVariable
 from texels.telemetry.definitions._model import UniqueNames
 
 
@@ -89,15 +90,7 @@ def to_pandas(table: ExportTable) -> Any:
     return pd.DataFrame(frame, pd.Index(frame.pop(position), name=position), copy=False)
 
 
-class Variable(NamedTuple):
-    """A variable of a netCDF file or an xarray dataset."""
-
-    dimensions: tuple[str, ...]
-    values: np.ndarray
-    attributes: dict[str, str]
-
-
-def variables_of(table: ExportTable) -> dict[str, Variable]:
+def variables_of(table: ExportTable) -> dict[str, NetcdfVariable]:
     """Return a table as rectangular arrays, by name.
 
     A ragged column gains NAME_count, with the length of each row. A masked one gains NAME_present.
@@ -108,7 +101,7 @@ def variables_of(table: ExportTable) -> dict[str, Variable]:
         dimension = "packet"
         while isinstance(values, Ragged):
             inner, count = names.claim(f"{name}_sample"), names.claim(f"{name}_count")
-            found[count] = Variable(
+            found[count] = NetcdfVariable(
                 (dimension,), np.diff(values.offsets), {"sample_dimension": inner}
             )
             dimension, values = inner, values.values
@@ -118,13 +111,13 @@ def variables_of(table: ExportTable) -> dict[str, Variable]:
             if labels is None
             else np.array([*labels, ""])[np.ma.filled(values, -1)]
         )
-        found[name] = Variable(dimensions, data, attributes)
+        found[name] = NetcdfVariable(dimensions, data, attributes)
         if np.ma.isMA(values):
             present = ~np.ma.getmaskarray(values)
-            found[names.claim(f"{name}_present")] = Variable(dimensions, present, {})
+            found[names.claim(f"{name}_present")] = NetcdfVariable(dimensions, present, {})
             if data.dtype.kind in "fM":
                 blank = np.array("NaN" if data.dtype.kind == "f" else "NaT", data.dtype)
-                found[name] = Variable(dimensions, np.where(present, data, blank), attributes)
+                found[name] = NetcdfVariable(dimensions, np.where(present, data, blank), attributes)
     return found
 
 

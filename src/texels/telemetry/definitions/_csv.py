@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from texels.bits import Field
-from texels.io import FormatError, read_text
+from texels.io import FormatError, detect_delimiter, read_text, split_cells
 from texels.runtime import one_of
 from texels.telemetry.definitions._model import (
     BYTE,
@@ -29,6 +29,7 @@ from texels.telemetry.definitions._model import (
 )
 
 REQUIRED_COLUMNS = "name", "data_type", "bit_length"
+DELIMITERS = ",", ";", "\t", "|"
 FIELD_KINDS = {"uint": "unsigned", "int": "signed", "float": "float", "str": "text", "fill": "pad"}
 _DATA_TYPE = re.compile(r"(\w+)\s*(?:\((.*)\))?")
 _INTEGER = re.compile(r"\+?(\d{1,12})(?:[.,]0{1,2})?")
@@ -45,31 +46,32 @@ def _normalise_heading(cell: str) -> str:
     return re.sub(r"[\s_-]+", "_", cell.strip().lstrip("#").strip().lower())
 
 
+def _names_required_columns(cells: list[str]) -> bool:
+    return set(REQUIRED_COLUMNS) <= set(map(_normalise_heading, cells))
+
+
 def _rows(path: Path) -> list[DefinitionRow]:
     """Return the rows below the first line that names the required columns."""
     lines = read_text(path).rstrip("\x1a").split("\n")
-    try:
-        for start, line in enumerate(lines[:100]):
-            for separator in ",;\t|":
-                headings = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-                if set(REQUIRED_COLUMNS) <= set(map(_normalise_heading, headings)):
-                    return _rows_below(
-                        path, lines, start, separator, list(map(_normalise_heading, headings))
-                    )
-    except csv.Error as error:
-        raise FormatError(f"{path}: {error}") from None
+    for start, line in enumerate(lines[:100]):
+        delimiter = detect_delimiter([line], _names_required_columns, DELIMITERS)
+        if delimiter and _names_required_columns(split_cells(line, delimiter)):
+            try:
+                return _rows_below(path, lines, start, delimiter)
+            except csv.Error as error:
+                raise FormatError(f"{path}: {error}") from None
     raise FormatError(f"{path}: no line names the columns {', '.join(REQUIRED_COLUMNS)}")
 
 
-def _rows_below(
-    path: Path, lines: list[str], start: int, separator: str, headings: list[str]
-) -> list[DefinitionRow]:
-    if twice := [
-        head for head in (*REQUIRED_COLUMNS, "bit_offset", "byte_order") if headings.count(head) > 1
-    ]:
-        raise FormatError(f"{path}, line {start + 1}: there are two {twice[0]} columns")
+def _rows_below(path: Path, lines: list[str], start: int, delimiter: str) -> list[DefinitionRow]:
+    """Return the rows below the headings on line `start`, less blank lines and comments."""
+    first = next(csv.reader([lines[start]], delimiter=delimiter, skipinitialspace=True))
+    headings = list(map(_normalise_heading, first))
+    for heading in (*REQUIRED_COLUMNS, "bit_offset", "byte_order"):
+        if headings.count(heading) > 1:
+            raise FormatError(f"{path}, line {start + 1}: there are two {heading} columns")
     below = io.StringIO("\n".join(lines[start + 1 :]))
-    reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=False)
+    reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=False)
     rows, kind = [], headings.index("data_type")
     for found in reader:
         cells, line = [cell.strip() for cell in found], start + 1 + reader.line_num
