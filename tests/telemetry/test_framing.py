@@ -1,5 +1,6 @@
 import binascii
 import io
+import pickle
 
 import numpy as np
 import pytest
@@ -8,13 +9,13 @@ from hypothesis import strategies as st
 from telemetry_inputs import packet, stream
 
 import texels as tx
-from texels.telemetry import TelemetryWarning, batches, decode, index
+from texels.telemetry import Framing, TelemetryWarning, batches, decode, index
 from texels.telemetry._demo import run as demo
 
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
 
 
-def mixed(rng, count):
+def mixed_packets(rng, count):
     """Packets of two fixed lengths and one that varies, with counts that wrap."""
     counts, found = {81: 16370, 900: 5, 1500: 77}, []
     for apid in rng.choice(list(counts), count).tolist():
@@ -24,7 +25,7 @@ def mixed(rng, count):
     return found
 
 
-def places(report):
+def findings_in(report):
     return [(finding.kind, finding.offset, finding.length) for finding in report]
 
 
@@ -48,18 +49,18 @@ def test_packets_carried_inside_others_stay_there():
     assert index(outer).apid.tolist() == [81] * 10
 
 
-@pytest.mark.parametrize("damage", ["garbage", "zeros", "cut", "beheaded", "version", "length"])
+@pytest.mark.parametrize("damage", ["garbage", "zeros", "cut", "headless", "version", "length"])
 @given(seed=st.integers(0, 2**32), k=st.integers(0, 59))
 @settings(max_examples=60)
 def test_damage_loses_only_the_damaged_packet(damage, seed, k):
     rng = np.random.default_rng(seed)
-    packets = mixed(rng, 60)
+    packets = mixed_packets(rng, 60)
     hit, at = packets[k], rng.integers(1, len(packets[k]))
     packets[k] = {
         "garbage": rng.bytes(rng.integers(1, 3000)),
         "zeros": bytes(int(at)),
         "cut": hit[:at],
-        "beheaded": hit[at:],
+        "headless": hit[at:],
         "version": b"\xe0" + hit[1:],
         "length": hit[:4] + bytes([hit[4] ^ 1 << at % 8]) + hit[5:],
     }[damage]
@@ -78,7 +79,7 @@ def test_the_report_gives_offsets():
     data = b"\xff\xff" + b"".join(packets[:2]) + b"junk!" + b"".join(packets[2:])[:-3]
     with pytest.warns(TelemetryWarning, match="cut packet"):
         report = decode(data).report
-    assert places(report) == [
+    assert findings_in(report) == [
         ("stray", 0, 2),
         ("stray", 34, 5),
         ("gap", 55, 16),
@@ -94,7 +95,7 @@ def test_the_report_gives_offsets():
     ("prefix", "sync"), [(4, None), (0, b"\x1a\xcf\xfc\x1d"), (3, b"\xeb\x90")]
 )
 def test_leading_bytes(prefix, sync):
-    lead, packets = (sync or b"") + bytes(prefix), mixed(np.random.default_rng(0), 50)
+    lead, packets = (sync or b"") + bytes(prefix), mixed_packets(np.random.default_rng(0), 50)
     records = [lead + p for p in packets]
     records[20] = records[20][:-1] + records[20][-1:] + b"\xff" * 9
     found = index(b"".join(records), prefix=prefix, sync=sync)
@@ -122,14 +123,14 @@ def test_several_files_and_every_kind_of_source(tmp_path):
 
 def test_batches_equal_the_whole():
     rng = np.random.default_rng(3)
-    packets = mixed(rng, 20_000)
+    packets = mixed_packets(rng, 20_000)
     for k in range(100, 20_000, 900):
         packets[k] = packets[k][:-1] if k % 200 else rng.bytes(50)
     packets[5000] = rng.bytes(1_500_000)
     data = b"".join(packets)
     whole, parts = decode(data), list(batches(data, size=300_000))
     assert len(parts) > 5
-    assert [p for part in parts for p in places(part.report)] == places(whole.report)
+    assert [p for part in parts for p in findings_in(part.report)] == findings_in(whole.report)
     for name, table in whole.items():
         for what in "packet_index", "offset":
             joined = np.concatenate([getattr(part[name], what) for part in parts if name in part])
@@ -145,7 +146,7 @@ def test_checks_drop_only_packets_that_fail(device, check):
         packets.append(start + (value ^ (k == 9)).to_bytes(2))
     found = decode(b"".join(packets), check=check, device=device)
     assert found[81].packet_index.tolist() == [k for k in range(29) if k != 8]
-    assert places(found.report) == [("checksum", sum(map(len, packets[:8])), 17)]
+    assert findings_in(found.report) == [("checksum", sum(map(len, packets[:8])), 17)]
 
 
 def test_another_framing(device):
@@ -156,7 +157,7 @@ def test_another_framing(device):
     plan = tx.telemetry.Plan({7000: tx.Layout({"x": "u16"})}, header=False)
     found = decode(data, plan, index=rows, device=device)
     assert found[7000]["x"].tolist() == [0x102, 0x405]
-    assert places(found.report) == [("short", 0, 1), ("unknown", 4, 1)]
+    assert findings_in(found.report) == [("short", 0, 1), ("unknown", 4, 1)]
     assert decode(data, index=rows, device=device)[9]["payload"].tolist() == [[3]]
     with pytest.raises(ValueError, match="row 1"):
         decode(data, plan, index=[(0, 1, 1), (6, 2, 1)])
@@ -168,12 +169,12 @@ def test_another_framing(device):
 @pytest.mark.parametrize("seed", range(3))
 def test_fill_and_small_numbers_are_not_packets(values, seed):
     rng = np.random.default_rng(seed)
-    packets, junk = mixed(rng, 60), rng.choice(values, 400_000).astype(np.uint8).tobytes()
+    packets, junk = mixed_packets(rng, 60), rng.choice(values, 400_000).astype(np.uint8).tobytes()
     before = b"".join(packets[:30])
     found = index(before + junk + b"".join(packets[30:]))
     assert found.length.tolist() == [len(p) for p in packets]
-    assert places(found.report) == [("stray", len(before), len(junk))]
-    assert places(index(junk).report) == [("stray", 0, len(junk))]
+    assert findings_in(found.report) == [("stray", len(before), len(junk))]
+    assert findings_in(index(junk).report) == [("stray", 0, len(junk))]
 
 
 @pytest.mark.parametrize("count", [1, 2, 5, 300])
@@ -195,3 +196,27 @@ def test_a_stream_is_found_after_leading_garbage(flags, apid, count):
     rng = np.random.default_rng(0)
     packets = [packet(rng.bytes(40), apid, k, flags) for k in range(count)]
     assert len(index(rng.bytes(999) + b"".join(packets))) == count
+
+
+def test_a_segment_of_zeros_is_kept_if_an_unsegmented_packet_follows():
+    data = packet(bytes(300), 5, 9, flags=0) + stream("ff", "fe")
+    assert index(data).apid.tolist() == [5, 81, 81]
+
+
+def test_a_framer_can_be_handed_over_between_any_two_buffers():
+    """The state is pickled after each buffer, including some in the middle of lost bytes."""
+    rng = np.random.default_rng(5)
+    packets = mixed_packets(rng, 12_000)
+    packets[4000] = rng.bytes(700_000)
+    data, starts = np.frombuffer(b"".join(packets), np.uint8), np.cumsum([0, *map(len, packets)])
+    framing, pieces = Framing(), []
+    framer = framing.framer()
+    for end in range(0, len(data), 150_000):
+        pieces.append(framer.feed(data[framer.state.position : end]))
+        assert end - framer.state.position <= framer.lookahead
+        framer = framing.framer(pickle.loads(pickle.dumps(framer.state)))
+    pieces.append(framer.flush(data[framer.state.position :]))
+    found = np.concatenate([piece.position + piece.offset for piece in pieces])
+    assert np.array_equal(found, np.delete(starts[:-1], 4000))
+    assert sorted(group.kind for piece in pieces for group in piece.findings) == ["gap", "stray"]
+    assert (framer.state.position, framer.state.packet_count) == (len(data), 11_999)

@@ -105,11 +105,17 @@ class Archive:
 
     def decode_file(self, device: str, start: FileStart) -> DecodedFile:
         """Write one file's tables to its staging folder. Doing so again changes nothing."""
-        if not self.staging.is_dir():
-            raise OSError(f"a worker cannot see {self.staging.parent}: it must be on a shared disk")
+        staged = self.staging / str(start.number)
+        try:
+            # A cancelled task can run after the staging folder has gone, and must not recreate it.
+            staged.mkdir(parents=False, exist_ok=True)
+        except FileNotFoundError:
+            raise OSError(
+                f"a worker cannot see {self.staging.parent}: it must be on a shared disk"
+            ) from None
         before, job = start.framer_state, self._job_for(device, start.types_seen)
         framer, findings = self.framing.framer(copy.deepcopy(before)), []
-        with open_folder(self.staging / str(start.number), self.format, ()) as folder:
+        with open_folder(staged, self.format, ()) as folder:
             for index in self._indexes(start.number, framer):
                 batch = job.run(index._data, index)
                 if self.strict:

@@ -100,11 +100,9 @@ class TableFolder:
 
 @contextmanager
 def open_folder(path: Path, format: str, inputs: Sequence[Path]) -> Iterator[TableFolder]:
-    """Give a folder to add batches to. Its files take their names only if the block succeeds."""
-    writer = writer_for(format)
-    path.mkdir(parents=True, exist_ok=True)
+    """Add batches to an existing folder. Its files get their names if the block succeeds."""
     with ExitStack() as cleanup:
-        folder = TableFolder(path, writer, cleanup, inputs)
+        folder = TableFolder(path, writer_for(format), cleanup, inputs)
         yield folder
         folder._flush()
 

@@ -55,6 +55,7 @@ class FileReading:
     ) -> dict[str, WrittenTable]:
         """Decode into a file for each packet type, without overwriting any of `inputs`."""
         batches = self.decoded(job, batch_size(job.plan, format), strict)
+        output.mkdir(parents=True, exist_ok=True)
         with open_folder(output, format, inputs) as folder, closing(batches):
             for batch in batches:
                 folder.add(batch)
