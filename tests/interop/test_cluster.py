@@ -63,7 +63,14 @@ def sent_once(client, monkeypatch, kind):
     monkeypatch.setattr(kind, "__reduce_ex__", lambda *a: pickled.append(1) or reduce(*a))
     scheduler = client.cluster.scheduler
     asked, get = [], scheduler.handlers["publish_get"]
-    monkeypatch.setitem(scheduler.handlers, "publish_get", lambda **k: asked.append(1) or get(**k))
+
+    def get_and_count(**request):
+        # A cancelled task of an earlier job may still ask, but its data have gone.
+        found = get(**request)
+        asked.extend(filter(None, found))
+        return found
+
+    monkeypatch.setitem(scheduler.handlers, "publish_get", get_and_count)
     with distributed.get_task_stream(client) as tasks:
         yield
     busy = [task["worker"] for task in tasks.data if isinstance(task["key"], tuple)]

@@ -32,7 +32,7 @@ class TelemetryWarning(UserWarning):
 
 
 class Finding(NamedTuple):
-    """One fault. `offset` and `length` are bytes of `file`; `apid` is -1 where there is none.
+    """One fault in a stream, `length` bytes from `offset` of `file`. With no APID, `apid` is -1.
 
     `value` is the packets missing in a gap, the bytes that a definition takes, or a raw value.
     """
@@ -84,7 +84,7 @@ class SourceFiles(NamedTuple):
 
 
 class Report:
-    """What was lost or odd, with byte offsets. It is empty, and false, for a clean stream.
+    """The faults found in a stream, with their byte offsets. It is false if there are none.
 
     Iterate for each `Finding` in file order, or take those of one kind, as `report["gap"]`.
     The kinds are cut, stray, gap, repeat, short, long, unknown, checksum, label, range and digit.

@@ -58,6 +58,10 @@ class LookupTables:
     rotation: Any = None
     labels: Any = None
 
+    @property
+    def bits_per_symbol(self) -> int:
+        return sum(len(part.bit_positions) for part in self.subconstellations)
+
 
 def build_tables(points: np.ndarray, dtype: np.dtype, device: str) -> LookupTables:
     """Return the tables on a device, for arithmetic in `dtype`."""

@@ -96,10 +96,16 @@ def llrs_by_search(
     priors: Sequence[Value],
     exact: bool,
 ) -> list[Value]:
-    """Return the LLRs of a subconstellation's bits, from a sum over all its candidates."""
+    """Return the LLRs of a subconstellation's bits, from a sum over all its candidates.
+
+    The `low` bits of a label are unrolled into a block of candidates, and a loop runs over the
+    `high` bits.
+    """
     bits, lowest = len(subconstellation.bit_positions), _log_zero(inverse_variance.dtype)
     low = bits if bits <= MAX_UNROLLED_BITS else BLOCK_BITS
     high, one = bits - low, cast(1, inverse_variance.dtype) if exact else None
+    # The exponents are in base 2. A prior L gives log P(0), log P(1) = min(0, L), min(0, -L), less a
+    # constant that cancels.
     inverse_variance, priors = inverse_variance * (1 / LN2), [prior * (1 / LN2) for prior in priors]
     log_priors = [[maximum(lowest, minimum(0, side)) for side in (p, -p)] for p in priors]
 
@@ -123,9 +129,8 @@ def llrs_by_search(
         for bit, (zero, one) in zip(is_set, sums, strict=False):
             more = choose(bit, one, zero) + block_sum
             updated.append(choose(bit, (zero, more), (more, one)))
-        return *updated, *(
-            (a + c, b + d) for (a, b), (c, d) in zip(sums[high:], found, strict=True)
-        )
+        updated += [(a + c, b + d) for (a, b), (c, d) in zip(sums[high:], found, strict=True)]
+        return tuple(updated)
 
     if high:
         zeros = cast(0, inverse_variance.dtype).spread(symbol[0].lanes)
@@ -136,36 +141,28 @@ def llrs_by_search(
     return [zero.log_ratio(one) for zero, one in sums]
 
 
-def _axis_llrs(axis: Subconstellation, uniform_levels: UniformLevels, x: Value) -> Value:
-    """Return a uniform axis's max-log LLRs at N0 = 1, as `uniform_levels.width` channels."""
-    width, half_step = uniform_levels.width, cast(0, np.int32)
-    if len(axis.bit_positions) > 1:
-        last = (2 << len(axis.bit_positions)) - 3
-        half_step = clip(fma(x, 2 * uniform_levels.scale, 2 * uniform_levels.bias), 0, last).astype(
-            np.int32
-        )
+def _axis_llrs(bits: int, levels: UniformLevels, x: Value) -> Value:
+    """Return a uniform axis's max-log LLRs at N0 = 1, as `levels.width` channels."""
+    width, half_step = levels.width, cast(0, np.int32)
+    if bits > 1:
+        last = (2 << bits) - 3  # 2**bits levels have 2 (2**bits - 1) half steps between them
+        half_step = clip(fma(x, 2 * levels.scale, 2 * levels.bias), 0, last).astype(np.int32)
     row = half_step.view(np.uint32) * (2 * width)
-    slopes, offsets = (
-        uniform_levels.lines.load(row + k, width, multiple=width) for k in (0, width)
-    )
-    return fma(slopes, x, offsets)
+    slopes, intercepts = (levels.lines.load(row + k, width, multiple=width) for k in (0, width))
+    return fma(slopes, x, intercepts)
 
 
 def llrs_from_lines(tables: LookupTables, symbol: Sequence[Value]) -> Value:
     """Return all the max-log LLRs at N0 = 1, as channels in the order of the label's bits."""
-    lines = [
-        _axis_llrs(a, a.uniform_levels, symbol[a.components[0]])
-        for a in tables.subconstellations
-        if a.uniform_levels
-    ]
-    joined, width = join_channels(lines), lines[0].channels
-    source = {
-        p: n * width + k
-        for n, a in enumerate(tables.subconstellations)
-        for k, p in enumerate(a.bit_positions)
-    }
-    starts = range(0, joined.size, joined.channels)
-    return joined.shuffle([s + source[p] for s in starts for p in sorted(source)], joined.lanes)
+    by_axis, channel_of_bit = list[Value](), {}
+    for axis in tables.subconstellations:
+        levels, positions = axis.uniform_levels, axis.bit_positions
+        assert levels is not None
+        channel_of_bit |= {p: len(by_axis) * levels.width + k for k, p in enumerate(positions)}
+        by_axis.append(_axis_llrs(len(positions), levels, symbol[axis.components[0]]))
+    joined, order = join_channels(by_axis), [channel_of_bit[p] for p in sorted(channel_of_bit)]
+    lane_starts = range(0, joined.size, joined.channels)
+    return joined.shuffle([start + k for start in lane_starts for k in order], joined.lanes)
 
 
 @compiled(grain=1 << 12)
@@ -180,13 +177,10 @@ def llr(
     out: Array,
 ) -> None:
     """Write `sign` × ln(P(b=0|y) / P(b=1|y)) for each bit b of each symbol y."""
-    bits = sum(len(subconstellation.bit_positions) for subconstellation in tables.subconstellations)
-    one_bit_per_axis = all(
-        len(subconstellation.bit_positions) == 1 for subconstellation in tables.subconstellations
-    )
-    is_piecewise_linear = all(
-        subconstellation.uniform_levels for subconstellation in tables.subconstellations
-    ) and (one_bit_per_axis or not (exact or priors is not None))
+    bits = tables.bits_per_symbol
+    all_uniform = all(axis.uniform_levels for axis in tables.subconstellations)
+    one_bit_per_axis = bits == len(tables.subconstellations)  # then max-log is exact
+    is_piecewise_linear = all_uniform and (one_bit_per_axis or not (exact or priors is not None))
     # Two registers to a value keep the CPU busy while each exponential waits on its polynomial.
     for group in span.groups(LANES if is_piecewise_linear else 64 // out.dtype.itemsize):
         x, y = group.load(symbols, 2).split()

@@ -54,7 +54,7 @@ def count_errors(
     Item `i` sends block `first + i`. Each symbol's label and noise come from one Philox draw, whose
     counter is its block, its position in the block, and `stream`.
     """
-    bits = sum(len(subconstellation.bit_positions) for subconstellation in tables.subconstellations)
+    bits = tables.bits_per_symbol
     for group in span.groups(LANES):
         block = first + group.first + group.lane_numbers()
         counter = block.astype(np.uint32), (block >> 32).astype(np.uint32)

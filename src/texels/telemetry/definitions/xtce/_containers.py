@@ -46,9 +46,8 @@ class ContainerReader:
             if (link := element.find("BaseContainer")) is not None:
                 self.base[element] = document.resolve("container", link, "containerRef")
                 self.derived[self.base[element]].append(element)
-        self.lineage: tuple[
-            Element, ...
-        ] = ()  # the ancestors of the current container, then itself
+        # The ancestors of the container that is being read, and then that container.
+        self.lineage: tuple[Element, ...] = ()
         for element in self.containers:
             self.ancestors(element)
 

@@ -40,9 +40,8 @@ class ExpressionReader:
 
     def __init__(self, document: Document, parent: "ExpressionReader | None") -> None:
         self.xml = document
-        self.parameters: dict[str, Parameter] = dict(
-            parent.parameters if parent else {}
-        )  # by column
+        # The parameters so far by column name, and the latest column for each parameter's path.
+        self.parameters: dict[str, Parameter] = dict(parent.parameters if parent else {})
         self.column_of_path: dict[str, str] = dict(parent.column_of_path if parent else {})
         self.aggregates: list[str] = []  # the paths of the aggregates that are being read
 

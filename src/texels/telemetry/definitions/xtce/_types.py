@@ -191,9 +191,8 @@ class TypeReader(ExpressionReader):
         if len(self.names.taken) > MAX_FIELDS:
             raise xml.error(type_element, f"a packet has more than {MAX_FIELDS:,} fields")
         self.column_of_path[path] = template.name
-        self.parameters[template.name] = (
-            parameter  # its calibrator's context may be its own raw value
-        )
+        # A context calibrator may test the parameter's own raw value.
+        self.parameters[template.name] = parameter
         conversion, unit = (
             self._conversion(type_element, family, encoding, parameter),
             self._unit(type_element),
