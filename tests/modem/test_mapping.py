@@ -128,3 +128,10 @@ def test_gpu_arrays_stay_there(cupy):
 def test_refusals(device, call, cause):
     with pytest.raises((ValueError, TypeError), match=cause):
         call(psk(8), {"device": device})
+
+
+def test_a_pickle_holds_no_addresses_of_this_process():
+    c = Constellation([1, 1j, -1, -1j])
+    unused = pickle.dumps(c)
+    c.decide([0.9j])
+    assert pickle.dumps(c) == unused

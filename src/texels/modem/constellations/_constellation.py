@@ -76,7 +76,7 @@ class Constellation:
         return f"<Constellation {self.name}: {len(self)} points, mean energy {self.energy:.6g}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_built": {}}
+        return vars(self) | {"_tables": {}}
 
     def _tables_on(self, device: str, float_type: np.dtype) -> tuple[Packed, Packed]:
         """Return the points alone and all the lookup tables, packed as kernel arguments."""

@@ -154,7 +154,7 @@ def _axis_llrs(bits: int, levels: UniformLevels, x: Value) -> Value:
 
 def llrs_from_lines(tables: LookupTables, symbol: Sequence[Value]) -> Value:
     """Return all the max-log LLRs at N0 = 1, as channels in the order of the label's bits."""
-    by_axis, channel_of_bit = list[Value](), {}
+    by_axis, channel_of_bit = list[Value](), dict[int, int]()
     for axis in tables.subconstellations:
         levels, positions = axis.uniform_levels, axis.bit_positions
         assert levels is not None
