@@ -1,0 +1,285 @@
+"""`Plan`, which says what packet types there are and what each holds."""
+
+import operator
+import os
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from texels.bits import Layout
+from texels.io import FormatError, PathLike
+from texels.runtime import suggestion
+from texels.telemetry.definitions._csv import read_csv
+from texels.telemetry.definitions._model import (
+    BYTE,
+    MAX_DEFINITION_BYTES,
+    PACKET_TYPE,
+    PRIMARY_HEADER,
+    PRIMARY_HEADER_BITS,
+    Combination,
+    Comparison,
+    Condition,
+    Container,
+    Entry,
+    Parameter,
+    Reference,
+    RestOfPacket,
+    Seek,
+    StringEncoding,
+    UniqueNames,
+    parameters_in,
+)
+
+FieldNames = str | Iterable[str] | Mapping[str, Iterable[str]] | None
+
+
+@dataclass(frozen=True)
+class PacketType:
+    """A packet type: the packets of one or more APIDs whose fields have the values in `when`.
+
+    `layout` is a `Layout` or the path of a CSV definition.
+    """
+
+    name: str
+    apid: int | Sequence[int]
+    layout: Any
+    when: Mapping[str, int] = field(default_factory=dict, kw_only=True)
+
+
+class Plan:
+    """Definitions of packets: a mapping of APID to `Layout` or CSV path, or a list of `PacketType`.
+
+    A layout describes what follows the primary header, which is decoded too. With `header=False`
+    it describes the whole packet, as for another framing. The first type that matches is taken.
+
+    >>> import texels as tx
+    >>> plan = tx.telemetry.Plan({81: tx.Layout({"mode": "u4", "level": "i12"})})
+    >>> plan.fields["apid81"][-2:]
+    ('mode', 'level')
+    """
+
+    def __init__(
+        self, types: Mapping[int, Any] | Iterable[PacketType], *, header: bool = True
+    ) -> None:
+        if isinstance(types, Mapping):
+            types = [PacketType(f"apid{apid}", apid, layout) for apid, layout in types.items()]
+        if isinstance(types, str | os.PathLike | Layout):
+            raise TypeError("Plan takes {apid: layout} or PacketTypes; Plan.load reads a file")
+        packet_types, names = list(types), UniqueNames()
+        for packet_type in packet_types:
+            if names.claim(packet_type.name) != packet_type.name:
+                raise ValueError(f"two packet types are called {packet_type.name}")
+        self._root = Container(
+            "", (), None, [_container(k, header) for k in packet_types], abstract=True
+        )
+        self._any_apid: Container | None = None  # a definition for whichever APID the stream has
+
+    @classmethod
+    def load(
+        cls,
+        path: PathLike,
+        *,
+        apid: int | Sequence[int] | None = None,
+        root: str | None = None,
+        header: bool = True,
+    ) -> "Plan":
+        """Read XTCE, a ccsdspy CSV file, or a folder of those CSV files.
+
+        A CSV file is for `apid`; or for the APID in its name, as in apid81_housekeeping.csv; or
+        else for a stream of one APID. `root` names XTCE's root container, if that is in doubt.
+        """
+        source, plan = Path(path), cls(())
+        if not source.is_dir() and _is_xml(source):
+            if apid is not None:
+                raise ValueError(f"{source} is XTCE, which names its own APIDs; leave apid out")
+            from texels.telemetry.definitions.xtce._containers import read_xtce
+
+            plan._root = read_xtce(source, root)
+            return plan
+        if root is not None:
+            raise ValueError(f"{source} is not XTCE, so it has no root container")
+        if source.is_dir():
+            if apid is not None:
+                raise ValueError(f"{source} is a folder, whose files name their APIDs")
+            return cls(_definitions_in(source), header=header)
+        apid = _apid_in(source, bare=False) if apid is None else apid
+        if apid is not None:
+            return cls(dict.fromkeys(_check_apids(apid, header), source), header=header)
+        entries, partial = read_csv(source, header)
+        plan._any_apid = Container(source.stem, entries, partial=partial)
+        return plan
+
+    def _containers(self) -> list[Container]:
+        """Return the containers that give tables."""
+        found = [self._any_apid] if self._any_apid else self._root.descendants()
+        return [container for container in found if not container.abstract]
+
+    @property
+    def fields(self) -> dict[str, tuple[str, ...]]:
+        """The names of each packet type's columns."""
+        return {container.name: _column_names(container) for container in self._containers()}
+
+    def __repr__(self) -> str:
+        names = list(self.fields)
+        return f"<Plan of {len(names)} packet types: {', '.join(names[:8])}>"
+
+
+def as_plan(given: Any) -> Plan | None:
+    """Return the plan that an argument stands for: itself, a path to load, or packet types."""
+    if isinstance(given, Plan | None):
+        return given
+    return Plan.load(given) if isinstance(given, str | os.PathLike) else Plan(given)
+
+
+def _column_names(container: Container) -> tuple[str, ...]:
+    return tuple(name for name, p in container.parameters.items() if p.field.kind != "pad")
+
+
+def _is_xml(path: Path) -> bool:
+    if path.stat().st_size > MAX_DEFINITION_BYTES:
+        raise FormatError(f"{path}: a definition is at most {MAX_DEFINITION_BYTES >> 20} MB")
+    with path.open("rb") as file:
+        start = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
+    return start.startswith(b"<") or path.suffix.lower() in (".xml", ".xtce")
+
+
+def _apid_in(path: Path, bare: bool) -> int | None:
+    """Return the number after "apid" in a file's name or, if `bare`, its only lone number."""
+    number = r"(0x[0-9a-f]+|\d+)"
+    found = re.findall(rf"apid[ _-]?{number}", path.stem.lower())
+    if bare and not found:
+        found = re.findall(rf"(?<![a-z\d]){number}(?![a-z\d])", path.stem.lower())
+    return int(found[0], 16 if "x" in found[0] else 10) if len(found) == 1 else None
+
+
+def _definitions_in(folder: Path) -> dict[int, Path]:
+    """Return the CSV definitions in a folder, by the APID in each one's name."""
+    found: dict[int, Path] = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix.lower() != ".csv" or path.name.startswith((".", "~")):
+            continue
+        if (apid := _apid_in(path, bare=True)) is None:
+            xtce = next(folder.glob("*.xml"), None)
+            hint = f"; if the definition is {xtce.name}, give that file" if xtce else ""
+            raise FormatError(
+                f"{path}: its name must give its APID, as in apid81_{path.name}{hint}"
+            )
+        if found.setdefault(apid, path) != path:
+            raise FormatError(f"{path}: {found[apid].name} defines APID {apid} too")
+    if not found:
+        raise FormatError(f"{folder}: there are no CSV definitions in this folder")
+    return dict(sorted(found.items()))
+
+
+def _check_apids(given: Any, header: bool) -> list[int]:
+    try:
+        several = isinstance(given, Iterable) and not isinstance(given, str)
+        apids = [operator.index(apid) for apid in (given if several else [given])]
+    except TypeError:
+        raise TypeError(f"an APID is an integer, not {given!r}") from None
+    if header and not all(0 <= apid < 2048 for apid in apids):
+        raise ValueError(f"an APID is from 0 to 2047, not {given}; other types need header=False")
+    return apids
+
+
+def _type_condition(apids: Iterable[int]) -> Condition:
+    return Combination(
+        False, tuple(Comparison(Reference(PACKET_TYPE), "==", apid) for apid in apids)
+    )
+
+
+def _layout_entries(layout: Layout, header: bool) -> tuple[Entry, ...]:
+    entries: list[Entry] = list(PRIMARY_HEADER if header else ())
+    names, position = UniqueNames({p.name: 1 for p in PRIMARY_HEADER if header}), 0
+    for name, layout_field in layout.fields.items():
+        if layout_field.kind == "pad":
+            continue
+        offset, is_text = layout_field.offset or 0, layout_field.kind == "text"
+        if layout_field.offset != position:
+            entries.append(Seek("start", PRIMARY_HEADER_BITS * header + offset))
+        position = offset + layout_field.total_bits
+        parameter = Parameter(
+            names.claim(name),
+            replace(layout_field, kind="bytes") if is_text else layout_field,
+            text=StringEncoding() if is_text else None,
+            binary=layout_field.kind == "bytes",
+            bit_order=layout.bit_order,
+        )
+        entries.append(parameter)
+    return (*entries, Seek("start", PRIMARY_HEADER_BITS * header + layout.bits))
+
+
+def _container(packet_type: PacketType, header: bool) -> Container:
+    if isinstance(packet_type.layout, str | os.PathLike):
+        entries, partial = read_csv(Path(packet_type.layout), header)
+    else:
+        layout = (
+            packet_type.layout
+            if isinstance(packet_type.layout, Layout)
+            else Layout(packet_type.layout)
+        )
+        entries, partial = _layout_entries(layout, header), False
+    has_type = _type_condition(_check_apids(packet_type.apid, header))
+    if not packet_type.when:
+        return Container(packet_type.name, entries, has_type, partial=partial)
+    numbers = {
+        p.name
+        for p in parameters_in(entries)
+        if p.is_fixed and not p.field.shape and p.field.kind != "bytes"
+    }
+    if unknown := sorted(set(packet_type.when) - numbers):
+        raise ValueError(
+            f"{packet_type.name} has no number called {unknown[0]!r} for `when` to test"
+        )
+    tests = tuple(
+        Comparison(Reference(n), "==", operator.index(v)) for n, v in packet_type.when.items()
+    )
+    matching = Container(packet_type.name, entries, Combination(True, tests), partial=partial)
+    return Container("", entries, has_type, [matching], abstract=True, tentative=True)
+
+
+def container_for_each_type(types: Iterable[int], template: Container) -> Container:
+    """Return a root container that applies `template` to each type, with a table for each."""
+    packet_types = [
+        replace(template, name=f"apid{n}", condition=_type_condition([n])) for n in types
+    ]
+    return Container("", (), None, packet_types, abstract=True)
+
+
+def payload_container(header: bool) -> Container:
+    """Return the definition that fits any packet: a header, if it has one, and a payload."""
+    payload = Parameter("payload", BYTE, RestOfPacket(0), binary=True)
+    return Container("", (*(PRIMARY_HEADER if header else ()), payload))
+
+
+def select_columns(
+    containers: Sequence[Container], fields: FieldNames
+) -> dict[str, Collection[str]] | None:
+    """Return the columns to decode for each table, or `None` for all of them.
+
+    The name of an aggregate selects all its members.
+    """
+    if fields is None:
+        return None
+    if isinstance(fields, Mapping):
+        if unknown := sorted(set(fields) - {container.name for container in containers}):
+            raise ValueError(f"the plan has no packet type {unknown[0]!r}")
+        parts = [select_columns([c], fields[c.name]) or {} for c in containers if c.name in fields]
+        return {name: columns for part in parts for name, columns in part.items()}
+    names = {fields} if isinstance(fields, str) else set(fields)
+    chosen: dict[str, Collection[str]] = {}
+    unused = set(names)
+    for container in containers:
+        stems = {
+            c: names & {c, *(c[: m.start()] for m in re.finditer(r"\.", c))}
+            for c in _column_names(container)
+        }
+        unused.difference_update(*stems.values())
+        if columns := {column for column, asked in stems.items() if asked}:
+            chosen[container.name] = columns
+    if unused:
+        known = {name for container in containers for name in _column_names(container)}
+        raise ValueError(f"the plan has no field {min(unused)!r}.{suggestion(min(unused), known)}")
+    return chosen

@@ -1,0 +1,130 @@
+"""`Index`, which says where each packet of a stream is."""
+
+import operator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from texels.bits import Field, read_fields
+from texels.runtime import AnyArray, Call, move, to_host
+from texels.telemetry._report import Report, SourceFiles
+from texels.telemetry.framing._primary_header import IDLE_APID, apid_of, sequence_count_of
+
+MAX_ROW_BYTES = 2**31 - 1
+
+
+class Index:
+    """The packets of a stream, in order. `index` makes one.
+
+    `offset`, `length`, `apid`, `sequence` and `file` have an entry for each packet. `offset` is
+    that of its primary header, in bytes from the start of its file, and `length` includes that
+    header. As an array it is rows of (offset, length, APID). `report` accounts for other bytes.
+    """
+
+    def __init__(
+        self,
+        data: AnyArray,
+        at: np.ndarray,
+        length: np.ndarray,
+        report: Report,
+        *,
+        header: np.ndarray | None = None,
+        types: np.ndarray | None = None,
+        identity: int | None = None,
+        base: int = 0,
+        first: int = 0,
+    ) -> None:
+        self.length, self.report = length, report
+        self._data, self._starts, self._header, self._types = data, at, header, types
+        self._common_id = identity  # the first 16 bits of every header, if all are the same
+        self._position, self._first_packet = base, first  # bytes and packets in earlier batches
+        self._selections: dict[str, Any] = {}
+
+    @cached_property
+    def _located(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.report._files.locate(
+            self._starts + self._position if self._position else self._starts
+        )
+
+    @property
+    def offset(self) -> np.ndarray:
+        return self._located[1]
+
+    @property
+    def file(self) -> np.ndarray:
+        """The number of each packet's file in the list that was given, from 0."""
+        return self._located[0]
+
+    @cached_property
+    def apid(self) -> np.ndarray:
+        if self._header is None:
+            return np.asarray(self._types)
+        return np.asarray(apid_of(self._header))
+
+    @cached_property
+    def sequence(self) -> np.ndarray:
+        return np.asarray(sequence_count_of(np.asarray(self._header)))
+
+    def _is_idle(self, apids: np.ndarray) -> np.ndarray:
+        """Return which APIDs are those of idle packets. A user's own index has no idle type."""
+        return np.asarray((apids == IDLE_APID) & (self._header is not None))
+
+    def _packet_types(self) -> list[int]:
+        """Return the APIDs that occur, or the types in a user's own index, less that of idle packets."""
+        has_headers = self._header is not None
+        types = np.flatnonzero(np.bincount(self.apid)) if has_headers else np.unique(self.apid)
+        return list(types[~self._is_idle(types)].tolist())
+
+    def __len__(self) -> int:
+        return len(self._starts)
+
+    def __getitem__(self, rows: Any) -> np.ndarray:
+        if isinstance(rows, tuple):
+            return np.asarray(self)[rows]
+        return np.stack([self.offset[rows], self.length[rows], self.apid[rows]], axis=-1)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype)
+
+    def __repr__(self) -> str:
+        return f"<Index of {len(self):,} packets; {self.report}>"
+
+    def packets(self, apid: int, *, device: str | None = None) -> AnyArray:
+        """Return an APID's packets, headers included, as uint8 of shape (packets, length)."""
+        rows = np.flatnonzero(self.apid == operator.index(apid))
+        if not len(rows):
+            found = ", ".join(map(str, np.unique(self.apid))) or "none"
+            raise ValueError(f"there are no packets of APID {apid}; the APIDs are {found}")
+        shortest, longest = int(self.length[rows].min()), int(self.length[rows].max())
+        if shortest != longest:
+            raise ValueError(
+                f"packets of APID {apid} are from {shortest} to {longest} bytes long, so they make "
+                "no array; decode with no plan gives their payloads"
+            )
+        with Call(self._data, device=device) as call:
+            data = call.read(call.view(self._data, "the source"))
+            starts = move(8 * self._starts[rows], call.device)
+            packet_field = Field("bytes", 8 * longest, offset=0)
+            return call.result(read_fields(call.device, data, starts, [packet_field])[0])
+
+
+def index_from_rows(data: AnyArray, files: SourceFiles, table: Any) -> Index:
+    """Check a user's own rows of (offset, length, type), and return them as an index."""
+    rows = to_host(table)
+    if rows.dtype.names:
+        rows = np.stack([rows[name] for name in rows.dtype.names], axis=-1)
+    rows = rows if rows.size else np.empty((0, 3), np.int64)
+    if rows.ndim != 2 or rows.shape[1] != 3 or rows.dtype.kind not in "iu":
+        raise ValueError(
+            f"index must be integer rows of (offset, length, type), not {rows.dtype} {rows.shape}"
+        )
+    at, length, types = np.array(rows.T, np.int64, order="C")
+    bad = (at < 0) | (length < 0) | (length > MAX_ROW_BYTES) | (at > len(data) - length)
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"index row {row}: {length[row]} bytes at offset {at[row]} are not a packet "
+            f"within the {len(data):,} bytes of the source"
+        )
+    return Index(data, at, length.astype(np.int32), Report(files), types=types)

@@ -1,0 +1,164 @@
+"""Decoding each file of an archive separately, with the results of reading them in turn."""
+
+import copy
+import re
+import secrets
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from texels.io import PathLike, atomic_output
+from texels.telemetry._report import FindingColumns, Report, SourceFiles
+from texels.telemetry._sources import refuse_overwrite
+from texels.telemetry.decoding._decode import DecodeJob
+from texels.telemetry.framing._framer import Framer, FramerState
+from texels.telemetry.framing._framing import Framing
+from texels.telemetry.framing._index import Index
+from texels.telemetry.framing._indexing import index_file
+from texels.telemetry.outputs._folder import (
+    REPORT_NAME,
+    FileStems,
+    WrittenTable,
+    batch_size,
+    open_folder,
+    writer_for,
+)
+
+
+class FileStart(NamedTuple):
+    """What a reader of the whole archive knows on reaching file `number`."""
+
+    number: int
+    framer_state: FramerState
+    types_seen: frozenset[int]
+
+
+class DecodedFile(NamedTuple):
+    """What one file gave. `position` is where it starts in the stream, in bytes."""
+
+    position: int
+    size: int
+    packets: int
+    tables: dict[str, WrittenTable]
+    findings: list[FindingColumns]
+
+
+class Archive:
+    """Files and how to decode them, in a form that can be sent to other processes.
+
+    Each file's tables are written to a folder of their own under `staging`, and `publish` then
+    moves them all into `output`.
+    """
+
+    def __init__(
+        self,
+        files: Sequence[PathLike],
+        job: DecodeJob,
+        framing: Framing,
+        output: Path,
+        format: str,
+        strict: bool,
+    ) -> None:
+        self.paths, self.names = [Path(file).absolute() for file in files], list(map(str, files))
+        self.job, self.framing, self.strict = job, framing, strict
+        self.output, self.format, self.batch_size = output, format, batch_size(job.plan, format)
+        self.staging = output.absolute() / f".parts-{secrets.token_hex(4)}"
+        refuse_overwrite(output / REPORT_NAME, self.paths)
+        for path in self.paths:
+            path.open("rb").close()
+            if not path.is_file():
+                raise ValueError(f"{path} can be read only once, so it cannot be shared out")
+
+    @contextmanager
+    def staged(self) -> Iterator[None]:
+        """Keep the staging folder for the block. It is hidden, so readers of a dataset skip it."""
+        self.staging.mkdir(parents=True)
+        try:
+            yield
+        finally:
+            # It is renamed first, so that a worker that is still writing cannot add to it.
+            closed = self.staging.rename(self.staging.with_name(f"{self.staging.name}-done"))
+            shutil.rmtree(closed, ignore_errors=True)
+
+    def _indexes(self, number: int, framer: Framer) -> Iterator[Index]:
+        files = SourceFiles(self.names, [0] * number + [framer.state.position])
+        return index_file(self.paths[number], self.batch_size, framer, files)
+
+    def _job_for(self, device: str | None, types_seen: frozenset[int]) -> DecodeJob:
+        job = copy.copy(self.job)
+        job.device, job.types_seen = device, set(types_seen)
+        return job
+
+    def file_starts(self) -> Iterator[FileStart]:
+        """Frame the files in turn, and yield the state at the start of each.
+
+        This pass is serial, because each header is weighed against those before it, but it is fast.
+        """
+        framer, job = self.framing.framer(), self._job_for(None, frozenset())
+        for number in range(len(self.paths)):
+            yield FileStart(number, copy.deepcopy(framer.state), frozenset(job.types_seen))
+            if number + 1 < len(self.paths):
+                for index in self._indexes(number, framer):
+                    job.note_types(index)
+
+    def decode_file(self, device: str, start: FileStart) -> DecodedFile:
+        """Write one file's tables to its staging folder. Doing so again changes nothing."""
+        staged = self.staging / str(start.number)
+        try:
+            # A cancelled task can run after the staging folder has gone, and must not recreate it.
+            staged.mkdir(parents=False, exist_ok=True)
+        except FileNotFoundError:
+            raise OSError(
+                f"a worker cannot see {self.staging.parent}: it must be on a shared disk"
+            ) from None
+        before, job = start.framer_state, self._job_for(device, start.types_seen)
+        framer, findings = self.framing.framer(copy.deepcopy(before)), []
+        with open_folder(staged, self.format, ()) as folder:
+            for index in self._indexes(start.number, framer):
+                batch = job.run(index._data, index)
+                if self.strict:
+                    batch.report._warn_or_raise(self.strict)
+                folder.add(batch)
+                findings += batch.report._findings
+        size = framer.state.position - before.position
+        packets = framer.state.packet_count - before.packet_count
+        return DecodedFile(before.position, size, packets, folder.written, findings)
+
+    def report(self, decoded: Sequence[DecodedFile]) -> Report:
+        """Return the findings of all the files as one report."""
+        files = SourceFiles(self.names, [file.position for file in decoded])
+        return Report(files, [group for file in decoded for group in file.findings])
+
+    def publish(self, decoded: Sequence[DecodedFile]) -> dict[str, WrittenTable]:
+        """Move each table's parts to its folder, in place of any from an earlier run."""
+        stems, names = FileStems(), dict.fromkeys(name for file in decoded for name in file.tables)
+        folders = {name: self.output / stems.claim(name) for name in names}
+        for folder in folders.values():
+            folder.mkdir(exist_ok=True)
+        with atomic_output(self.output / REPORT_NAME) as report:
+            self._join_reports(len(decoded), report)
+            return {name: self._move_parts(name, decoded, folders[name]) for name in names}
+
+    def _join_reports(self, count: int, target: Path) -> None:
+        with target.open("wb") as joined:
+            for number in range(count):
+                with (self.staging / str(number) / REPORT_NAME).open("rb") as file:
+                    if number:
+                        file.readline()  # the header
+                    shutil.copyfileobj(file, joined)
+
+    def _move_parts(self, name: str, decoded: Sequence[DecodedFile], folder: Path) -> WrittenTable:
+        suffix, rows = writer_for(self.format).suffix, 0
+        pattern = rf"part-\d{{6,}}{re.escape(suffix)}"
+        stale = {path for path in folder.iterdir() if re.fullmatch(pattern, path.name)}
+        for number, file in enumerate(decoded):
+            if part := file.tables.get(name):
+                target = folder / f"part-{number:06}{suffix}"
+                part.path.replace(target)
+                stale.discard(target)
+                rows += part.rows
+        for path in stale:
+            path.unlink()
+        return WrittenTable(folder, rows)
