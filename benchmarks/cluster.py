@@ -14,7 +14,7 @@ from harness import arguments, heading, race, row
 
 import texels as tx
 from texels.cli import main
-from texels.interop._cluster import local_cluster
+from texels.interop.distributed._workers import local_cluster
 from texels.runtime import thread_count
 
 FILES, PACKETS = 8, 100_000

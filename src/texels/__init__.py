@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
-    from texels.interop._grid_sample import grid_sample
-    from texels.interop._map_coordinates import map_coordinates
+    from texels.interop.scipy import map_coordinates
+    from texels.interop.torch import grid_sample
     from texels.io import FormatError
     from texels.runtime import devices, kernel, set_threads, timed
     from texels.texture import Texture
@@ -37,8 +37,8 @@ _MODULES = {
     "FormatError": "io",
     "Layout": "bits",
     "Texture": "texture",
-    "grid_sample": "interop._grid_sample",
-    "map_coordinates": "interop._map_coordinates",
+    "grid_sample": "interop.torch",
+    "map_coordinates": "interop.scipy",
 }
 
 if not TYPE_CHECKING:

@@ -13,8 +13,8 @@ import pytest
 from telemetry_inputs import packet
 
 import texels as tx
-from texels.interop._cluster import local_cluster, working
-from texels.interop._portable_texture import PortableTexture
+from texels.interop.distributed._workers import local_cluster, working
+from texels.texture import PortableTexture
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")

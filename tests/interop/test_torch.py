@@ -37,7 +37,7 @@ def test_gradcheck(device, shape, dtype, options):
 
 
 def test_opcheck(device):
-    from texels.interop._torch_autograd import operators
+    from texels.interop.torch._autograd import operators
 
     values, points = leaves(device, (4, 5, 2), 5, 2)
     results = torch.library.opcheck(torch.ops.texels.sample, (values, points, '{"ndim": 2}'))
@@ -158,7 +158,7 @@ import torch
 hidden = {n: getattr(torch._C, n) for n in ["_are_functorch_transforms_active", "_len_torch_dispatch_stack"]}
 for name in hidden:
     delattr(torch._C, name)
-import texels as tx, texels.interop._torch_autograd
+import texels as tx, texels.interop.torch._autograd
 for name, function in hidden.items():  # torch needs them itself.
     setattr(torch._C, name, function)
 values, point = torch.tensor([1.0, 4.0]), torch.tensor(0.5, requires_grad=True)

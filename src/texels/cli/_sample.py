@@ -88,9 +88,9 @@ def sample(
         if scheduler is None:
             found = texture.sample(positions)
         else:
-            from texels.interop import _cluster_sampling
+            from texels.interop import distributed
 
-            found = _cluster_sampling.sample(texture, positions, scheduler, device)
+            found = distributed.sample(texture, positions, scheduler, device)
     warn_outside(texture, positions, address)
     columns = [*positions.T, *found.reshape(len(positions), len(labels) - texture.ndim).T]
     with outputs_together():

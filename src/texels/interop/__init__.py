@@ -1,1 +1,5 @@
-"""Adapters for other array libraries. The runtime loads each when it first meets that library."""
+"""Adapters for other libraries, in a subpackage for each.
+
+Importing `torch`, `jax` or `dask` here registers that library's arrays. The runtime does so when it
+first meets one.
+"""

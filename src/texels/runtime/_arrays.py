@@ -82,7 +82,7 @@ def library_of_type(kind: type) -> Library:
     for package in (base.__module__.partition(".")[0] for base in kind.__mro__):
         name = _ADAPTERS.get(package, package)
         if package in _ADAPTERS:
-            importlib.import_module(f"texels.interop._{name}")
+            importlib.import_module(f"texels.interop.{name}")
         if name in _libraries:
             return _libraries[name]
     return NUMPY

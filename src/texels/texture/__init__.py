@@ -9,6 +9,7 @@ from texels.texture._frameworks import Framework as Framework
 from texels.texture._frameworks import frameworks as frameworks
 from texels.texture._geometry import NEARLY_EVEN as NEARLY_EVEN
 from texels.texture._geometry import per_axis as per_axis
+from texels.texture._portable import PortableTexture as PortableTexture
 from texels.texture._recorded import RecordedSampling as RecordedSampling
 from texels.texture._recorded import amended as amended
 from texels.texture._recorded import recorded_sampling as recorded_sampling

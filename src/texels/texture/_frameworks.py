@@ -32,7 +32,7 @@ frameworks: dict[str, Framework] = {}
 def _adapter_for(module: str) -> str | None:
     name = _ADAPTERS.get(module.partition(".")[0])
     if name is not None and name not in frameworks:
-        importlib.import_module(f"texels.interop._{name}_sampling")
+        importlib.import_module(f"texels.interop.{name}")
     return name
 
 

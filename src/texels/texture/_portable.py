@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from texels.runtime import AnyArray, to_host
-from texels.texture import Texture
+from texels.texture._texture import Texture
 
 _lock = threading.Lock()
 

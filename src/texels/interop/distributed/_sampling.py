@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from texels.interop._cluster import Scheduler, working
-from texels.interop._portable_texture import PortableTexture
-from texels.texture import Texture
+from texels.interop.distributed._workers import Scheduler, working
+from texels.texture import PortableTexture, Texture
 
 FEWEST_POINTS = 1 << 16  # in a piece: fewer take less time to sample than to send
 

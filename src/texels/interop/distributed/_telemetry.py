@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from texels.interop._cluster import Scheduler, working
+from texels.interop.distributed._workers import Scheduler, working
 from texels.io import PathLike
 from texels.telemetry import Archive, DecodeJob, FieldNames, Framing, Plan, Report
 

@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from texels.interop import _torch_autograd as autograd
-from texels.interop._torch import needs_gradient, torch_type
-from texels.interop._torch_operators import operation_of
+from texels.interop.torch import _autograd as autograd
+from texels.interop.torch._arrays import needs_gradient, torch_type
+from texels.interop.torch._operators import operation_of
 from texels.runtime import eager, library_of
 from texels.texture import Framework, Texture, frameworks
 

@@ -15,7 +15,7 @@ from jax.experimental.buffer_callback import buffer_callback
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
-from texels.interop._jax import narrowed
+from texels.interop.jax._arrays import narrowed
 from texels.runtime import CPU, Native, array_module, on_stream, to_host, wait
 from texels.texture import (
     Framework,

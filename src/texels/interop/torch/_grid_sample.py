@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from texels.interop._torch_autograd import sample
+from texels.interop.torch._autograd import sample
 from texels.runtime import one_of, run_when_compiling
 from texels.texture import serialise
 

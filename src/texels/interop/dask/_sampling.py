@@ -5,8 +5,7 @@ import dask.array
 import numpy as np
 from dask.base import tokenize
 
-from texels.interop._portable_texture import PortableTexture
-from texels.texture import Framework, Texture, frameworks
+from texels.texture import Framework, PortableTexture, Texture, frameworks
 
 
 def _sample(texture: Texture, points: dask.array.Array, options: str) -> dask.array.Array:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from texels import orbits
-from texels.interop._cluster import Scheduler, working
+from texels.interop.distributed._workers import Scheduler, working
 from texels.runtime import CPU, not_negative, uninterrupted
 
 

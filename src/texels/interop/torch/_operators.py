@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from texels.interop._torch import numpy_type, torch_type
+from texels.interop.torch._arrays import numpy_type, torch_type
 from texels.texture import RecordedSampling, amended, deserialise, recorded_sampling
 
 Axes = Sequence[int | None]

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
-from texels.interop import _torch_operators as operators
+from texels.interop.torch import _operators as operators
 from texels.runtime import run_when_compiling
 
 Gradients = tuple[Tensor | None, Tensor | None]

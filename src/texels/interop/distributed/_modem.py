@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from texels.interop._cluster import Scheduler, working
+from texels.interop.distributed._workers import Scheduler, working
 from texels.modem import Constellation, ErrorRates, TrialBatch, count_batch, sweep_ebn0
 
 MIN_BLOCKS = 1 << 16  # in a task: 8 million symbols, which outweigh Dask's overhead
