@@ -4,8 +4,12 @@ import argparse
 import statistics
 import time
 import tracemalloc
+from pathlib import Path
 
 import texels as tx
+
+# Hand-written kernels that show the limit. They lie outside the project, and are left out if absent.
+SKETCHES = Path(__file__).parents[2] / "shared" / "sketches"
 
 
 def arguments(description):
@@ -46,6 +50,14 @@ def gpu_seconds(call, batch=10, batches=7):
         cupy.cuda.Device().synchronize()
         times.append((time.perf_counter() - start) / batch)
     return statistics.median(times[1:])
+
+
+def gpu_race(calls, batch=10, rounds=3):
+    """The least of some rounds of `gpu_seconds`. The calls take turns."""
+    times = [
+        {name: gpu_seconds(call, batch, 3) for name, call in calls.items()} for _ in range(rounds)
+    ]
+    return {name: min(each[name] for each in times) for name in calls}
 
 
 def peak_bytes(call):

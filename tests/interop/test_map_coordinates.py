@@ -38,7 +38,7 @@ def test_types_as_scipy_rounds_them(dtype, output):
 
 @pytest.mark.parametrize(
     ("shape", "options", "named"),
-    [((3,), {"order": 2}, "order=2"), ((3,), {"mode": "wrap"}, "'wrap'"), ((2,) * 4, {}, "4 axes")],
+    [((3,), {"order": 2}, "order=2"), ((3,), {"mode": "wrap"}, "'wrap'"), ((2,) * 9, {}, "not 9")],
 )
 def test_what_it_lacks_is_refused_by_name(shape, options, named):
     with pytest.raises(ValueError, match=named):

@@ -25,8 +25,8 @@ def search(points, y, n0, method, prior):
 
 def assert_close(found, wanted, y, n0):
     """Rounding error grows as (1 + |y|) / N0."""
-    room = 16 * np.finfo(found.dtype).eps * (1 + abs(wanted) + ((1 + abs(y)) / n0)[..., None])
-    np.testing.assert_array_less(abs(found - wanted), room + 2e-12 * (1 + abs(wanted)))
+    bound = 16 * np.finfo(found.dtype).eps * (1 + abs(wanted) + ((1 + abs(y)) / n0)[..., None])
+    np.testing.assert_array_less(abs(found - wanted), bound + 2e-12 * (1 + abs(wanted)))
 
 
 @pytest.mark.parametrize("method", ["exact", "maxlog"])

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import texels as tx
-from texels.orbits import Equilibrium, Particles, Result, Status, _demo, trace
+from texels.demos import DEMOS
+from texels.orbits import Equilibrium, Particles, Result, Status, trace
 
 EQ = Equilibrium.solovev()
 METHODS = ["full", "guiding-centre"]
@@ -144,7 +145,7 @@ def test_a_pusher_uses_doubles_on_the_gpu_only_if_asked_to(ptx, method, dtype):
 
 
 def test_demo(device, tmp_path):
-    assert "hit the wall" in _demo.run(tmp_path, device)
+    assert "hit the wall" in DEMOS["orbits"](tmp_path, device)
 
 
 def test_commands(command, tmp_path):

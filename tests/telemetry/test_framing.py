@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from telemetry_inputs import packet, stream
 
 import texels as tx
+from texels.demos._telemetry import run as demo
 from texels.telemetry import Framing, TelemetryWarning, batches, decode, index
-from texels.telemetry._demo import run as demo
 
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
 

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +8,7 @@ from sampling_reference import FILTERS, MODES, reference, scattered
 from scipy.interpolate import RectBivariateSpline, RegularGridInterpolator
 
 import texels as tx
+from texels.runtime import _pool
 
 RAMP = np.array([10.0, 20, 30, 40])
 NAN, INF = np.nan, np.inf
@@ -188,15 +191,29 @@ def test_more_than_two_to_the_31_elements(device, shape):
     assert tx.Texture(values, device=device).sample(point) == 17.5
 
 
-def test_results_do_not_depend_on_the_threads():
+@pytest.mark.parametrize("threads", [2, 3])
+def test_results_do_not_depend_on_the_threads(threads, monkeypatch, request):
     texture = tx.Texture(noise((9, 6, 7), "f4"), address=["wrap", "border", "mirror"])
     points = scattered((9, 6, 7), 300_001).astype("f4")
-    results = []
-    for threads in 1, 3, None:
-        tx.set_threads(threads)
-        results.append(texture.sample(points))
-    assert (results[0] == results[1]).all()
-    assert (results[0][5:] == texture.sample(points[5:])).all()
+    request.addfinalizer(lambda: tx.set_threads(None))
+    tx.set_threads(1)
+    alone = texture.sample(points)
+    np.testing.assert_array_equal(texture.sample(points[5:]), alone[5:])
+
+    together, workers, run_all = threading.Barrier(threads, timeout=60), set(), _pool._Job.run_all
+
+    def one_chunk_each_first(job):
+        if job.run_chunk() is not None:
+            workers.add(threading.get_ident())
+        together.wait()
+        run_all(job)
+
+    monkeypatch.setattr(_pool, "WORTH_SHARING", 0)
+    monkeypatch.setattr(_pool, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(_pool._Job, "run_all", one_chunk_each_first)
+    tx.set_threads(threads)
+    np.testing.assert_array_equal(texture.sample(points), alone)
+    assert len(workers) == threads
 
 
 def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):

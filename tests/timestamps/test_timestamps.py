@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import texels as tx
+from texels.demos._timestamps import run as demo
 from texels.timestamps import CDS, CUC, DATE_HOUR, Calendar, from_counts, from_fields, to_counts
-from texels.timestamps._demo import run as demo
 
 CLOCK = {"hour": "u5", "minute": "u6", "second": "u6"}
 TIMES = np.random.default_rng(0).integers(0, 2 * 10**18, 5001).view("M8[ns]")

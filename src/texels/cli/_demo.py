@@ -1,6 +1,5 @@
 """`texels demo`."""
 
-import importlib
 import time
 from pathlib import Path
 from typing import Annotated
@@ -10,9 +9,6 @@ import typer
 import texels
 from texels.cli._common import DeviceOption
 
-# Each of these rooms has `_demo.run(folder, device) -> str`, which raises if an answer is wrong.
-JOBS = ("texture", "timestamps", "telemetry", "modem", "orbits", "fluid")
-
 
 def demo(
     output: Annotated[Path, typer.Option("--output", "-o", help="Folder for the pictures.")] = Path(
@@ -21,13 +17,14 @@ def demo(
     device: DeviceOption = "cpu",
 ) -> None:
     """Run every job on built-in inputs, check the answers, print the times and draw pictures."""
+    from texels.demos import DEMOS
     from texels.runtime import resolve
 
     resolve(device)
     output.mkdir(parents=True, exist_ok=True)
     start = time.perf_counter()
-    for job in JOBS:
+    for job, run in DEMOS.items():
         with texels.timed() as times:
-            found = importlib.import_module(f"texels.{job}._demo").run(output, device)
+            found = run(output, device)
         print(f"{job}: {found}\n    {times}")
     print(f"All answers checked in {time.perf_counter() - start:.1f} s. Pictures are in {output}")

@@ -3,7 +3,7 @@
 docs/architecture.md explains the language, and how to add a kernel.
 """
 
-from texels.compiler._arguments import ArgumentType, ArrayType, argument_type
+from texels.compiler._arguments import ArgumentType, ArrayType, VariableType, argument_type
 from texels.compiler._emitter import on_gpu, register_bytes
 from texels.compiler._flow import choose, count, either, loop, repeat, require, when
 from texels.compiler._maths import (
@@ -60,6 +60,7 @@ __all__ = [
     "Static",
     "Team",
     "Value",
+    "VariableType",
     "Vector",
     "all_of",
     "any_of",

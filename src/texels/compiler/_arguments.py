@@ -6,6 +6,7 @@ strides. A constant takes none, and a tuple or dataclass takes the words of its 
 
 import itertools
 from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -23,6 +24,11 @@ class ArrayType(NamedTuple):
     writable: bool
 
 
+@dataclass(frozen=True)
+class VariableType:
+    """A float64 that a plan fills in at each call, as it does an address."""
+
+
 class ArgumentType:
     """What a kernel is compiled for, of one argument.
 
@@ -32,7 +38,7 @@ class ArgumentType:
     def __init__(self, structure: Hashable) -> None:
         self.structure, self.text = structure, describe(structure)
         self.is_address = tuple(_is_address(structure))
-        """For each of the argument's words, whether it is the address of an array."""
+        """For each of the argument's words, whether it is an array's address or a variable."""
 
 
 argument_type = cache(ArgumentType)
@@ -46,7 +52,7 @@ def _is_address(structure: Hashable) -> Iterator[bool]:
         yield True
         yield from [False] * (structure.ndim * (1 if structure.contiguous else 2))
     elif not isinstance(structure, Constant):
-        yield False
+        yield isinstance(structure, VariableType)
 
 
 def words_at(address: Value) -> Iterator[Value]:
@@ -60,6 +66,8 @@ def read_argument(structure: Hashable, words: Iterator[Value]) -> Any:
         return structure.value
     if isinstance(structure, Branch):
         return assemble(structure.kind, [read_argument(c, words) for c in structure.children])
+    if isinstance(structure, VariableType):
+        return next(words).view(np.float64)
     if isinstance(structure, np.dtype):
         if structure.kind == "f":
             return next(words).astype(f"u{structure.itemsize}").view(structure)

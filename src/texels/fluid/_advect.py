@@ -2,9 +2,10 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,39 @@ from texels.fluid.operators._semi_lagrangian import (
     move_points,
     sample_departures,
 )
-from texels.runtime import AnyArray, Call, Native, eager, flat, one_of, shape_text, wait
-from texels.texture import WIDEST_TEXEL, Texture, per_axis
+from texels.runtime import (
+    AnyArray,
+    Call,
+    Native,
+    Variable,
+    as_number,
+    copy_into,
+    eager,
+    flat,
+    one_of,
+    planned,
+    positive,
+    real_number,
+    shape_text,
+    wait,
+)
+from texels.texture import WIDEST_TEXEL, Texture
 
 # Tracer steps in one launch, which bounds the wait for Ctrl-C.
 STEPS_PER_LAUNCH = 256
+
+
+class _Scheme(NamedTuple):
+    filter: str
+    corrects: bool  # It carries the result back again, to estimate the error and remove it.
+    overshoots: bool  # It can make a new extreme.
+
+
+_SCHEMES = {
+    "linear": _Scheme("linear", corrects=False, overshoots=False),
+    "cubic": _Scheme("cubic", corrects=False, overshoots=True),
+    "maccormack": _Scheme("linear", corrects=True, overshoots=True),
+}
 
 
 @eager
@@ -58,87 +87,94 @@ def advect(
     >>> tx.fluid.advect(dye, wind, dt=1.0)
     array([[0., 6., 2.]])
     """
-    one_of("scheme", scheme, ("linear", "cubic", "maccormack"))
+    dt, fill = _checked_step(dt, order), as_number("fill", fill)
+    spacings = [spacing] if type(spacing) is float else np.ravel(spacing).tolist()
+    steps = [Variable(dt / positive("spacing", h)) for h in spacings]
+    options = scheme, order, limiter, address, fill, components, precision, device
+    return _advect(field, velocity, out, *options, *steps)
+
+
+@planned
+def _advect(
+    field: AnyArray,
+    velocity: AnyArray,
+    out: AnyArray,
+    scheme: str,
+    order: int,
+    limiter: bool,
+    address: str | Sequence[str],
+    fill: float,
+    components: str,
+    precision: str,
+    device: str | None,
+    *dt_per_spacing: Variable,
+) -> AnyArray:
+    chosen = _SCHEMES[one_of("scheme", scheme, _SCHEMES)]
     is_reversed = one_of("components", components, ("axes", "xyz")) == "xyz"
-    _check_step(dt, order)
     with Call(field, velocity, out, device=device) as call:
         values, speeds = call.view(field, "field"), _checked_velocity(call, velocity)
-        grid = speeds.shape[:-1]
+        grid, ndim = speeds.shape[:-1], speeds.ndim - 1
         if grid not in (values.shape, values.shape[:-1]):
             raise ValueError(
                 f"field has shape {shape_text(values.shape)} but velocity is on a {shape_text(grid)} grid"
             )
-        spacings = per_axis("spacing", spacing, len(grid))
-        if min(spacings) <= 0:
-            raise ValueError(f"spacing must be positive, not {spacing}")
+        if len(dt_per_spacing) not in (1, ndim):
+            raise ValueError(f"spacing has {len(dt_per_spacing)} entries but there are {ndim} axes")
         values = speeds if velocity is field else call.read(values)
         interpolated: Any = None
         if order > 1:
-            interpolated = Texture(speeds, ndim=len(grid), address=_without_border(address))
+            interpolated = Texture(speeds, ndim, address=_without_border(address))
         paths = NodePaths(
             speeds,
             Static(speeds.shape[-1]),
-            tuple(map(Static, range(len(grid))))[:: -1 if is_reversed else 1],
-            tuple(speeds.dtype.type(dt / h) for h in spacings),
+            tuple(map(Static, range(ndim)))[:: -1 if is_reversed else 1],
+            (dt_per_spacing * ndim)[:ndim],
             Static(order),
             interpolated,
         )
         result = call.output(values.shape, np.result_type(values.dtype, np.float32), out)
-        options = {"ndim": len(grid), "address": address, "fill": fill}
-        _advect_channels(
-            call, values, paths, scheme, limiter and scheme != "linear", options, precision, result
-        )
-        return call.result(result)
+        texture_of = partial(Texture, ndim=ndim, address=address, fill=fill)
+        limit = bool(limiter and chosen.overshoots)
+        _advect_channels(call, values, paths, chosen, limit, texture_of, precision, result)
+        return call.result(result, may_round=True)
 
 
 def _advect_channels(
     call: Call,
     values: Native,
     paths: NodePaths,
-    scheme: str,
+    scheme: _Scheme,
     limit: bool,
-    options: dict[str, Any],
+    texture_of: Callable[..., Texture],
     precision: str,
     out: Native,
 ) -> None:
-    """Advect a field into `out`. `options` are those of its texture."""
-    grid, filter = values.shape[: options["ndim"]], "cubic" if scheme == "cubic" else "linear"
+    """Advect a field into `out`."""
+    grid = values.shape[: len(paths.components)]
 
     def sample(source: Native, along: NodePaths, target: Native) -> None:
-        texture = Texture(source, filter=filter, precision=precision, **options)
+        texture = texture_of(source, filter=scheme.filter, precision=precision)
         sample_departures.run(call.device, grid, texture, along, flat(target))
 
-    if scheme != "maccormack" and not limit:
+    if not (scheme.corrects or limit):
         return sample(values, paths, out)
     max_channels = WIDEST_TEXEL // 2
     if math.prod(values.shape[len(grid) :]) > max_channels:
         for first in range(0, values.shape[-1], max_channels):
             channels = call.read(values[..., first : first + max_channels])
             moved = call.xp.empty(channels.shape, out.dtype)
-            _advect_channels(call, channels, paths, scheme, limit, options, precision, moved)
-            out[..., first : first + max_channels] = moved
+            _advect_channels(call, channels, paths, scheme, limit, texture_of, precision, moved)
+            copy_into(out[..., first : first + max_channels], moved)
         return None
     values, forward = call.read(values, out.dtype), None
-    if scheme == "maccormack":
-        forward = call.xp.empty_like(out)
+    if scheme.corrects:
+        forward = call.scratch(out.shape, out.dtype)
         sample(values, paths, forward)
-        sample(
-            forward,
-            replace(paths, dt_per_spacing=tuple(-step for step in paths.dt_per_spacing)),
-            out,
-        )
+        sample(forward, replace(paths, is_backward=True), out)
     else:
         sample(values, paths, out)
-    packed_forward = None if forward is None else flat(forward)
-    return correct_and_limit.run(
-        call.device,
-        grid,
-        Texture(values, **options),
-        paths,
-        packed_forward,
-        bool(limit),
-        flat(out),
-    )
+    arguments = texture_of(values), paths, None if forward is None else flat(forward), limit
+    return correct_and_limit.run(call.device, grid, *arguments, flat(out))
 
 
 @eager
@@ -163,7 +199,7 @@ def move_tracers(
     >>> tx.fluid.move_tracers([[1.0, 1.0]], np.full((4, 4, 2), [0.5, 0.0]), dt=1.0, steps=3)
     array([[2.5, 1. ]])
     """
-    _check_step(dt, order)
+    dt = _checked_step(dt, order)
     if operator.index(steps) < 0:
         raise ValueError(f"steps cannot be negative: {steps}")
     with Call(points, velocity, device=device) as call:
@@ -182,14 +218,15 @@ def move_tracers(
             move_points.run(
                 call.device, moved.size // ndim, texture, flat(moved), *batch, flat(moved)
             )
-        return call.result(moved)
+        return call.result(moved, may_round=True)
 
 
-def _check_step(dt: float, order: int) -> None:
-    if not math.isfinite(dt):
+def _checked_step(dt: float, order: int) -> float:
+    if not math.isfinite(dt := real_number("dt", dt)):
         raise ValueError(f"dt must be finite, not {dt}")
     if order not in (1, 2, 3):
         raise ValueError(f"order must be 1, 2 or 3, not {order!r}")
+    return dt
 
 
 def _checked_velocity(call: Call, velocity: AnyArray) -> Native:

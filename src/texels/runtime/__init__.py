@@ -29,10 +29,12 @@ from texels.runtime._arrays import (
 )
 from texels.runtime._call import Call
 from texels.runtime._checks import (
+    as_number,
     first_true,
     not_negative,
     one_of,
     positive,
+    real_number,
     shape_text,
     suggestion,
 )
@@ -41,7 +43,7 @@ from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._fft import Transforms
 from texels.runtime._kernel import Kernel, compiled
-from texels.runtime._plans import constant, planned
+from texels.runtime._plans import Variable, constant, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._sequence import LaunchSequence, in_sequence
 from texels.runtime._timing import Times, phase, timed
@@ -63,8 +65,10 @@ __all__ = [
     "Signature",
     "Times",
     "Transforms",
+    "Variable",
     "address_of",
     "array_module",
+    "as_number",
     "check_fits",
     "compiled",
     "constant",
@@ -86,6 +90,7 @@ __all__ = [
     "placement_of",
     "planned",
     "positive",
+    "real_number",
     "register_library",
     "resolve",
     "run_chunks",

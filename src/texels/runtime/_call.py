@@ -168,6 +168,10 @@ class Call:
             record.is_complete &= direct
         return result
 
+    def scratch(self, shape: tuple[int, ...], dtype: DTypeLike) -> Native:
+        """Give memory that one kernel writes and another reads."""
+        return self.output(shape, dtype)
+
     def _check_out(self, out: AnyArray, shape: tuple[int, ...], dtype: np.dtype) -> Native:
         library = library_of(out)
         if library is NUMPY and not isinstance(out, np.ndarray):

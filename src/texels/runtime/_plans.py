@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.runtime._arguments import KernelArgument, Signature, address_of
+from texels.compiler import VariableType, argument_type
+from texels.runtime._arguments import KernelArgument, Packed, Signature, address_of
 from texels.runtime._arrays import Native, array_module, library_of_type, move
 from texels.runtime._devices import resolve
 from texels.runtime._launches import Launch, Recording, recorder, recording
@@ -32,6 +34,25 @@ def constant(array: Native, device: str, dtype: DTypeLike | None = None) -> Nati
     moved = move(array, device, dtype)
     _constants[address_of(moved)] = moved
     return moved
+
+
+class Variable(KernelArgument):
+    """A number, such as a time step, whose changes need no new plan. A kernel sees a float64.
+
+    A planned function must only pass it on to kernels.
+    """
+
+    __slots__ = ("_word",)
+    _TYPE = argument_type(VariableType())
+
+    def __init__(self, number: float) -> None:
+        self._word = struct.pack("d", number)
+
+    def _packed(self, device: str) -> Packed:
+        return Packed(self._TYPE, self._word, None)
+
+    def _signature(self) -> Signature:
+        return Variable, int.from_bytes(self._word, sys.byteorder), 0
 
 
 def _signer(kind: Any) -> Callable[[Any], Signature | None]:
@@ -67,7 +88,7 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
 
     The function must look at its arrays' contents only through kernels, and work through one `Call`.
     Its second run for some types, shapes and options is recorded. A plan is made if the kernels used
-    only the arguments in place, the `Call`'s outputs and `constant` tables. Otherwise, and while
+    only the arguments in place, the `Call`'s outputs and scratch, and `constant` tables. Otherwise, and while
     anything is being timed or recorded, the function simply runs.
     """
     plans: dict[Hashable, _Plan | int] = {}  # A number counts the runs that have made no plan.

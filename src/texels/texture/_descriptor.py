@@ -33,6 +33,7 @@ class Descriptor:
     geometry: tuple[AxisGeometry, ...]
     hardware: bool
     normalised: str | None = None  # as in `Axis`, for `grid_sample`
+    least_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (It is the least precision of a sum.)
     samplers: dict[str, Packed] = field(default_factory=dict)
     """For each device, a packed sampler that only needs pointing at the texels."""
 
@@ -61,7 +62,7 @@ class Descriptor:
     @cached_property
     def filtered(self) -> np.dtype:
         """The type of a weighted sum of texels."""
-        return np.result_type(self.dtype, np.float32)
+        return np.result_type(self.dtype, self.least_type)
 
     @cached_property
     def result(self) -> np.dtype:
@@ -143,7 +144,9 @@ class Descriptor:
         return message
 
 
-def descriptor_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> Descriptor:
+def descriptor_for(
+    shape: tuple[int, ...], dtype: np.dtype, *options: Any, **named: Any
+) -> Descriptor:
     """Check `Texture`'s options.
 
     That takes longer than a GPU takes to sample a large grid, so simple ones are remembered.
@@ -151,8 +154,8 @@ def descriptor_for(shape: tuple[int, ...], dtype: np.dtype, *options: Any) -> De
     try:
         frozen = _frozen(options)
     except LookupError:
-        return describe(shape, dtype, *options)
-    return _remembered(shape, dtype, *frozen)
+        return describe(shape, dtype, *options, **named)
+    return _remembered(shape, dtype, *frozen, **named)
 
 
 def _frozen(option: Any) -> Any:
@@ -192,6 +195,7 @@ def describe(
     axes: Any = None,
     precision: str = "exact",
     normalised: str | None = None,
+    least_type: str = "float32",
 ) -> Descriptor:
     if dtype.char in "gG":
         raise TypeError(f"values of {dtype} are not supported: convert them to 64 bits")
@@ -203,7 +207,9 @@ def describe(
     needs_even = [f"filter='{f.name}'" if f.needs_even_axis else otherwise for f in filters]
     geometry = geometry_of(grid, origin, spacing, axes, modes, needs_even)
     native = dtype.newbyteorder("=")
-    descriptor = Descriptor(shape, native, filters, modes, fill, geometry, hardware, normalised)
+    descriptor = Descriptor(
+        shape, native, filters, modes, fill, geometry, hardware, normalised, np.dtype(least_type)
+    )
     _check_fill(descriptor)
     for each, mode in zip(filters, modes, strict=True):
         each.check(mode, fill)

@@ -5,7 +5,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,14 @@ _ADAPTERS = {"torch": "torch", "jax": "jax", "jaxlib": "jax", "dask": "dask"}
 
 
 class Framework(NamedTuple):
-    """How a texture works on one library's arrays. One with no `splat` only samples values."""
+    """How a texture works on one library's arrays. One with no `splat` only samples values.
+
+    The values are the library's own array if the texture was made from one, or else a native array.
+    """
 
     tracks: Callable[[AnyArray], bool]  # whether work on the array must go through these functions
-    sample: Callable[[Any, AnyArray, str], AnyArray]  # given a texture, points and options
-    splat: Callable[[Any, AnyArray, AnyArray], AnyArray] | None = None
+    sample: Callable[[AnyArray, AnyArray, str], AnyArray]  # of values, points and options
+    splat: Callable[[AnyArray, AnyArray, AnyArray, str], AnyArray] | None = None
     is_abstract: Callable[[AnyArray], bool] = lambda _: False  # it has a shape, but no memory
     detached: Callable[[AnyArray], AnyArray] = lambda array: array
     needs_gradient: Callable[[AnyArray], bool] = lambda _: False

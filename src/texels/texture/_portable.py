@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from texels.runtime import AnyArray, to_host
+from texels.runtime import AnyArray, Native, to_host
+from texels.texture._descriptor import deserialise
 from texels.texture._texture import Texture
 
 _lock = threading.Lock()
@@ -14,10 +15,14 @@ _lock = threading.Lock()
 class PortableTexture:
     """A texture's values and options. It is built where it is sampled, so only workers need its device."""
 
-    def __init__(self, texture: Texture) -> None:
-        self.values: np.ndarray = to_host(texture._values)
-        self.options = texture._descriptor.options()
+    def __init__(self, values: Native, options: str) -> None:
+        self.values: np.ndarray = to_host(values)
+        self.options = deserialise(options)
         self._made: dict[str, Texture] = {}
+
+    @classmethod
+    def of(cls, texture: Texture) -> "PortableTexture":
+        return cls(texture._values, texture._options)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_made": {}}

@@ -24,7 +24,7 @@ from texels.runtime import (
 )
 from texels.texture import _operations
 from texels.texture._descriptor import Descriptor, descriptor_for, serialise
-from texels.texture._frameworks import framework_of, tracker_of
+from texels.texture._frameworks import Framework, framework_of, tracker_of
 from texels.texture._recorded import amended
 from texels.texture._storage import Storage
 from texels.texture.files._grids import grid_from_table, grid_from_xarray, is_xarray
@@ -150,7 +150,7 @@ class Texture(KernelArgument):
         if framework is not None:
             if out is not None:
                 raise ValueError("out cannot be used with tracked or lazy arrays")
-            return framework.sample(self, points, self._options)
+            return framework.sample(self._values_for(framework), points, self._options)
         return _sample(self, points, 0, out)
 
     def gradient(self, points: AnyArray) -> AnyArray:
@@ -165,7 +165,7 @@ class Texture(KernelArgument):
         """
         framework = tracker_of(points, weights, self._source if self._held is None else None)
         if framework is not None and framework.splat is not None:
-            return framework.splat(self, points, weights)
+            return framework.splat(self._values_for(framework), points, weights, self._options)
         return _splat(self, points, weights)
 
     @eager
@@ -191,7 +191,9 @@ class Texture(KernelArgument):
     def _derivatives(self, points: AnyArray, order: int) -> AnyArray:
         framework = tracker_of(points, self._source)
         if framework is not None and framework.splat is not None:
-            return framework.sample(self, points, amended(self._options, order=order))
+            return framework.sample(
+                self._values_for(framework), points, amended(self._options, order=order)
+            )
         return _sample(self, points, order, None)
 
     @property
@@ -209,6 +211,10 @@ class Texture(KernelArgument):
     @property
     def _values(self) -> Native:
         return self._contents.storage.values
+
+    def _values_for(self, framework: Framework) -> AnyArray:
+        is_its_own = self._source is not None and framework_of(self._source) is framework
+        return self._source if is_its_own else self._values
 
     @property
     def _placement(self) -> Placement:

@@ -52,6 +52,7 @@ class NodePaths:
     dt_per_spacing: tuple[Value, ...]
     order: int
     interpolated: Sampler | None  # the velocity between the nodes, for orders above 1
+    is_backward: bool = False  # Time runs the other way.
 
     def nodes(self, span: Span) -> Span:
         return span
@@ -66,10 +67,10 @@ class NodePaths:
 
         group.prefetch_ahead(self.velocity, self.width)
         speed = along_axes(group.load(self.velocity, self.width).split())
-        here = Vector(group.position(self.dt_per_spacing[0].dtype))
-        return runge_kutta(
-            self.order, here, speed, speed_at, -Vector(self.dt_per_spacing)
-        ).components
+        here = Vector(group.position(self.velocity.dtype))
+        step = Vector(tuple(each.astype(self.velocity.dtype) for each in self.dt_per_spacing))
+        step = step if self.is_backward else -step
+        return runge_kutta(self.order, here, speed, speed_at, step).components
 
 
 @compiled(

@@ -11,6 +11,6 @@ FEWEST_POINTS = 1 << 16  # in a piece: fewer take less time to sample than to se
 def sample(
     texture: Texture, points: np.ndarray, scheduler: Scheduler, device: str | None
 ) -> np.ndarray:
-    with working(scheduler, PortableTexture(texture), device) as workers:
+    with working(scheduler, PortableTexture.of(texture), device) as workers:
         pieces = np.array_split(points, workers.parts(None, len(points) // FEWEST_POINTS))
         return np.concatenate(list(workers.map(PortableTexture.sample, pieces)))

@@ -20,7 +20,6 @@ from texels.runtime import CPU, Native, array_module, on_stream, to_host, wait
 from texels.texture import (
     Framework,
     RecordedSampling,
-    Texture,
     amended,
     deserialise,
     frameworks,
@@ -172,11 +171,10 @@ def _is_traced(array: jax.Array) -> bool:
     return isinstance(array, jax.core.Tracer)
 
 
-def _as_arrays(texture: Texture, points: Any, options: str) -> tuple[jax.Array, jax.Array]:
+def _as_arrays(values: Any, points: Any, options: str) -> tuple[jax.Array, jax.Array]:
     """Give the values, in a type whose samples JAX can hold, and the points with their last axis."""
-    values = texture._source
     if not isinstance(values, jax.Array):
-        values = jnp.asarray(narrowed(to_host(texture._values), may_round=True))
+        values = jnp.asarray(narrowed(to_host(values), may_round=True))
     operation, points = _operation(values, options), jnp.asarray(points)
     if (allowed := jax.dtypes.canonicalize_dtype(operation.dtype)) != operation.dtype:
         values = values.astype(allowed)
@@ -184,13 +182,13 @@ def _as_arrays(texture: Texture, points: Any, options: str) -> tuple[jax.Array, 
     return values, points.reshape(*descriptor.rows_of(points.shape), descriptor.ndim)
 
 
-def _sample(texture: Texture, points: Any, options: str) -> jax.Array:
-    return sample_p.bind(*_as_arrays(texture, points, options), options=options)
+def _sample(values: Any, points: Any, options: str) -> jax.Array:
+    return sample_p.bind(*_as_arrays(values, points, options), options=options)
 
 
-def _splat(texture: Texture, points: Any, weights: Any) -> jax.Array:
-    options, weights = texture._options, jnp.asarray(weights)
-    values, points = _as_arrays(texture, points, options)
+def _splat(values: Any, points: Any, weights: Any, options: str) -> jax.Array:
+    weights = jnp.asarray(weights)
+    values, points = _as_arrays(values, points, options)
     operation = _operation(values, options)
     shape = operation.check_weights(
         values.shape, points.shape, weights.shape, jnp.iscomplexobj(weights)

@@ -65,10 +65,12 @@ def gradients(
     arguments = values, points, weights, options, to_values, to_points
     if not (to_values or to_points):
         return None, None
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() and not is_transforming():
         found = operators.gradients(*arguments)
     elif is_transforming() or any(map(is_dual, arguments[:3])):
-        found = _Gradients.apply(*arguments)
+        if torch.compiler.is_compiling():
+            _admit_to_graphs()
+        found = _transformed_gradients(*arguments)
     elif torch.is_grad_enabled() or any(map(is_observed, arguments[:3])):
         found = operators.gradients(*arguments)
     else:
@@ -207,7 +209,11 @@ def _transformed(values: Tensor, points: Tensor, options: str) -> Tensor:
     return _Sample.apply(values, points, options)
 
 
+def _transformed_gradients(*arguments: Any) -> tuple[Tensor, Tensor]:
+    return _Gradients.apply(*arguments)  # type: ignore[no-any-return]
+
+
 @run_when_compiling
 def _admit_to_graphs() -> None:
-    """The compiler would drop `_Sample`'s derivative. Asking any sooner would import it for all."""
-    torch.compiler.allow_in_graph(_transformed)
+    """The compiler would drop these functions' derivatives. Asking any sooner would import it for all."""
+    torch.compiler.allow_in_graph([_transformed, _transformed_gradients])

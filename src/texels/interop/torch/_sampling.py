@@ -10,7 +10,7 @@ from texels.interop.torch import _autograd as autograd
 from texels.interop.torch._arrays import needs_gradient, torch_type
 from texels.interop.torch._operators import operation_of
 from texels.runtime import eager, library_of
-from texels.texture import Framework, Texture, frameworks
+from texels.texture import Framework, frameworks
 
 
 def _tracks(tensor: Tensor) -> bool:
@@ -18,13 +18,12 @@ def _tracks(tensor: Tensor) -> bool:
     return tensor.requires_grad or autograd.is_observed(tensor) or autograd.is_dual(tensor)
 
 
-def _as_tensors(texture: Texture, *arrays: Any) -> list[Tensor]:
+def _as_tensors(values: Any, *arrays: Any) -> list[Tensor]:
     """Give the texture's values and then the arrays, of which at least one is a tensor."""
-    values = texture._source
     if not isinstance(values, Tensor):
         like = next(array for array in arrays if isinstance(array, Tensor))
         is_abstract = autograd.is_abstract(like)
-        values = (torch.as_tensor if is_abstract else library_of(like).wrap)(texture._values)
+        values = (torch.as_tensor if is_abstract else library_of(like).wrap)(values)
     device = next((a.device for a in arrays if isinstance(a, Tensor)), values.device)
     tensors = (
         a if isinstance(a, Tensor) else torch.as_tensor(np.asarray(a), device=device)
@@ -33,19 +32,19 @@ def _as_tensors(texture: Texture, *arrays: Any) -> list[Tensor]:
     return [values, *tensors]
 
 
-def _sample(texture: Texture, points: Any, options: str) -> Tensor:
-    values, points = _as_tensors(texture, points)
+def _sample(values: Any, points: Any, options: str) -> Tensor:
+    values, points = _as_tensors(values, points)
     return autograd.sample(values, points, options)
 
 
 @eager
-def _splat(texture: Texture, points: Any, weights: Any) -> Tensor:
-    values, points, weights = _as_tensors(texture, points, weights)
-    operation = operation_of(values, texture._options)
+def _splat(values: Any, points: Any, weights: Any, options: str) -> Tensor:
+    values, points, weights = _as_tensors(values, points, weights)
+    operation = operation_of(values, options)
     shape = operation.check_weights(values.shape, points.shape, weights.shape, weights.is_complex())
     dtype = torch_type(operation.descriptor.filtered)
     arguments = values.detach().to(points.device, dtype), points, weights.to(dtype).expand(shape)
-    return autograd.gradients(*arguments, texture._options, True, False)[0]
+    return autograd.gradients(*arguments, options, True, False)[0]
 
 
 frameworks["torch"] = Framework(

@@ -4,9 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.fluid._advect import advect
-from texels.fluid._outputs import FlowOutputs
-from texels.fluid._scenes import load_scene
+from texels.fluid import FlowOutputs, advect, load_scene
 
 
 def run(folder: Path, device: str) -> str:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.modem._plots import plot_symbols
-from texels.modem.constellations._constellation import Constellation
+from texels.modem import Constellation, plot_symbols
 from texels.runtime import CPU, timed
 
 TABLE = np.sqrt(2) * np.array([-1 - 1j, 1 - 1j, -1 + 1j, 1 + 1j])

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.io import new_figure
-from texels.texture._texture import Texture
+from texels.texture import Texture
 
 
 def _wave(points: np.ndarray) -> np.ndarray:
