@@ -102,7 +102,7 @@ def on_the_gpu():
             ),
             "sample": lambda: texture.sample(points),
             "sample, with out": lambda: texture.sample(points, out),
-            "a user's kernel": lambda: look_up(1000, texture, points, out),
+            "a user's kernel": lambda: look_up[1000](texture, points, out),
         },
         batch=500,
     )

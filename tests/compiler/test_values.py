@@ -245,3 +245,8 @@ def test_every_operation_compiles_for_the_gpu(ptx):
         check("cpu", ARITHMETIC | EXACT_MATHS, *np.ones((2, 1), "f4"))
         check("cpu", ROUNDED_MATHS, *np.ones((2, 1), "f8"), rtol=1e-15)
     assert len(code) == 6
+
+
+def test_zero_times_nan_is_nan_even_in_a_sum(device):
+    x = np.array([np.nan, np.inf, 1.0])
+    check(device, {"carry": lambda a, b: 0 * a + b}, x, np.ones(3))

@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import threading
 
@@ -301,7 +302,8 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         Solver((4, 4, 4), scheme="linear", scalars={"dye": 1}).step(0.1)
         tx.fluid.advect(field, field, 0.5, order=3)
         tx.fluid.move_tracers(field[..., :3], field, 0.5)
-    assert not any(".f64" in text for text in code)
+    in_double = {found for text in code for found in re.findall(r"(\w+)[.\w]*\.f64", text)}
+    assert in_double <= {"reg", "ld", "cvt"}  # `advect` is given its time step as a double.
 
 
 def test_cylinder_sheds_at_the_published_rate():

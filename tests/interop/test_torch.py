@@ -158,7 +158,7 @@ import torch
 hidden = {n: getattr(torch._C, n) for n in ["_are_functorch_transforms_active", "_len_torch_dispatch_stack"]}
 for name in hidden:
     delattr(torch._C, name)
-import texels as tx, texels.interop.torch._autograd
+import texels as tx, texels.interop.torch
 for name, function in hidden.items():  # torch needs them itself.
     setattr(torch._C, name, function)
 values, point = torch.tensor([1.0, 4.0]), torch.tensor(0.5, requires_grad=True)
@@ -378,3 +378,17 @@ def test_a_batch_is_one_launch_a_pass_in_every_layout(device, layout, channels, 
         torch.testing.assert_close(found := tx.grid_sample(*tensors), expected)
         gradients = (torch.autograd.grad(y, inputs, weights, True) for y in (found, expected))
         torch.testing.assert_close(*gradients, atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("channels", [1, 8])
+def test_repeated_steps_use_their_own_tensors(device, channels):
+    """From the third step on, both passes only replay their plans."""
+    for step in range(6):
+        values = torch.rand(2, channels, 5, 6, device=device, requires_grad=step != 4)
+        grid = (2 * torch.rand(2, 7, 9, 2, device=device) - 1).requires_grad_()
+        weights, results = torch.rand(2, channels, 7, 9, device=device), []
+        for function in tx.grid_sample, torch.nn.functional.grid_sample:
+            found = function(values, grid, align_corners=False)
+            wanted = [leaf for leaf in (values, grid) if leaf.requires_grad]
+            results.append((found, torch.autograd.grad(found, wanted, weights)))
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

@@ -7,6 +7,7 @@ import texels as tx
 from texels.runtime import (
     Call,
     LaunchSequence,
+    Variable,
     array_module,
     compiled,
     constant,
@@ -125,3 +126,18 @@ def test_a_sequence_repeats_kernels_and_other_steps_in_order(xp, device):
             expected = 2 * (2 * expected + k)
         twice = LaunchSequence(call.device, lambda: [sequence.replay(), sequence.replay()])
         assert len(twice) == 2 * len(sequence)
+
+
+def test_a_variable_changes_with_no_new_plan(xp):
+    function, runs = counted()
+    a, b = xp.arange(4.0), xp.zeros(4)
+    for scale in 1.5, -2.0, 3.25, 0.0, 7.0, 0.0, 0.0, 0.0, 1e-300:
+        assert function(a, b, Variable(scale)).tolist() == [scale * k for k in range(4)]
+    assert len(runs) == 4  # Zero, which is also the address of every option, has its own plan.
+
+
+def test_advect_follows_its_time_step_from_call_to_call(xp):
+    dye, wind = xp.arange(8.0)[None], xp.broadcast_to(xp.asarray([0.0, 1.0]), (1, 8, 2)).copy()
+    for scheme in "linear", "maccormack":
+        for dt in 0.5, 0.25, 0.75, 1.0, -0.5:
+            assert float(tx.fluid.advect(dye, wind, dt, scheme)[0, 4]) == 4 - dt

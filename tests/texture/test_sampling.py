@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -134,6 +137,15 @@ def test_nan_infinite_and_huge_coordinates(device, filter, mode):
         assert far_above == pytest.approx(10 * 2.0**70)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_border_adds_no_slope_inside_the_grid(device, dtype):
+    texture = tx.Texture(
+        np.array(RAMP, dtype), address="border", fill=99, spacing=0.3, device=device
+    )
+    found = texture.gradient(np.linspace(0.01, 0.89, 500, dtype=dtype))
+    np.testing.assert_allclose(found, 10 / 0.3, 1e-5)
+
+
 def test_a_nan_coordinate_has_a_nan_gradient_and_splats_nothing(device):
     texture = tx.Texture(RAMP, device=device)
     np.testing.assert_array_equal(texture.gradient([NAN, 0, 3, 3.5]), [[NAN], [10], [10], [0]])
@@ -248,3 +260,27 @@ def test_splatting_points_that_share_cells(device, filter, channels):
     found = tx.Texture(values.astype("f4"), 2, filter, "wrap", device=device).splat(points, weights)
     matrix = reference(np.eye(240).reshape(6, 40, 240), points, filter, "wrap")
     np.testing.assert_allclose(found, (matrix.T @ weights).reshape(values.shape), 1e-5, 1e-2)
+
+
+AT_EVERY_WIDTH = """
+import numpy as np, texels as tx
+rng = np.random.default_rng(0)
+values, points = rng.random((9, 7, 2), "f4"), 12 * rng.random((333, 2), "f4") - 2
+values[4, 4] = np.nan
+texture = tx.Texture(values, 2, address=["border", "wrap"])
+np.savez("found.npz", texture.sample(points), texture.splat(points, 1.0), values, points)
+"""
+
+
+@pytest.mark.parametrize("register_bytes", ["16", "32", "64"])
+def test_every_width_of_vector_gives_the_same_samples(register_bytes, tmp_path):
+    environment = {**os.environ, "TEXELS_VECTOR_BYTES": register_bytes}
+    subprocess.run(
+        [sys.executable, "-c", AT_EVERY_WIDTH], cwd=tmp_path, env=environment, check=True
+    )
+    found, grid, values, points = np.load(tmp_path / "found.npz").values()
+    matrix = reference(np.eye(63).reshape(9, 7, 63), points, "linear", ["border", "wrap"])
+    expected = matrix @ np.nan_to_num(values).reshape(63, 2)
+    expected[matrix[:, 4 * 7 + 4] > 0] = np.nan
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(grid[..., 0].ravel(), matrix.sum(0), atol=1e-4)

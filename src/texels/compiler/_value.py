@@ -36,7 +36,9 @@ def _operator(floats: str | None, signed: str, unsigned: str | None = None) -> B
             return x.like(getattr(builder(), name)(x.code, y.code))
         if floats is None:
             raise TypeError(f"'{signed}' takes integers, not {x.dtype}")
-        return x.like(getattr(builder(), floats)(x.code, y.code, flags=["contract"]))
+        # NVVM fuses products with sums unasked. Given the flag, it would also take 0 * NaN for 0.
+        flags = [] if on_gpu() else ["contract"]
+        return x.like(getattr(builder(), floats)(x.code, y.code, flags=flags))
 
     return apply
 

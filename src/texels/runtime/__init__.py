@@ -43,7 +43,7 @@ from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._fft import Transforms
 from texels.runtime._kernel import Kernel, compiled
-from texels.runtime._plans import Variable, constant, planned
+from texels.runtime._plans import Variable, constant, is_observed, plan_of, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._sequence import LaunchSequence, in_sequence
 from texels.runtime._timing import Times, phase, timed
@@ -79,6 +79,7 @@ __all__ = [
     "flat",
     "flat_at",
     "in_sequence",
+    "is_observed",
     "kernel",
     "library_of",
     "move",
@@ -88,6 +89,7 @@ __all__ = [
     "pack",
     "phase",
     "placement_of",
+    "plan_of",
     "planned",
     "positive",
     "real_number",

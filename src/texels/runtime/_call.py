@@ -36,10 +36,13 @@ def _enter_gpu(number: int, foreign: Sequence[Library]) -> ExitStack | None:
     cuda = _cuda.cupy().cuda
     if not _cuda.survey()[0]:
         resolve("cuda")
+    for library in foreign:
+        if not library.stream or library.stream(number) != cuda.get_current_stream(number).ptr:
+            break
+    else:
+        if cuda.runtime.getDevice() == number:
+            return None
     streams = [library.stream(number) for library in foreign if library.stream]
-    in_order = not foreign or streams == [cuda.get_current_stream().ptr] * len(foreign)
-    if in_order and cuda.runtime.getDevice() == number:
-        return None
     contexts = ExitStack()
     contexts.enter_context(cuda.Device(number))
     if streams and streams[0] != cuda.get_current_stream().ptr:

@@ -29,12 +29,11 @@ def _survey() -> tuple[int, str]:
         reason = "CuPy is not installed" if error.name == "cupy" else f"CuPy fails to load: {error}"
         return 0, f"{reason}; {INSTALL}"
     try:
-        from importlib import metadata
+        import cuda.bindings  # noqa: F401
 
-        metadata.version("numba-cuda")
         count = cupy.cuda.runtime.getDeviceCount()
-    except metadata.PackageNotFoundError:
-        return 0, f"numba-cuda is not installed; {INSTALL}"
+    except ImportError:
+        return 0, f"NVIDIA's cuda-bindings is not installed; {INSTALL}"
     except RuntimeError as error:
         return 0, f"CUDA finds no GPU ({error}); install NVIDIA's driver, and check nvidia-smi"
     global _opened_by

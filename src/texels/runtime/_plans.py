@@ -99,8 +99,8 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
         signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
         if None in signatures or recorder.recording is not None or running.get():
             return function(*positional, **named)
-        kinds, addresses, sizes = zip(*signatures, strict=True)
-        key = kinds, tuple(named), tuple(map(addresses.index, addresses))
+        kinds, addresses, sizes = zip(*signatures)  # noqa: B905 (`strict` is slow.)
+        key = kinds, tuple(map(addresses.index, addresses)), *named
         plan = plans.get(key, 0)
         if type(plan) is _Plan:
             if plan.fits(addresses):
@@ -119,7 +119,27 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
             return result
         return function(*positional, **named)
 
+    call.plans = plans  # type: ignore[attr-defined]
     return call
+
+
+def is_observed() -> bool:
+    """Whether launches are being timed or recorded, so that no plan may stand in for them."""
+    return recorder.recording is not None or bool(running.get())
+
+
+def plan_of(function: Any, *arguments: Any) -> Callable[..., None] | None:
+    """Give the replay of a planned function for such arguments, if it has made a plan for them.
+
+    The replay takes each argument's address, or 0, and checks nothing. The caller vouches that they
+    are of the same kinds, and that none overlaps another.
+    """
+    signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
+    if None in signatures:
+        return None
+    kinds, addresses, _ = zip(*signatures, strict=True)
+    plan = function.plans.get((kinds, tuple(map(addresses.index, addresses))))
+    return plan.replay if type(plan) is _Plan and plan.is_only_launches else None
 
 
 class _UnplannableError(Exception):
@@ -187,6 +207,19 @@ class _Plan:
             if -other_size < addresses[other] - addresses[written] < written_size:
                 return False
         return True
+
+    @property
+    def is_only_launches(self) -> bool:
+        return not self._allocations
+
+    def replay(self, *addresses: int) -> None:
+        contexts, fields = self._enter and self._enter(), [*addresses, *self._fixed]
+        try:
+            for launcher, pack, pick in self._launches:
+                launcher(pack(*pick(fields)))
+        finally:
+            if contexts:
+                contexts.close()
 
     def run(self, arguments: Sequence[Any], addresses: Sequence[int]) -> Any:
         contexts = self._enter and self._enter()

@@ -1,26 +1,28 @@
-"""The CUDA back end."""
+"""The CUDA back end: LLVM IR to PTX through NVIDIA's libNVVM, and then to a cubin.
 
-import os
+llvmlite's own NVPTX target gives kernels of the same speed on an H100, to within 8% either way. It
+would still need NVIDIA's linker and libdevice, and it knows only the GPUs that its LLVM does.
+"""
+
+import zlib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 import llvmlite
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from texels.compiler._emitter import Capability, emitting
 from texels.compiler._program import Program
 from texels.compiler._span import gpu_span, gpu_team
 from texels.compiler._value import INT32, Value
-from texels.compiler.backends import _llvm
 
 _TRIPLE = "nvptx64-nvidia-cuda"
 _DATA_LAYOUT = (
     "e-p:64:64:64-i1:8:8-i8:8:8-i16:16:16-i32:32:32-i64:64:64-i128:128:128-f32:32:32-f64:64:64-"
     "v16:16:16-v32:32:32-v64:64:64-v128:128:128-n16:32:64"
 )
-TRIAL = os.environ.get("TEXELS_TRIAL", "nvvm")
 
 
 @cache
@@ -38,7 +40,10 @@ class CudaBackend:
 
     def describe(self) -> str:
         """Name everything outside texels that the machine code depends on."""
-        return f"llvmlite {llvmlite.__version__} {self.capability} {TRIAL}"
+        from cuda.bindings import nvvm
+
+        versions = llvmlite.__version__, nvvm.version(), zlib.crc32(_libdevice())
+        return f"CUDA {self.capability} {versions}"
 
     def emit_error(self, message: str) -> None:
         raise NotImplementedError("a GPU kernel cannot raise an error")
@@ -66,8 +71,6 @@ class CudaBackend:
         return str(module)
 
     def to_ptx(self, text: str) -> str:
-        if TRIAL == "nvptx":
-            return self._nvptx(text)
         from cuda.bindings import nvvm
 
         program = nvvm.create_program()
@@ -86,28 +89,6 @@ class CudaBackend:
         finally:
             nvvm.destroy_program(program)
         return ptx.rstrip(b"\0").decode()
-
-    def _nvptx(self, text: str) -> str:
-        with _llvm.lock:
-            binding.initialize_all_targets()
-            binding.initialize_all_asmprinters()
-            binding.initialize_native_asmparser()
-            cpu = "sm_{}{}".format(*self.capability)
-            machine = binding.Target.from_triple(_TRIPLE).create_target_machine(
-                cpu, "+ptx81", opt=3, codemodel="default"
-            )
-            context = binding.create_context()
-            module = binding.parse_assembly(text, context)
-            module.data_layout = str(machine.target_data)
-            if "__nv_" in text:
-                library = binding.parse_bitcode(_libdevice(), context)
-                library.triple, library.data_layout = module.triple, module.data_layout
-                module.link_in(library)
-                for function in module.functions:
-                    if function.name != "kernel" and not function.is_declaration:
-                        function.linkage = "internal"
-            _llvm.optimise(module, machine)
-            return str(machine.emit_assembly(module))
 
     def to_cubin(self, ptx: str) -> bytes:
         """Turn PTX into machine code. The PTX itself can be too new for the driver."""

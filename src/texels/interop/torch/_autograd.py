@@ -12,19 +12,23 @@ from torch import Tensor
 from torch.autograd.forward_ad import unpack_dual
 
 from texels.interop.torch import _operators as operators
+from texels.interop.torch._direct import (
+    DirectSampling,
+    direct_sampling,
+    dispatch_modes,
+    is_plain_eager,
+    is_tracing,
+    is_transforming,
+    usable_address,
+)
 from texels.runtime import run_when_compiling
 
 Gradients = tuple[Tensor | None, Tensor | None]
 
-# Without these private functions, every call takes a route that is right but slower.
-is_transforming = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
-_dispatch_modes = getattr(torch._C, "_len_torch_dispatch_stack", None)
-_is_tracing = getattr(torch.jit, "is_tracing", bool)  # torch is dropping this tracer.
-
 
 def is_abstract(tensor: Tensor) -> bool:
     """Whether its memory cannot be read: under the compiler, a tracer or a transform of `torch.func`."""
-    if torch.compiler.is_compiling() or _is_tracing():
+    if torch.compiler.is_compiling() or is_tracing():
         return True
     try:
         storage = (tensor.detach() if is_transforming() else tensor).untyped_storage()
@@ -38,7 +42,7 @@ def is_observed(tensor: Tensor) -> bool:
     if is_abstract(tensor):
         return True
     return bool(
-        _dispatch_modes() if _dispatch_modes else torch.overrides.has_torch_function([tensor])
+        dispatch_modes() if dispatch_modes else torch.overrides.has_torch_function([tensor])
     )
 
 
@@ -47,6 +51,8 @@ def is_dual(tensor: Tensor) -> bool:
 
 
 def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
+    if is_plain_eager() and (direct := direct_sampling(values, points, options)) is not None:
+        return _DirectSample.apply(values, points, direct)
     if torch.compiler.is_compiling():
         if not is_transforming():
             return operators.sample(values, points, options)
@@ -54,9 +60,7 @@ def sample(values: Tensor, points: Tensor, options: str) -> Tensor:
         return _transformed(values, points, options)
     if is_transforming() or is_dual(values) or is_dual(points):
         return _transformed(values, points, options)
-    if is_observed(values) or is_observed(points):
-        return operators.sample(values, points, options)
-    return _EagerSample.apply(values, points, options)
+    return operators.sample(values, points, options)
 
 
 def gradients(
@@ -154,16 +158,22 @@ torch.library.register_autograd(
 )
 
 
-class _EagerSample(torch.autograd.Function):  # type: ignore[misc]
+class _DirectSample(torch.autograd.Function):  # type: ignore[misc]
     """The usual case, which goes straight to the kernels without torch's dispatcher."""
 
     @staticmethod
-    def forward(ctx: Any, values: Tensor, points: Tensor, options: str) -> Tensor:
+    def forward(ctx: Any, values: Tensor, points: Tensor, direct: DirectSampling) -> Tensor:
         ctx.save_for_backward(values, points)
-        ctx.options = options
-        return operators.run_sample(values, points, options)
+        ctx.direct = direct
+        return direct.sample(values, points)
 
-    backward = staticmethod(_sample_backward)
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor | None, ...]:
+        (values, points), wanted, direct = ctx.saved_tensors, ctx.needs_input_grad, ctx.direct
+        weights = weights.contiguous()
+        if is_plain_eager() and not torch.is_grad_enabled() and usable_address(weights):
+            return *direct.gradients(values, points, weights, wanted), None
+        return *gradients(values, points, weights, direct.options, *wanted[:2]), None
 
 
 # torch.func and forward mode do not take an operator's own derivative, so these give it again.

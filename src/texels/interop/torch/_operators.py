@@ -38,7 +38,7 @@ def operation_of(values: Tensor, options: str) -> RecordedSampling:
 
 
 @lru_cache(maxsize=256)
-def _checked(
+def checked(
     values: Any, dtype: Any, points: Any, options: str
 ) -> tuple[RecordedSampling, Any, Any]:
     """Give the operation for these shapes, and the shape and type of its result."""
@@ -47,7 +47,7 @@ def _checked(
 
 
 def run_sample(values: Tensor, points: Tensor, options: str) -> Tensor:
-    operation, shape, dtype = _checked(values.shape, values.dtype, points.shape, options)
+    operation, shape, dtype = checked(values.shape, values.dtype, points.shape, options)
     result = points.new_empty(shape, dtype=dtype)
     operation.sample(values, points, result)
     return result
@@ -56,7 +56,7 @@ def run_sample(values: Tensor, points: Tensor, options: str) -> Tensor:
 def run_gradients(
     values: Tensor, points: Tensor, weights: Tensor, options: str, to_values: bool, to_points: bool
 ) -> tuple[Tensor | None, Tensor | None]:
-    operation = _checked(values.shape, values.dtype, points.shape, options)[0]
+    operation = checked(values.shape, values.dtype, points.shape, options)[0]
     found = (
         values.new_zeros(values.shape) if to_values else None,
         points.new_empty(points.shape) if to_points else None,

@@ -44,8 +44,10 @@ def _clamped(axis: Axis, index: Value, rate: Value) -> Location:
     """Locate the nearest point on the grid. A border fades from there to the fill over one cell."""
     last = axis.last(index.dtype)
     clamped = minimum(last, maximum(0, index))
-    cell, beyond, ramp = floor(minimum(clamped, last - 1)), index - clamped, None
+    cell, ramp = floor(minimum(clamped, last - 1)), None
     if axis.mode == "border":
+        # Fused with the product that gave the index, the difference alone would not be zero inside.
+        beyond = where(clamped == index, 0, index - clamped)
         rising, falling = (beyond >= -1) & (beyond < 0), (beyond > 0) & (beyond < 1)
         ramp = Ramp(maximum(1 - abs(beyond), 0), where(rising, rate, where(falling, -rate, 0)))
     inner_rate = where(clamped == index, rate, 0)
