@@ -8,7 +8,7 @@ nav:
   - Ecosystem: [frameworks.md, clusters.md]
   - speed.md
   - reference.md
-  - architecture.md
+  - Contributing: [architecture.md, language.md]
 plugins:
   - search
   - mkdocstrings:

@@ -1,4 +1,10 @@
+import gzip
+import os
 import re
+import resource
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -35,7 +41,8 @@ def test_sample_points_by_name_into_files(command, device, tmp_path, monkeypatch
     [
         ("R,Z,B", "Z [m],R (m)\n0.5,1", ""),
         ("R [m],Z [m],B [T]", "z,r\n0.5,1", ""),
-        ("R [m],Z [m],B [T]", "Z_m,label,R_m\n0.5,a,1", ""),
+        ("R [m],Z [m],B [T]", "Z_m,label,R_m\n0.5,a,1", "warning: .*label"),
+        ("R,Z,B", "Z,R\nNA,NA\n0.5,1", "error: .* line 2, column 1: 'NA' is not a number"),
         ("R,Z,B", "radius,Z\n1,0.5", ""),
         ("R,Z,B", "Z [cm],R\n0.5,1", "warning: .* cm is not converted"),
         ("R,Z,B", "Z,radius\n0.5,1", "error: .* neither by name nor in order"),
@@ -148,3 +155,36 @@ def test_a_constellation_with_an_empty_column_is_refused(command, tmp_path, monk
     (tmp_path / "data.bin").write_bytes(b"ab")
     run = command("modem", "map", "data.bin", "-c", "points.csv", "-o", "out.npy")
     assert "line 4: the point is that of line 2" in run.err
+
+
+def test_pandas_row_numbers_are_not_coordinates(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("grid.csv").write_text(",x,h\n0,0,5\n1,10,7")
+    Path("points.csv").write_text(",x\n0,1")
+    run = command("sample", "grid.csv", "--ndim", 1, "--points", "points.csv")
+    assert np.loadtxt(run.out.split()[1:], delimiter=",").tolist() == pytest.approx([1, 5.2])
+
+
+def test_sample_reads_and_writes_pipes_and_odd_names(tmp_path):
+    grid = os.fsencode(tmp_path) + b"/caf\xe9.csv.gz"
+    with gzip.open(grid, "wt") as file:
+        file.write("x,h\n0,5\n10,7\n")
+    words = "--ndim 1 --points /dev/stdin -o /dev/stdout --plot", tmp_path / "h.png"
+    line = [sys.executable, "-m", "texels", "sample", grid, *words[0].split(), words[1]]
+    run = subprocess.run(line, input="x\n5\n", capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+    assert np.loadtxt(run.stdout.split(), delimiter=",", skiprows=1).tolist() == [5, 6]
+
+
+def test_advect_on_a_full_disk_keeps_the_old_file(tmp_path):
+    np.save(tmp_path / "v.npy", np.zeros((32, 32, 2), "f4"))
+    (tmp_path / "out.npy").write_bytes(b"old")
+    run = subprocess.run(
+        [sys.executable, "-m", "texels", "fluid", "advect", "v.npy", "--dt=1", "-o", "out.npy"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (6000, 6000)),
+    )
+    assert run.returncode == 1 and re.fullmatch(r"error: out.npy: .*\n", run.stderr)
+    assert (tmp_path / "out.npy").read_bytes() == b"old" and len(list(tmp_path.iterdir())) == 2

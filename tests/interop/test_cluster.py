@@ -1,7 +1,9 @@
 """A real cluster of two processes, against the results of this one."""
 
 import os
+import signal
 import socket
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -17,6 +19,7 @@ from texels.interop.distributed._workers import local_cluster, working
 from texels.texture import PortableTexture
 
 distributed = pytest.importorskip("distributed")
+psutil = pytest.importorskip("psutil")
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
 
 PLAN = tx.telemetry.Plan({81: tx.Layout({"level": "u16"}), 82: tx.Layout({"heat": "u32"})})
@@ -287,3 +290,26 @@ def test_refusals(client, command, alphas, archive, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "texels[dask]" in command(*words, "local").err
     assert not listing(tmp_path / "out")
+
+
+@pytest.mark.parametrize("processes", [2, 3])
+def test_ctrl_c_at_a_terminal_prints_no_traceback(processes, tmp_path):
+    """The signal goes to the whole group, while the first worker starts or once both have."""
+    words = "modem ber -c qpsk --ebn0 20 --max-bits 1e13 --scheduler local"
+    program = "import texels.cli, texels; texels.set_threads(2); texels.cli.main()"
+    with subprocess.Popen(
+        [sys.executable, "-c", program, *words.split()],
+        stderr=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as run:
+        children, deadline = psutil.Process(run.pid).children, time.monotonic() + PATIENCE
+        while len(started := children()) < processes and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(0.3 if processes == 2 else 5)
+        os.killpg(run.pid, signal.SIGINT)
+        assert "Traceback" not in run.communicate(timeout=PATIENCE)[1]
+    assert run.returncode == 130
+    assert all(each.status() == "zombie" for each in psutil.wait_procs(started, 5)[1])

@@ -131,9 +131,9 @@ def test_a_sequence_repeats_kernels_and_other_steps_in_order(xp, device):
 def test_a_variable_changes_with_no_new_plan(xp):
     function, runs = counted()
     a, b = xp.arange(4.0), xp.zeros(4)
-    for scale in 1.5, -2.0, 3.25, 0.0, 7.0, 0.0, 0.0, 0.0, 1e-300:
+    for scale in 1.5, 0.0, 3.25, 0.0, -7.0, 1e-300:
         assert function(a, b, Variable(scale)).tolist() == [scale * k for k in range(4)]
-    assert len(runs) == 4  # Zero, which is also the address of every option, has its own plan.
+    assert len(runs) == 2
 
 
 def test_advect_follows_its_time_step_from_call_to_call(xp):

@@ -142,3 +142,10 @@ def test_a_users_kernel_compiles_for_the_gpu(ptx):
         lookup[1](tx.Texture(GRID, 2), points, out)
         descend[1](tx.Texture(GRID, 2), points, out, points, np.empty((1, 4, 2), "f4"))
     assert ".f64" not in code[0]
+
+
+def test_coordinates_that_cannot_be_axes_are_not_dropped_in_silence():
+    xarray = pytest.importorskip("xarray")
+    array = xarray.DataArray(np.eye(2), {"lat": (("y", "x"), [[10, 11], [20, 21]])}, ("y", "x"))
+    with pytest.warns(UserWarning, match="lat are not used"):
+        assert tx.Texture(array).sample([1, 1]) == 1

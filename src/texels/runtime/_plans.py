@@ -46,7 +46,7 @@ class Variable(KernelArgument):
     _TYPE = argument_type(VariableType())
 
     def __init__(self, number: float) -> None:
-        self._word = struct.pack("d", number)
+        self._word = struct.pack("d", number or -0.0)  # A word of zeros means no address.
 
     def _packed(self, device: str) -> Packed:
         return Packed(self._TYPE, self._word, None)

@@ -4,15 +4,17 @@ import itertools
 import logging
 import operator
 import pickle
+import signal
 import threading
 import uuid
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from multiprocessing import resource_tracker
 from typing import Any, TypeAlias, TypeVar
 
-from texels.runtime import CPU, resolve, set_threads, thread_count
+from texels.runtime import CPU, resolve, set_threads, thread_count, uninterrupted
 
 T = TypeVar("T")
 Scheduler: TypeAlias = Any
@@ -131,6 +133,17 @@ def local_cluster(workers: int) -> Any:
     )
 
 
+@contextmanager
+def _ctrl_c_blocked() -> Iterator[None]:
+    """Keep Ctrl-C from the processes that start in the block. The terminal sends it to them all."""
+    resource_tracker.ensure_running()  # Starting it later would unblock the signal.
+    usual = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, usual)
+
+
 def _connect(scheduler: Scheduler, device: str | None, stack: ExitStack) -> Any:
     try:
         from distributed import Client, get_client
@@ -146,18 +159,20 @@ def _connect(scheduler: Scheduler, device: str | None, stack: ExitStack) -> Any:
             raise ValueError(
                 "there is no Dask client: make one, or give scheduler an address or 'local'"
             ) from None
-    if scheduler == "local":
+    if is_local := scheduler == "local":
         on_cpu = resolve(device or CPU) == CPU
-        scheduler = stack.enter_context(local_cluster(thread_count() if on_cpu else 1))
+        with uninterrupted(), _ctrl_c_blocked():
+            scheduler = stack.enter_context(local_cluster(thread_count() if on_cpu else 1))
     elif isinstance(scheduler, str) and not scheduler.rpartition(":")[2].isdigit():
         raise ValueError(
             f"the scheduler must be 'local' or an address such as tcp://HOST:8786, not {scheduler!r}"
         )
     try:
-        client = Client(scheduler, set_as_default=False)
+        with uninterrupted() if is_local else nullcontext():
+            client = Client(scheduler, set_as_default=False)
+            stack.callback(client.close)
     except OSError as error:
         raise ConnectionError(f"no Dask scheduler answers at {scheduler}: {error}") from None
-    stack.callback(client.close)
     return client
 
 
