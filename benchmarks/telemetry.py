@@ -1,5 +1,6 @@
 """Decoding packets and timestamps, against ccsdspy, space_packet_parser, NumPy and pandas."""
 
+import contextlib
 import io
 import logging
 import tempfile
@@ -12,6 +13,7 @@ from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
 
 import texels as tx
 from texels.bits import Field
+from texels.cli import main
 from texels.telemetry import Plan, decode, index
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "telemetry"
@@ -174,6 +176,61 @@ def date_hour():
     )
 
 
+def stream_of(count, length, types):
+    """Packets of random bytes that take each of `types` APIDs in turn."""
+    words = np.frombuffer(bytearray(np.random.default_rng(0).bytes(count * length)), ">u2")
+    packets, number = words.reshape(count, -1), np.arange(count)
+    packets[:, 0], packets[:, 1] = 1 + number % types, 0xC000 | number // types % 16384
+    packets[:, 2] = length - 7
+    return packets.tobytes()
+
+
+def decode_command(*words):
+    """A call that runs `texels telemetry decode` in this process, into a new folder."""
+
+    def call():
+        with tempfile.TemporaryDirectory() as output, contextlib.redirect_stdout(io.StringIO()):
+            try:
+                main(["telemetry", "decode", *map(str, words), "-o", output])
+            except SystemExit as ending:
+                assert not ending.code
+
+    return call
+
+
+def twins(title, hard, simple):
+    simple()
+    seconds = race({"hard": hard, "simple": simple}, rounds=3, patience=20)
+    row(title, seconds["hard"], seconds["simple"], f"{seconds['hard'] / seconds['simple']:.1f}×")
+
+
+def growth():
+    """The command on many packet types, files and fields, each beside its simple twin."""
+    heading("`decode` command", "seconds", "its twin's", "ratio")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for types in 20, 2000:
+            (folder / f"{types}.bin").write_bytes(stream_of(1_000_000, 62, types))
+        many, few = decode_command(folder / "2000.bin"), decode_command(folder / "20.bin")
+        twins("62 MB as 2,000 types, and as 20", many, few)
+
+        data, files = stream_of(10_000, 62, 10), [folder / f"file{k}" for k in range(1000)]
+        for k, file in enumerate(files):
+            file.write_bytes(data[620 * k : 620 * (k + 1)])
+        (folder / "whole").write_bytes(data)
+        many, one = decode_command(*files), decode_command(folder / "whole")
+        twins("620 kB as 1,000 files, and as one", many, one)
+
+        calls = []
+        for fields in 1000, 100:
+            plan, packets = folder / f"{fields}.csv", folder / f"fields{fields}"
+            rows = "".join(f"f{k},uint,16\n" for k in range(fields))
+            plan.write_text(f"name,data_type,bit_length\n{rows}")
+            packets.write_bytes(stream_of(100, 6 + 2 * fields, 1))
+            calls.append(decode_command(packets, "--plan", plan, "--format", "netcdf"))
+        twins("1,000 fields to netCDF, and 100", *calls)
+
+
 def gpu(device):
     import cupy
 
@@ -222,3 +279,5 @@ if __name__ == "__main__":
         for case in unaligned, jpss, cygnss, idex, date_hour:
             if options.only in case.__name__:
                 case()
+        if options.only in "growth":
+            growth()

@@ -19,6 +19,7 @@ from texels.cli._common import (
     progress,
     timing,
 )
+from texels.cli._repeats import WarnOfRepeats
 
 app = typer.Typer(no_args_is_help=True, help="Map bytes to symbols and back; simulate error rates.")
 
@@ -49,7 +50,7 @@ def _constellation_file(name_or_path: str) -> Path | None:
     return Path(name_or_path) if Path(name_or_path).is_file() else None
 
 
-@app.command("map")
+@app.command("map", cls=WarnOfRepeats)
 def map_file(
     source: Annotated[Path, typer.Argument(help="Any file of bytes.")],
     name_or_path: ConstellationOption,
@@ -77,7 +78,7 @@ def map_file(
         texels.modem.plot_symbols(constellation, constellation.points[:0], constellation.name, plot)
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def demap(
     source: Annotated[Path, typer.Argument(help="SigMF, .npy, .npz or raw complex samples.")],
     name_or_path: ConstellationOption,
@@ -153,7 +154,7 @@ def _decibels(text: str) -> list[float]:
     )
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def ber(
     name_or_path: ConstellationOption,
     ebn0: Annotated[str, typer.Option(help="Eb/N0 in dB: 0,3,6 or first:last:step.")] = "0:10:2",

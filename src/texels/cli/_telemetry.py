@@ -19,6 +19,7 @@ from texels.cli._common import (
     progress,
     timing,
 )
+from texels.cli._repeats import WarnOfRepeats
 
 if TYPE_CHECKING:
     from texels.telemetry import FileReading, Plan
@@ -29,7 +30,7 @@ FilesArgument = Annotated[
     list[Path], typer.Argument(help="Files of packets, in order.", show_default=False)
 ]
 FolderOption = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
-PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those.")
+PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those. Repeatable.")
 PlanApidOption = Annotated[
     list[int] | None,
     typer.Option("--plan-apid", help="The APID that a CSV file defines. Repeatable."),
@@ -51,6 +52,7 @@ def _reading(
     title: str, files: list[Path], prefix: int, sync: str | None
 ) -> Iterator["FileReading"]:
     """Give a pass over the files, with a progress bar."""
+    from texels.io import is_plain_file
     from texels.telemetry import FileReading, Framing
 
     try:
@@ -58,7 +60,10 @@ def _reading(
     except ValueError:
         raise ValueError(f"--sync must be hex digits, such as 1acffc1d, not {sync!r}") from None
     framing = Framing(prefix, marker)
-    with progress(title, sum(file.stat().st_size for file in files)) as advance_to:
+    total: Any = sum(file.stat().st_size for file in files)
+    if not all(map(is_plain_file, files)):
+        total = None  # The bar then shows only that work goes on.
+    with progress(title, total) as advance_to:
 
         def show(size: int, packets: int | None = None) -> None:
             advance_to(size, "" if packets is None else counted(packets, "packet"))
@@ -96,22 +101,20 @@ def _split_names(options: list[str] | None) -> list[str]:
     return [name.strip() for option in options or () for name in option.split(",")]
 
 
-def _load_plan(path: Path, apids: list[int] | None, root: str | None) -> "Plan":
-    return texels.telemetry.Plan.load(path, apid=apids or None, root=root)
+def _load_plan(paths: list[Path], apids: list[int] | None, root: str | None) -> "Plan":
+    return texels.telemetry.Plan.load(paths, apid=apids or None, root=root)
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def info(files: FilesArgument, prefix: PrefixOption = 0, sync: SyncOption = None) -> None:
     """Count the packets and the gaps of each APID, and list damage."""
     with _reading("Reading", files, prefix, sync) as reading:
         summaries = texels.telemetry.summarise_apids(reading.indexes())
     rows = [("APID", "packets", "bytes", "length", "gaps", "missing", "repeats")]
-    for apid, t in summaries.items():
-        length = (
-            f"{t.min_length}-{t.max_length}" if t.min_length < t.max_length else str(t.max_length)
-        )
-        counts = f"{t.gaps:,}", f"{t.missing:,}", f"{t.repeats:,}"
-        rows.append((str(apid), f"{t.packets:,}", f"{t.size:,}", length, *counts))
+    for apid, total in summaries.items():
+        length = "-".join(map(str, sorted({total.min_length, total.max_length})))
+        counts = f"{total.gaps:,}", f"{total.missing:,}", f"{total.repeats:,}"
+        rows.append((str(apid), f"{total.packets:,}", f"{total.size:,}", length, *counts))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print(*map(str.rjust, row, widths), sep="  ")
@@ -125,11 +128,11 @@ def info(files: FilesArgument, prefix: PrefixOption = 0, sync: SyncOption = None
         print(f"  and {more:,} more; `texels telemetry decode` writes them all to report.csv")
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def decode(
     files: FilesArgument,
     output: FolderOption,
-    plan: Annotated[Path | None, PLAN] = None,
+    plan: Annotated[list[Path] | None, PLAN] = None,
     format: Annotated[str, typer.Option("--format", help="parquet, csv or netcdf.")] = "parquet",
     field: Annotated[list[str] | None, typer.Option(help="Only these fields. Repeatable.")] = None,
     raw: RawOption = False,
@@ -150,19 +153,19 @@ def decode(
     # Arrow's own allocator holds on to what it has freed, which doubles the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     from texels.runtime import resolve
-    from texels.telemetry import DecodeJob, other_tables, refuse_overwrite
+    from texels.telemetry import DecodeJob, OverwriteGuard, other_tables
 
     if plan is None and (apid or root):
         raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
     loaded_plan = None if plan is None else _load_plan(plan, apid, root)
-    fields, inputs = _split_names(field) or None, [*files, *([plan] if plan else [])]
+    fields, inputs = _split_names(field) or None, [*files, *(plan or ())]
     written: Mapping[str, tuple[Path, int]]
     with timing(show_timing, scheduler), _reading("Decoding", files, prefix, sync) as reading:
         if scheduler is None:
             job = DecodeJob(loaded_plan, raw, fields, check, resolve(device or "cpu"))
             written = reading.write_tables(job, output, format, strict, inputs)
         else:
-            refuse_overwrite(output / "report.csv", inputs)
+            OverwriteGuard(inputs).check(output / "report.csv")
             written = _decode_on_cluster(
                 reading,
                 loaded_plan,
@@ -187,7 +190,7 @@ def decode(
     _warn_of_findings(reading, f". All are in {output / 'report.csv'}")
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def split(
     files: FilesArgument,
     output: FolderOption,
@@ -205,10 +208,10 @@ def split(
     _warn_of_findings(reading)
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def plot(
     files: FilesArgument,
-    plan: Annotated[Path, PLAN],
+    plan: Annotated[list[Path], PLAN],
     field: Annotated[list[str], typer.Option(help="A field to plot. Repeatable.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path(
         "telemetry.png"
@@ -235,7 +238,7 @@ def plot(
     """Draw fields against time."""
     from texels.telemetry import DecodeJob, TimeAxis, plot_fields
 
-    check_outputs(None, output, plan, *files)
+    check_outputs(None, output, *plan, *files)
     loaded_plan, fields = _load_plan(plan, apid, root), _split_names(field)
     code = time_code or ("seconds" if epoch else None)
     axis = TimeAxis(_split_names([time] if time else None), code, epoch, scale)

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from texels.cli._repeats import WarnOfRepeats
+
 app = typer.Typer(no_args_is_help=True, help="Pack and unpack time codes.")
 
 CodeOption = Annotated[
@@ -55,7 +57,7 @@ def _parse_each(given: list[str] | None, parse: Callable[[str], Any], what: str)
     return found
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def pack(
     times: Annotated[
         list[str] | None, typer.Argument(help="ISO 8601 times; or lines of input.")
@@ -76,7 +78,7 @@ def pack(
         print(number if bits <= 32 else f"0x{number:0{-(-bits // 8) * 2}x}")
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def unpack(
     codes: Annotated[
         list[str] | None, typer.Argument(help="Numbers, or 0x...; or lines of input.")

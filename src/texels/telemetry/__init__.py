@@ -2,7 +2,7 @@
 
 # The names that are not in `__all__` are for `cli` and `interop`, and are not promised to users.
 from texels.telemetry._report import Finding, Report, TelemetryWarning
-from texels.telemetry._sources import refuse_overwrite as refuse_overwrite
+from texels.telemetry._sources import OverwriteGuard as OverwriteGuard
 from texels.telemetry.decoding._decode import DecodeJob as DecodeJob
 from texels.telemetry.decoding._decode import batches, decode
 from texels.telemetry.decoding._table import Packets, Table

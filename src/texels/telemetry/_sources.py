@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from texels.io import FormatError, is_plain_file, open_input, read_bytes
 from texels.runtime import CPU, AnyArray, check_fits, placement_of, to_host
 from texels.telemetry._report import SourceFiles
 
@@ -33,11 +34,22 @@ def name_of(item: Any) -> str:
     return str(getattr(item, "name", "<bytes>"))
 
 
+class _MappedFile(mmap.mmap):
+    """A memory map that this module made of a whole file."""
+
+
+def _plain_size(item: Any) -> int:
+    """Return the size of an uncompressed file, or 0 for any other input."""
+    is_plain = isinstance(item, str | os.PathLike) and is_plain_file(item)
+    return os.path.getsize(item) if is_plain else 0
+
+
 def _bytes_of(item: Any) -> AnyArray:
-    if isinstance(item, str | os.PathLike):
+    if _plain_size(item):
         with Path(item).open("rb") as file:
-            mappable = os.fstat(file.fileno()).st_size > 0
-            item = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if mappable else file.read()
+            item = _MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
+    elif isinstance(item, str | os.PathLike):
+        item = read_bytes(item)
     elif isinstance(item, io.TextIOBase):
         raise TypeError(f"{name_of(item)} is open as text; open it with 'rb'")
     elif hasattr(item, "readinto"):
@@ -50,22 +62,40 @@ def _bytes_of(item: Any) -> AnyArray:
     return item.reshape(-1)
 
 
+def mapped_file_size(data: AnyArray) -> int | None:
+    """Return the present size of the file that `load_source` mapped as `data`, if it did.
+
+    Reading a map beyond the end of its file kills the process, so check this before a late read.
+    """
+    owner = getattr(getattr(data, "base", None), "obj", None)
+    return owner.size() if isinstance(owner, _MappedFile) else None
+
+
 def load_source(source: Source) -> tuple[AnyArray, SourceFiles]:
-    """Return a source's bytes end to end, and its files. A single file is memory-mapped."""
+    """Return a source's bytes end to end, and its files. A single plain file is memory-mapped."""
     items = inputs_of(source)
-    arrays = [_bytes_of(item) for item in items]
-    *starts, size = accumulate(map(len, arrays), initial=0)
-    files = SourceFiles([name_of(item) for item in items], starts)
-    if len(arrays) == 1:
-        return arrays[0], files
-    check_fits(size, CPU, "reading these files at once, and not by `batches`,")
-    return np.concatenate([to_host(array) for array in arrays]), files
+    names = [name_of(item) for item in items]
+    if len(items) == 1:
+        return _bytes_of(items[0]), SourceFiles(names, [0])
+    # Plain files are read straight into the result, one at a time, so that few are open at once.
+    sizes = [_plain_size(item) for item in items]
+    for k in (k for k, size in enumerate(sizes) if not size):
+        items[k] = _bytes_of(items[k])
+        sizes[k] = len(items[k])
+    *starts, total = accumulate(sizes, initial=0)
+    check_fits(total, CPU, "reading these files at once, and not by `batches`,")
+    data = np.empty(total, np.uint8)
+    for item, name, start, size in zip(items, names, starts, sizes, strict=True):
+        with open_stream(item) as stream:
+            if _read_into(stream, data[start : start + size]) < size:
+                raise FormatError(f"{name}: the file became shorter while it was being read")
+    return data, SourceFiles(names, starts)
 
 
 def open_stream(item: Any) -> Any:
     """Return a context manager that gives an object with a `readinto` method."""
     if isinstance(item, str | os.PathLike):
-        return Path(item).open("rb")
+        return open_input(item)
     return nullcontext(
         item if hasattr(item, "readinto") else _ArrayStream(to_host(_bytes_of(item)))
     )
@@ -83,17 +113,36 @@ class _ArrayStream:
         return len(piece)
 
 
+def _read_into(stream: Any, target: np.ndarray) -> int:
+    """Fill `target` from a stream, and return the bytes read, which are fewer only at its end."""
+    filled = 0
+    while filled < len(target) and (count := stream.readinto(target[filled:])):
+        filled += count
+    return filled
+
+
 def refill(stream: Any, remainder: np.ndarray, size: int) -> tuple[np.ndarray, bool]:
     """Fill a new buffer with `remainder` and then the stream, and say if the stream ended."""
-    data, filled = np.empty(size, np.uint8), len(remainder)
-    data[:filled] = remainder
-    while filled < size and (got := stream.readinto(data[filled:])):
-        filled += got
+    data = np.empty(size, np.uint8)
+    data[: len(remainder)] = remainder
+    filled = len(remainder) + _read_into(stream, data[len(remainder) :])
     return data[:filled], filled < size
 
 
-def refuse_overwrite(target: Path, inputs: Iterable[Path]) -> Path:
-    """Return `target`, unless it is one of the inputs or lies in a folder that is."""
-    if target.exists() and any(p.samefile(target) or p.samefile(target.parent) for p in inputs):
-        raise ValueError(f"{target} is an input, and would be overwritten; choose another folder")
-    return target
+class OverwriteGuard:
+    """Keeps outputs from replacing an input, or a file in a folder that is an input."""
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        self._inputs = set(map(_inode, inputs))
+
+    def check(self, target: Path) -> Path:
+        if target.exists() and self._inputs & {_inode(target), _inode(target.parent)}:
+            raise ValueError(
+                f"{target} is an input, and would be overwritten; choose another folder"
+            )
+        return target
+
+
+def _inode(path: Path) -> tuple[int, int]:
+    status = path.stat()
+    return status.st_dev, status.st_ino

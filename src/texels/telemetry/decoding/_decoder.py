@@ -11,6 +11,7 @@ from texels.telemetry.decoding._checksums import checksums_match
 from texels.telemetry.decoding._reader import ColumnReader
 from texels.telemetry.decoding._scope import Scope
 from texels.telemetry.decoding._selection import AllPackets, Selection
+from texels.telemetry.decoding._switch import Switch, find_switch
 from texels.telemetry.decoding._table import Packets, Table
 from texels.telemetry.decoding._walker import Walker
 from texels.telemetry.definitions._model import Container
@@ -42,7 +43,7 @@ class Decoder:
 
     def decode(self, root: Container) -> Packets:
         packets = AllPackets.of(self.index, self.device)
-        if packets.size and (unmatched := self._classify(root, packets, is_root=True)) is not False:
+        if packets.size and (unmatched := self._classify(root, packets)) is not False:
             rows = packets.where(unmatched).index_rows()
             rows = rows[~self.index._is_idle(self.index.apid[rows])]
             short = np.isin(rows, np.concatenate([rows[:0], *self.too_short]))
@@ -62,9 +63,7 @@ class Decoder:
     def _walk(self, container: Container, packets: Selection) -> Walker:
         return Walker(Scope(self.data, packets)).walk(container.entries)
 
-    def _classify(
-        self, container: Container, packets: Selection, is_root: bool = False
-    ) -> Native | bool:
+    def _classify(self, container: Container, packets: Selection) -> Native | bool:
         """Decode the packets that match a container or its descendants, and mask the rest."""
         walker = self._walk(container, packets)
         scope = walker.scope
@@ -75,8 +74,7 @@ class Decoder:
                 self.too_short.append(packets.where(scope.short).index_rows())
             return remaining
         unmatched: Native | bool = False
-        if is_root and container.children:
-            # A root is often just a header, though not marked abstract. It takes no longer packet.
+        if container.exact:
             unmatched = remaining & (walker.extent() + 7 < scope.packet_end)
             remaining = remaining & ~unmatched
         if (own := packets.where(remaining)).size:
@@ -85,6 +83,8 @@ class Decoder:
 
     def _offer_to_children(self, container: Container, scope: Scope) -> Native | bool:
         """Give each packet to the first child that takes it, and return a mask of the rest."""
+        if switch := find_switch(container, scope):
+            return self._offer_by_switch(container, scope, switch)
         packets, remaining = scope.packets, True
         for child in container.children:
             offered = True if child.condition is None else scope.evaluate(child.condition)
@@ -100,6 +100,19 @@ class Decoder:
             remaining = _both(remaining, ~offered)
             if declined is not False:
                 remaining[offered] = declined
+        return remaining
+
+    def _offer_by_switch(self, container: Container, scope: Scope, switch: Switch) -> Native:
+        """Do as `_offer_to_children` does, with work for each child only on its own packets."""
+        xp, packets = scope.xp, scope.packets
+        remaining = xp.ones(packets.size, np.bool_)
+        for child, rows, is_decided in switch.cases(scope):
+            rows = xp.flatnonzero(remaining) if rows is None else rows[remaining[rows]]
+            if len(rows) and not is_decided and child.condition is not None:
+                holds = self._walk(container, packets.take(rows)).scope.evaluate(child.condition)
+                rows = rows[xp.ones(len(rows), np.bool_) & holds]
+            if len(rows):
+                remaining[rows] = self._classify(child, packets.take(rows))
         return remaining
 
     def _make_table(self, container: Container, walker: Walker) -> None:

@@ -112,7 +112,7 @@ class Scope:
         if isinstance(right, Reference):
             (a, has_a), (b, has_b) = self.fetch(condition.left), self.fetch(right)
             return compare(a, b) & has_a & has_b
-        if (constant := self._constant(condition.left)) is not None:
+        if (constant := self.constant(condition.left)) is not None:
             return bool(compare(constant, right))
         mask, present = self.fetch(condition.left, lambda x: self._compare(compare, x, right))
         return mask if present is True else mask & present
@@ -150,7 +150,7 @@ class Scope:
         is_big_endian = field.byte_order != "little" and parameter.bit_order == "msb"
         return (location.offset, field.bits) if is_unsigned and is_big_endian else None
 
-    def _constant(self, reference: Reference) -> int | None:
+    def constant(self, reference: Reference) -> int | None:
         """Return a parameter's value if the index knows it to be the same in every packet."""
         if reference.name == PACKET_TYPE:
             return self.packets.constant_type()

@@ -4,12 +4,13 @@ import csv
 import io
 import math
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from texels.bits import Field
-from texels.io import FormatError, detect_delimiter, read_text, split_cells
+from texels.io import FormatError, detect_delimiter, split_cells
 from texels.runtime import one_of
 from texels.telemetry.definitions._model import (
     BYTE,
@@ -29,6 +30,7 @@ from texels.telemetry.definitions._model import (
 )
 
 REQUIRED_COLUMNS = "name", "data_type", "bit_length"
+OPTIONAL_COLUMNS = "bit_offset", "byte_order", "array_order", "unit", "units", "description"
 DELIMITERS = ",", ";", "\t", "|"
 FIELD_KINDS = {"uint": "unsigned", "int": "signed", "float": "float", "str": "text", "fill": "pad"}
 _DATA_TYPE = re.compile(r"(\w+)\s*(?:\((.*)\))?")
@@ -50,9 +52,14 @@ def _names_required_columns(cells: list[str]) -> bool:
     return set(REQUIRED_COLUMNS) <= set(map(_normalise_heading, cells))
 
 
-def _rows(path: Path) -> list[DefinitionRow]:
+def _rows(path: Path, contents: bytes) -> list[DefinitionRow]:
     """Return the rows below the first line that names the required columns."""
-    lines = read_text(path).rstrip("\x1a").split("\n")
+    try:
+        lines = re.split(r"\r\n?|\n", contents.decode("utf-8-sig").rstrip("\x1a"))
+    except UnicodeDecodeError as error:
+        raise FormatError(
+            f"{path}, byte {error.start}: not UTF-8 text. If it is the right file, save it as UTF-8"
+        ) from None
     for start, line in enumerate(lines[:100]):
         delimiter = detect_delimiter([line], _names_required_columns, DELIMITERS)
         if delimiter and _names_required_columns(split_cells(line, delimiter)):
@@ -87,6 +94,9 @@ def _rows_below(path: Path, lines: list[str], start: int, delimiter: str) -> lis
         rows.append(DefinitionRow(line, row))
     if not 0 < len(rows) <= MAX_FIELDS:
         raise FormatError(f"{path}: {len(rows):,} fields; there must be 1 to {MAX_FIELDS:,}")
+    unknown = (h for h in dict.fromkeys(headings) if h not in REQUIRED_COLUMNS + OPTIONAL_COLUMNS)
+    if unused := [h for h in unknown if h and any(row.cells[h] for row in rows)]:
+        warnings.warn(f"{path}: these columns are not used: {', '.join(unused)}", stacklevel=1)
     return rows
 
 
@@ -146,7 +156,7 @@ def _parameter(cells: dict[str, str], earlier: dict[str, Parameter]) -> Paramete
     )
 
 
-def read_csv(path: Path, header: bool) -> tuple[tuple[Entry, ...], bool]:
+def read_csv(path: Path, contents: bytes, header: bool) -> tuple[tuple[Entry, ...], bool]:
     """Return a packet's entries, and whether it has explicit offsets, which may skip bytes."""
     entries: list[Entry] = list(PRIMARY_HEADER if header else ())
     earlier = {parameter.name: parameter for parameter in PRIMARY_HEADER if header}
@@ -154,7 +164,7 @@ def read_csv(path: Path, header: bool) -> tuple[tuple[Entry, ...], bool]:
     # A field with no offset starts at the furthest bit so far, while that is the same in all packets.
     furthest: int | None = PRIMARY_HEADER_BITS * header
     expanding: int | None = None
-    for line, cells in _rows(path):
+    for line, cells in _rows(path, contents):
         try:
             parameter = _parameter(cells, earlier)
             offset = _integer(cells, "bit_offset") if cells.get("bit_offset") else None

@@ -294,8 +294,9 @@ class Container:
 
     `entries` starts with the entries of its ancestors, and `condition` refers only to those. An
     `abstract` container has no table, and only passes packets to its children. A `partial` one may
-    leave bytes of a packet unused. A `tentative` one is applied only to test its child's condition,
-    so a packet that is too short for it is not reported as short.
+    leave bytes of a packet unused, and an `exact` one does not match a packet that is longer than
+    its entries. A `tentative` one is applied only to test its child's condition, so a packet that
+    is too short for it is not reported as short.
     """
 
     name: str
@@ -305,6 +306,7 @@ class Container:
     abstract: bool = False
     partial: bool = False
     tentative: bool = False
+    exact: bool = False
     description: str = ""
 
     @cached_property

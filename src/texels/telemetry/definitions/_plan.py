@@ -3,13 +3,14 @@
 import operator
 import os
 import re
+import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from texels.bits import Layout
-from texels.io import FormatError, PathLike
+from texels.io import FormatError, PathLike, open_input, uncompressed_name
 from texels.runtime import suggestion
 from texels.telemetry.definitions._csv import read_csv
 from texels.telemetry.definitions._model import (
@@ -33,6 +34,8 @@ from texels.telemetry.definitions._model import (
 )
 
 FieldNames = str | Iterable[str] | Mapping[str, Iterable[str]] | None
+Definition = tuple[tuple[Entry, ...], bool]  # a packet's entries, and `Container.partial`
+XTCE_SUFFIXES = ".xml", ".xtce"
 
 
 @dataclass(frozen=True)
@@ -71,44 +74,84 @@ class Plan:
         for packet_type in packet_types:
             if names.claim(packet_type.name) != packet_type.name:
                 raise ValueError(f"two packet types are called {packet_type.name}")
-        self._root = Container(
-            "", (), None, [_container(k, header) for k in packet_types], abstract=True
-        )
+        layouts: dict[
+            Any, Definition
+        ] = {}  # so that each is read once, however many types share it
+        children = []
+        for packet_type in packet_types:
+            layout = packet_type.layout
+            key = Path(layout) if isinstance(layout, str | os.PathLike) else id(layout)
+            if key not in layouts:
+                layouts[key] = _read_layout(layout, header)
+            children.append(_container(packet_type, layouts[key], header))
+        self._root = _root_over(children)
         self._any_apid: Container | None = None  # a definition for whichever APID the stream has
 
     @classmethod
     def load(
         cls,
-        path: PathLike,
+        path: PathLike | Sequence[PathLike],
         *,
         apid: int | Sequence[int] | None = None,
         root: str | None = None,
         header: bool = True,
     ) -> "Plan":
-        """Read XTCE, a ccsdspy CSV file, or a folder of those CSV files.
+        """Read XTCE, a ccsdspy CSV file, a folder of those CSV files, or a list of any of these.
 
         A CSV file is for `apid`; or for the APID in its name, as in apid81_housekeeping.csv; or
         else for a stream of one APID. `root` names XTCE's root container, if that is in doubt.
+        From a list, a packet goes to the first definition that matches it.
         """
-        source, plan = Path(path), cls(())
-        if not source.is_dir() and _is_xml(source):
+        paths = [Path(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
+        if not paths:
+            raise ValueError("the list of definitions is empty")
+        if len(paths) == 1:
+            return cls._load_one(paths[0], apid, root, header)
+        if apid is not None:
+            raise ValueError(
+                "apid (--plan-apid) is for one CSV file; name each of several as in apid81_hk.csv"
+            )
+        plan, defined_in = cls(()), dict[str, Path]()
+        for source in paths:
+            part = cls._load_one(source, None, root, header)
+            if part._any_apid is not None:
+                raise ValueError(
+                    f"{source} is one of several definitions, so its name must give its APID, "
+                    f"as in apid81_{source.name}"
+                )
+            for name in (container.name for container in part._containers()):
+                if name in defined_in:
+                    raise ValueError(f"both {defined_in[name]} and {source} define {name}")
+                defined_in[name] = source
+            is_bare = part._root.abstract and not part._root.entries
+            plan._root.children += part._root.children if is_bare else [part._root]
+        return plan
+
+    @classmethod
+    def _load_one(cls, source: Path, apid: Any, root: str | None, header: bool) -> "Plan":
+        plan, contents = cls(()), None if source.is_dir() else _read_definition(source)
+        if contents is not None and _is_xml(source, contents):
             if apid is not None:
                 raise ValueError(f"{source} is XTCE, which names its own APIDs; leave apid out")
             from texels.telemetry.definitions.xtce._containers import read_xtce
 
-            plan._root = read_xtce(source, root)
+            plan._root = read_xtce(source, contents, root)
             return plan
         if root is not None:
             raise ValueError(f"{source} is not XTCE, so it has no root container")
-        if source.is_dir():
+        if contents is None:
             if apid is not None:
                 raise ValueError(f"{source} is a folder, whose files name their APIDs")
             return cls(_definitions_in(source), header=header)
         apid = _apid_in(source, bare=False) if apid is None else apid
-        if apid is not None:
-            return cls(dict.fromkeys(_check_apids(apid, header), source), header=header)
-        entries, partial = read_csv(source, header)
-        plan._any_apid = Container(source.stem, entries, partial=partial)
+        entries, partial = read_csv(source, contents, header)
+        template = Container(uncompressed_name(source).stem, entries, partial=partial)
+        if apid is None:
+            plan._any_apid = template
+        else:
+            plan._root = container_for_each_type(
+                dict.fromkeys(_check_apids(apid, header)), template
+            )
         return plan
 
     def _containers(self) -> list[Container]:
@@ -137,20 +180,38 @@ def _column_names(container: Container) -> tuple[str, ...]:
     return tuple(name for name, p in container.parameters.items() if p.field.kind != "pad")
 
 
-def _is_xml(path: Path) -> bool:
-    if path.stat().st_size > MAX_DEFINITION_BYTES:
-        raise FormatError(f"{path}: a definition is at most {MAX_DEFINITION_BYTES >> 20} MB")
-    with path.open("rb") as file:
-        start = file.read(1024).lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")
-    return start.startswith(b"<") or path.suffix.lower() in (".xml", ".xtce")
+def _root_over(children: list[Container]) -> Container:
+    return Container("", (), None, children, abstract=True)
+
+
+def _read_definition(path: Path) -> bytes:
+    """Return a file's bytes. It is read only once, since it may be a pipe."""
+    contents = bytearray()
+    with open_input(path) as file:
+        while block := file.read(1 << 20):
+            contents += block
+            if len(contents) > MAX_DEFINITION_BYTES:
+                limit = MAX_DEFINITION_BYTES >> 20
+                raise FormatError(f"{path}: a definition is at most {limit} MB")
+    return bytes(contents)
+
+
+def _is_xml(path: Path, contents: bytes) -> bool:
+    start = contents[:1024].lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")  # any byte order mark
+    return start.startswith(b"<") or _suffix(path) in XTCE_SUFFIXES
+
+
+def _suffix(path: Path) -> str:
+    return uncompressed_name(path).suffix.lower()
 
 
 def _apid_in(path: Path, bare: bool) -> int | None:
     """Return the number after "apid" in a file's name or, if `bare`, its only lone number."""
+    stem = uncompressed_name(path).stem.lower()
     number = r"(0x[0-9a-f]+|\d+)"
-    found = re.findall(rf"apid[ _-]?{number}", path.stem.lower())
+    found = re.findall(rf"apid[ _-]?{number}", stem)
     if bare and not found:
-        found = re.findall(rf"(?<![a-z\d]){number}(?![a-z\d])", path.stem.lower())
+        found = re.findall(rf"(?<![a-z\d]){number}(?![a-z\d])", stem)
     return int(found[0], 16 if "x" in found[0] else 10) if len(found) == 1 else None
 
 
@@ -158,7 +219,7 @@ def _definitions_in(folder: Path) -> dict[int, Path]:
     """Return the CSV definitions in a folder, by the APID in each one's name."""
     found: dict[int, Path] = {}
     for path in sorted(folder.iterdir()):
-        if path.suffix.lower() != ".csv" or path.name.startswith((".", "~")):
+        if _suffix(path) != ".csv" or path.name.startswith((".", "~")):
             continue
         if (apid := _apid_in(path, bare=True)) is None:
             xtce = next(folder.glob("*.xml"), None)
@@ -170,6 +231,9 @@ def _definitions_in(folder: Path) -> dict[int, Path]:
             raise FormatError(f"{path}: {found[apid].name} defines APID {apid} too")
     if not found:
         raise FormatError(f"{folder}: there are no CSV definitions in this folder")
+    if unread := sorted(p.name for p in folder.iterdir() if _suffix(p) in XTCE_SUFFIXES):
+        message = f"{folder}: only the CSV files of a folder are read, not {', '.join(unread)}"
+        warnings.warn(message, stacklevel=1)
     return dict(sorted(found.items()))
 
 
@@ -211,16 +275,14 @@ def _layout_entries(layout: Layout, header: bool) -> tuple[Entry, ...]:
     return (*entries, Seek("start", PRIMARY_HEADER_BITS * header + layout.bits))
 
 
-def _container(packet_type: PacketType, header: bool) -> Container:
-    if isinstance(packet_type.layout, str | os.PathLike):
-        entries, partial = read_csv(Path(packet_type.layout), header)
-    else:
-        layout = (
-            packet_type.layout
-            if isinstance(packet_type.layout, Layout)
-            else Layout(packet_type.layout)
-        )
-        entries, partial = _layout_entries(layout, header), False
+def _read_layout(layout: Any, header: bool) -> Definition:
+    if isinstance(layout, str | os.PathLike):
+        return read_csv(Path(layout), _read_definition(Path(layout)), header)
+    return _layout_entries(layout if isinstance(layout, Layout) else Layout(layout), header), False
+
+
+def _container(packet_type: PacketType, definition: Definition, header: bool) -> Container:
+    entries, partial = definition
     has_type = _type_condition(_check_apids(packet_type.apid, header))
     if not packet_type.when:
         return Container(packet_type.name, entries, has_type, partial=partial)
@@ -245,7 +307,7 @@ def container_for_each_type(types: Iterable[int], template: Container) -> Contai
     packet_types = [
         replace(template, name=f"apid{n}", condition=_type_condition([n])) for n in types
     ]
-    return Container("", (), None, packet_types, abstract=True)
+    return _root_over(packet_types)
 
 
 def payload_container(header: bool) -> Container:

@@ -29,6 +29,7 @@ class FramedPackets(NamedTuple):
     length: np.ndarray
     header: np.ndarray  # the first 32 bits of each packet
     common_id: int | None  # the first 16 bits, if every packet so far has had the same
+    id_count: int  # how many different values of the first 16 bits there have been so far
     findings: list[FindingColumns]
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from texels.bits import Field, read_fields
+from texels.io import FormatError
 from texels.runtime import AnyArray, Call, move, to_host
 from texels.telemetry._report import Report, SourceFiles
+from texels.telemetry._sources import mapped_file_size
 from texels.telemetry.framing._primary_header import IDLE_APID, apid_of, sequence_count_of
 
 MAX_ROW_BYTES = 2**31 - 1
@@ -90,6 +92,20 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} packets; {self.report}>"
 
+    def _check_source(self, rows: np.ndarray) -> None:
+        """Refuse to read these packets from a mapped file that no longer holds them."""
+        if (size := mapped_file_size(self._data)) is None or self._header is None:
+            return
+        name, starts = self.report._files.names[0], self._starts[rows]
+        if size < len(self._data):
+            raise FormatError(
+                f"{name} has been cut from {len(self._data):,} to {size:,} bytes since it was indexed"
+            )
+        headers = np.lib.stride_tricks.sliding_window_view(self._data, 4)[starts].view(">u4")[:, 0]
+        if (changed := headers != self._header[rows]).any():
+            where = f"{name}, byte {starts[changed.argmax()]}"
+            raise FormatError(f"{where}: the file has changed since it was indexed")
+
     def packets(self, apid: int, *, device: str | None = None) -> AnyArray:
         """Return an APID's packets, headers included, as uint8 of shape (packets, length)."""
         rows = np.flatnonzero(self.apid == operator.index(apid))
@@ -102,6 +118,7 @@ class Index:
                 f"packets of APID {apid} are from {shortest} to {longest} bytes long, so they make "
                 "no array; decode with no plan gives their payloads"
             )
+        self._check_source(rows)
         with Call(self._data, device=device) as call:
             data = call.read(call.view(self._data, "the source"))
             starts = move(8 * self._starts[rows], call.device)

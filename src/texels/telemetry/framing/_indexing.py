@@ -14,6 +14,8 @@ from texels.telemetry.framing._framer import FramedPackets, Framer
 from texels.telemetry.framing._framing import Framing
 from texels.telemetry.framing._index import Index
 
+FramedBuffer = tuple[np.ndarray, FramedPackets]  # bytes, and the packets in them
+
 
 def index(source: Source, *, prefix: int = 0, sync: bytes | None = None) -> Index:
     """Find the CCSDS space packets in a file, a list of files, bytes or an array of uint8.
@@ -37,26 +39,70 @@ def index_whole(data: AnyArray, files: SourceFiles, framing: Framing) -> Index:
     return _join(data, files, [framer.flush(host[start:stop]) for start, stop in bounds])
 
 
-def index_batches(source: Source, size: int, framing: Framing) -> Iterator[Index]:
-    """Yield an index for each batch of about `size` bytes. Together they equal the whole's."""
+def index_batches(
+    source: Source, size: int, framing: Framing, size_per_type: int = 0
+) -> Iterator[Index]:
+    """Yield an index for each batch of about `size` bytes. Together they equal the whole's.
+
+    Decoding has a fixed cost for each packet type in each batch. So small files share a batch, and
+    a batch grows to `size_per_type` bytes for each packet ID of the stream.
+    """
     if operator.index(size) < 1:
         raise ValueError(f"a batch must be at least 1 byte, not {size}")
     inputs, framer = inputs_of(source), framing.framer()
     files = SourceFiles([name_of(item) for item in inputs], [])
-    for item in inputs:
-        files.starts.append(framer.state.position)
-        yield from index_file(item, size, framer, files)
+
+    def buffers() -> Iterator[FramedBuffer]:
+        for item in inputs:
+            files.starts.append(framer.state.position)
+            yield from _frame_file(item, size, framer)
+
+    return _batches(buffers(), files, size, size_per_type)
 
 
-def index_file(item: Any, size: int, framer: Framer, files: SourceFiles) -> Iterator[Index]:
-    """Yield an index for each batch of one file, which is the last to have a start in `files`."""
+def index_file(
+    item: Any, size: int, framer: Framer, files: SourceFiles, size_per_type: int = 0
+) -> Iterator[Index]:
+    """Do as `index_batches` does for one file, which is the last to have a start in `files`."""
+    return _batches(_frame_file(item, size, framer), files, size, size_per_type)
+
+
+def _frame_file(item: Any, size: int, framer: Framer) -> Iterator[FramedBuffer]:
     remainder, ended = np.empty(0, np.uint8), False
     with open_stream(item) as stream:
         while not ended:
             data, ended = refill(stream, remainder, size + framer.lookahead)
             framed = framer.flush(data) if ended else framer.feed(data)
-            yield _join(data[: framed.consumed], files, [framed])
+            yield data[: framed.consumed], framed
             remainder = data[framed.consumed :]
+
+
+def _batches(
+    buffers: Iterator[FramedBuffer], files: SourceFiles, size: int, size_per_type: int
+) -> Iterator[Index]:
+    """Join consecutive buffers until there are enough bytes for a batch."""
+    waiting: list[FramedBuffer] = []
+
+    def take_waiting() -> Index:
+        arrays, pieces = zip(*waiting, strict=True)
+        waiting.clear()
+        return _join(arrays[0] if len(arrays) == 1 else np.concatenate(arrays), files, pieces)
+
+    for data, framed in buffers:
+        wanted, end = max(size, size_per_type * framed.id_count), framed.position + framed.consumed
+        if waiting and end - waiting[0][1].position > wanted + size // 2:
+            yield take_waiting()
+        if len(data) < size // 2:
+            # These are views of far larger arrays, which should not stay in memory while they wait.
+            columns = {
+                name: getattr(framed, name).copy() for name in ("offset", "length", "header")
+            }
+            data, framed = data.copy(), framed._replace(**columns)
+        waiting.append((data, framed))
+        if end - waiting[0][1].position >= wanted:
+            yield take_waiting()
+    if waiting:
+        yield take_waiting()
 
 
 def _join(data: AnyArray, files: SourceFiles, pieces: Sequence[FramedPackets]) -> Index:

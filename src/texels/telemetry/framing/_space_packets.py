@@ -130,6 +130,7 @@ class SpacePacketFramer:
             length=packets.length,
             header=packets.header,
             common_id=int(ids[0]) if len(ids) == 1 else None,
+            id_count=len(ids),
             findings=findings + _sequence_findings(packets, state.position),
         )
         state.position += consumed

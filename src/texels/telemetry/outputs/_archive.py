@@ -9,9 +9,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from texels.io import PathLike, atomic_output
+from texels.io import PathLike, atomic_output, outputs_together
+from texels.runtime import uninterrupted
 from texels.telemetry._report import FindingColumns, Report, SourceFiles
-from texels.telemetry._sources import refuse_overwrite
+from texels.telemetry._sources import OverwriteGuard
 from texels.telemetry.decoding._decode import DecodeJob
 from texels.telemetry.framing._framer import Framer, FramerState
 from texels.telemetry.framing._framing import Framing
@@ -19,6 +20,7 @@ from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._indexing import index_file
 from texels.telemetry.outputs._folder import (
     REPORT_NAME,
+    TYPES_PER_BATCH,
     FileStems,
     WrittenTable,
     batch_size,
@@ -65,11 +67,11 @@ class Archive:
         self.job, self.framing, self.strict = job, framing, strict
         self.output, self.format, self.batch_size = output, format, batch_size(job.plan, format)
         self.staging = output.absolute() / f".parts-{secrets.token_hex(4)}"
-        refuse_overwrite(output / REPORT_NAME, self.paths)
         for path in self.paths:
-            path.open("rb").close()
-            if not path.is_file():
+            if path.exists() and not (path.is_file() or path.is_dir()):
                 raise ValueError(f"{path} can be read only once, so it cannot be shared out")
+            path.open("rb").close()
+        OverwriteGuard(self.paths).check(output / REPORT_NAME)
 
     @contextmanager
     def staged(self) -> Iterator[None]:
@@ -84,7 +86,8 @@ class Archive:
 
     def _indexes(self, number: int, framer: Framer) -> Iterator[Index]:
         files = SourceFiles(self.names, [0] * number + [framer.state.position])
-        return index_file(self.paths[number], self.batch_size, framer, files)
+        size = self.batch_size
+        return index_file(self.paths[number], size, framer, files, size // TYPES_PER_BATCH)
 
     def _job_for(self, device: str | None, types_seen: frozenset[int]) -> DecodeJob:
         job = copy.copy(self.job)
@@ -137,9 +140,21 @@ class Archive:
         folders = {name: self.output / stems.claim(name) for name in names}
         for folder in folders.values():
             folder.mkdir(exist_ok=True)
-        with atomic_output(self.output / REPORT_NAME) as report:
-            self._join_reports(len(decoded), report)
-            return {name: self._move_parts(name, decoded, folders[name]) for name in names}
+        stale: list[Path] = []
+        with uninterrupted():
+            with outputs_together():
+                with atomic_output(self.output / REPORT_NAME) as report:
+                    self._join_reports(len(decoded), report)
+                for name, folder in folders.items():
+                    stale += self._move_parts(name, decoded, folder)
+            for path in stale:
+                path.unlink()
+        return {
+            name: WrittenTable(
+                folder, sum(f.tables[name].rows for f in decoded if name in f.tables)
+            )
+            for name, folder in folders.items()
+        }
 
     def _join_reports(self, count: int, target: Path) -> None:
         with target.open("wb") as joined:
@@ -149,16 +164,15 @@ class Archive:
                         file.readline()  # the header
                     shutil.copyfileobj(file, joined)
 
-    def _move_parts(self, name: str, decoded: Sequence[DecodedFile], folder: Path) -> WrittenTable:
-        suffix, rows = writer_for(self.format).suffix, 0
+    def _move_parts(self, name: str, decoded: Sequence[DecodedFile], folder: Path) -> set[Path]:
+        """Move a table's parts beside their targets, and return the old parts that none replaces."""
+        suffix = writer_for(self.format).suffix
         pattern = rf"part-\d{{6,}}{re.escape(suffix)}"
         stale = {path for path in folder.iterdir() if re.fullmatch(pattern, path.name)}
         for number, file in enumerate(decoded):
             if part := file.tables.get(name):
                 target = folder / f"part-{number:06}{suffix}"
-                part.path.replace(target)
+                with atomic_output(target) as temporary:
+                    shutil.move(part.path, temporary)
                 stale.discard(target)
-                rows += part.rows
-        for path in stale:
-            path.unlink()
-        return WrittenTable(folder, rows)
+        return stale

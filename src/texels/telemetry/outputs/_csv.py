@@ -1,7 +1,6 @@
 """The writer of CSV files."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from texels.bits import Ragged
 from texels.io import escape_formula
 from texels.telemetry.decoding._exports import ExportColumn, ExportTable
+from texels.telemetry.outputs._staged import StagedFile
 
 MAX_ARRAY_COLUMNS = 64  # an array with more elements goes in one cell
 
@@ -19,8 +19,8 @@ class CsvWriter:
     suffix: ClassVar[str] = ".csv"
     copies: ClassVar[int] = 2
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.buffered_bytes = path, 0
+    def __init__(self, file: StagedFile) -> None:
+        self._file, self.buffered_bytes = file, 0
 
     def add(self, table: ExportTable) -> None:
         import pyarrow as pa
@@ -28,7 +28,7 @@ class CsvWriter:
 
         named = [pair for column in table.columns for pair in _cells(column)]
         cells = pa.table([array for _, array in named], [escape_formula(name) for name, _ in named])
-        with self.path.open("ab") as file:
+        with self._file.naming_errors(), self._file.temporary.open("ab") as file:
             options = pyarrow.csv.WriteOptions(include_header=not file.tell())
             pyarrow.csv.write_csv(cells, file, options)
 

@@ -3,21 +3,22 @@
 import csv
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from texels.io import atomic_output, escape_formula
+from texels.io import escape_formula, outputs_together
 from texels.runtime import one_of
-from texels.telemetry._report import Finding, Report
-from texels.telemetry._sources import refuse_overwrite
+from texels.telemetry._report import Finding
+from texels.telemetry._sources import OverwriteGuard
 from texels.telemetry.decoding._table import Packets, Table
 from texels.telemetry.definitions._model import UniqueNames
 from texels.telemetry.definitions._plan import Plan
 from texels.telemetry.outputs._csv import CsvWriter
 from texels.telemetry.outputs._netcdf import NetcdfWriter
 from texels.telemetry.outputs._parquet import ParquetWriter
+from texels.telemetry.outputs._staged import StagedFile
 from texels.telemetry.outputs._writer import TableWriter
 
 REPORT_NAME = "report.csv"
@@ -27,9 +28,12 @@ WRITERS: dict[str, type[TableWriter]] = {
     "netcdf": NetcdfWriter,
 }
 # Parquet keeps about 1 kB for each column of each row group until the file closes, so row groups
-# must be large. When all the writers together hold more than this, the fullest one is flushed.
+# must be large. When all the writers together hold more than this, the fullest are flushed.
 MAX_BUFFERED_BYTES = 64 << 20
 BATCH_COLUMN_BYTES = 16 << 20
+# Each table of a batch costs about 0.5 ms, so a stream of more packet IDs than this gets batches
+# that are larger in proportion.
+TYPES_PER_BATCH = 256
 
 
 class WrittenTable(NamedTuple):
@@ -56,55 +60,63 @@ class FileStems:
 class TableFolder:
     """The files of one run of `decode`. `open_folder` makes one."""
 
-    def __init__(
-        self, path: Path, writer: type[TableWriter], cleanup: ExitStack, inputs: Sequence[Path]
-    ) -> None:
+    def __init__(self, path: Path, writer: type[TableWriter], inputs: Sequence[Path]) -> None:
         self.path, self.written = path, dict[str, WrittenTable]()
-        self._writer_type, self._cleanup, self._inputs = writer, cleanup, inputs
-        self._stems, self._writers = FileStems(), dict[str, TableWriter]()
-        report = self._temporary_for(path / REPORT_NAME).open("w", newline="", encoding="utf-8")
-        self._report = csv.writer(cleanup.enter_context(report))
-        self._report.writerow(Finding._fields)
-
-    def _temporary_for(self, target: Path) -> Path:
-        return self._cleanup.enter_context(atomic_output(refuse_overwrite(target, self._inputs)))
+        self._writer_type, self._guard = writer, OverwriteGuard(inputs)
+        self._stems, self._writers, self._buffered_bytes = FileStems(), dict[str, TableWriter](), 0
+        self._report = StagedFile(self._guard.check(path / REPORT_NAME))
+        self._add_to_report([Finding._fields])
 
     def add(self, batch: Packets) -> None:
         """Append a batch's findings to the report, and its rows to their tables."""
-        self._add_findings(batch.report)
+        self._add_to_report(
+            f._replace(file=escape_formula(f.file), detail=escape_formula(f.detail))
+            for f in batch.report
+        )
         for table in batch.values():
             self._add_table(table)
 
-    def _add_findings(self, report: Report) -> None:
-        self._report.writerows(
-            f._replace(file=escape_formula(f.file), detail=escape_formula(f.detail)) for f in report
-        )
+    def _add_to_report(self, rows: Iterable[Sequence[object]]) -> None:
+        report = self._report
+        with (
+            report.naming_errors(),
+            report.temporary.open("a", newline="", encoding="utf-8") as file,
+        ):
+            csv.writer(file).writerows(rows)
 
     def _add_table(self, table: Table) -> None:
         if table.name not in self._writers:
             target = self.path / f"{self._stems.claim(table.name)}{self._writer_type.suffix}"
-            self._writers[table.name] = self._writer_type(self._temporary_for(target))
-            self._cleanup.callback(self._writers[table.name].close)
+            self._writers[table.name] = self._writer_type(StagedFile(self._guard.check(target)))
             self.written[table.name] = WrittenTable(target, 0)
-        self._writers[table.name].add(table._export())
-        target, rows = self.written[table.name]
+        writer, (target, rows) = self._writers[table.name], self.written[table.name]
+        self._buffered_bytes -= writer.buffered_bytes
+        writer.add(table._export())
+        self._buffered_bytes += writer.buffered_bytes
         self.written[table.name] = WrittenTable(target, rows + table.rows)
-        writers = self._writers.values()
-        while sum(writer.buffered_bytes for writer in writers) > MAX_BUFFERED_BYTES:
-            max(writers, key=lambda writer: writer.buffered_bytes).flush()
+        if self._buffered_bytes > MAX_BUFFERED_BYTES:
+            self._flush_fullest()
 
-    def _flush(self) -> None:
-        for writer in self._writers.values():
+    def _flush_fullest(self) -> None:
+        """Flush the fullest writers until there is an eighth of the buffer to spare."""
+        for writer in sorted(self._writers.values(), key=lambda writer: -writer.buffered_bytes):
+            if self._buffered_bytes <= MAX_BUFFERED_BYTES * 7 // 8:
+                break
+            self._buffered_bytes -= writer.buffered_bytes
             writer.flush()
+
+    def _close(self) -> None:
+        while self._writers:
+            self._writers.popitem()[1].close()
 
 
 @contextmanager
 def open_folder(path: Path, format: str, inputs: Sequence[Path]) -> Iterator[TableFolder]:
-    """Add batches to an existing folder. Its files get their names if the block succeeds."""
-    with ExitStack() as cleanup:
-        folder = TableFolder(path, writer_for(format), cleanup, inputs)
+    """Add batches to an existing folder. No file takes its name until all have been closed."""
+    with outputs_together():
+        folder = TableFolder(path, writer_for(format), inputs)
         yield folder
-        folder._flush()
+        folder._close()
 
 
 def batch_size(plan: Plan | None, format: str) -> int:

@@ -1,7 +1,6 @@
 """The writer of netCDF files."""
 
 import re
-from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from texels.io import NetcdfGroup, NetcdfVariable, append_netcdf
 from texels.telemetry.decoding._exports import ExportTable, variables_of
 from texels.telemetry.definitions._model import UniqueNames
+from texels.telemetry.outputs._staged import StagedFile
 
 VARIABLE_OVERHEAD = 256  # the bytes that a variable of a batch takes, besides its values
 
@@ -19,8 +19,8 @@ class NetcdfWriter:
     suffix: ClassVar[str] = ".nc"
     copies: ClassVar[int] = 2
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.buffered_bytes, self._title = path, 0, ""
+    def __init__(self, file: StagedFile) -> None:
+        self._file, self.buffered_bytes, self._title = file, 0, ""
         self._batches: list[dict[str, NetcdfVariable]] = []
 
     def add(self, table: ExportTable) -> None:
@@ -40,10 +40,11 @@ class NetcdfWriter:
                 attributes = {"sample_dimension": legal[attributes["sample_dimension"]]}
             axes = tuple(legal[dimension] for dimension in dimensions)
             contents.variables[legal[name]] = NetcdfVariable(axes, values, attributes)
-        append_netcdf(self.path, contents)
+        with self._file.naming_errors():
+            append_netcdf(self._file.temporary, contents)
 
     def close(self) -> None:
-        """Do nothing, since the file is open only during a flush."""
+        self.flush()
 
 
 def _legal_names(names: list[str]) -> dict[str, str]:

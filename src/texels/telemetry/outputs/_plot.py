@@ -32,6 +32,8 @@ class TimeAxis(NamedTuple):
         """Return the fields to decode: those given, or else the plan's absolute times."""
         if self.code is not None:
             one_of("the time code", self.code, TIME_CODES)
+        if (self.epoch or self.scale) and self.code not in ("cds", "seconds"):
+            raise ValueError("--epoch and --scale are for the time codes cds and seconds")
         if len(self.fields) not in FIELD_COUNTS[self.code]:
             raise ValueError(
                 "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "

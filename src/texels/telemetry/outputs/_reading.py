@@ -12,7 +12,7 @@ from texels.telemetry.decoding._table import Packets
 from texels.telemetry.framing._framing import Framing
 from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._indexing import index_batches
-from texels.telemetry.outputs._folder import WrittenTable, batch_size, open_folder
+from texels.telemetry.outputs._folder import TYPES_PER_BATCH, WrittenTable, batch_size, open_folder
 
 BATCH_BYTES = 8 << 20
 FINDINGS_KEPT = 10
@@ -35,7 +35,7 @@ class FileReading:
 
     def indexes(self) -> Generator[Index, None, None]:
         """Yield the index of each batch."""
-        for index in self._batches(BATCH_BYTES):
+        for index in self._batches(BATCH_BYTES, 0):
             self.add_findings(index.report)
             yield index
 
@@ -43,7 +43,7 @@ class FileReading:
         self, job: DecodeJob, size: int = BATCH_BYTES, strict: bool = False
     ) -> Generator[Packets, None, None]:
         """Yield the tables of each batch. If `strict`, a finding raises `FormatError`."""
-        for index in self._batches(size):
+        for index in self._batches(size, size // TYPES_PER_BATCH):
             batch = job.run(index._data, index)
             if strict:
                 batch.report._warn_or_raise(strict)
@@ -61,9 +61,9 @@ class FileReading:
                 folder.add(batch)
         return folder.written
 
-    def _batches(self, size: int) -> Generator[Index, None, None]:
+    def _batches(self, size: int, size_per_type: int) -> Generator[Index, None, None]:
         packets = 0
-        for index in index_batches(self.files, size, self.framing):
+        for index in index_batches(self.files, size, self.framing, size_per_type):
             yield index
             self.size, packets = index._position + len(index._data), packets + len(index)
             self.progress(self.size, packets)

@@ -1,19 +1,20 @@
 """What can be done with no plan: a summary of each APID, and a file for each."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from texels.bits import read_runs
-from texels.io import atomic_output
+from texels.io import outputs_together
 from texels.runtime import CPU
-from texels.telemetry._sources import refuse_overwrite
+from texels.telemetry._sources import OverwriteGuard
 from texels.telemetry.definitions._model import BYTE
 from texels.telemetry.framing._index import Index
+from texels.telemetry.outputs._staged import StagedFile
 
 
 @dataclass
@@ -64,19 +65,19 @@ def split_by_apid(
 ) -> dict[Path, int]:
     """Write the packets of each APID, or of those given, to apidN.bin, and return the counts."""
     folder.mkdir(parents=True, exist_ok=True)
-    wanted, counts, temporaries = set(apids), defaultdict[int, int](int), {}
-    with ExitStack() as files:
+    wanted, guard = set(apids), OverwriteGuard(inputs)
+    counts, files = defaultdict[int, int](int), dict[int, StagedFile]()
+    with outputs_together():
         for batch in batches:
             for apid, rows in _by_apid(batch.apid):
                 if wanted and apid not in wanted:
                     continue
-                if apid not in temporaries:
-                    target = refuse_overwrite(folder / f"apid{apid}.bin", inputs)
-                    temporaries[apid] = files.enter_context(atomic_output(target))
-                _, packets = read_runs(
-                    CPU, batch._data, 8 * batch._starts[rows], batch.length[rows], BYTE
-                )
-                with temporaries[apid].open("ab") as file:
-                    file.write(packets)
+                if apid not in files:
+                    files[apid] = StagedFile(guard.check(folder / f"apid{apid}.bin"))
+                starts = 8 * batch._starts[rows]
+                _, packets = read_runs(CPU, batch._data, starts, batch.length[rows], BYTE)
+                files[apid].append(packets.data)
                 counts[apid] += len(rows)
-    return {folder / f"apid{apid}.bin": count for apid, count in sorted(counts.items())}
+    if counts and (absent := sorted(wanted - set(counts))):
+        warnings.warn(f"there are no packets of APID {', '.join(map(str, absent))}", stacklevel=2)
+    return {files[apid].target: count for apid, count in sorted(counts.items())}

@@ -22,14 +22,18 @@ from texels.telemetry.definitions.xtce._types import TypeReader, linear_adjustme
 
 ENTRIES = "ParameterRefEntry", "ArrayParameterRefEntry", "ContainerRefEntry"
 ENTRY_MODIFIERS = "LocationInContainerInBits", "RepeatEntry", "IncludeCondition", "DimensionList"
+MAX_ENTRIES = 4 * MAX_FIELDS  # in one packet type, counting locations and inclusions
 ANCHORS = {"previousEntry": "here", "containerStart": "start", "containerEnd": "end"}
 
 
-def read_xtce(path: Path, root: str | None) -> Container:
+def read_xtce(path: Path, contents: bytes, root: str | None) -> Container:
     """Return the root container of an XTCE file. `root` names it, if that is ambiguous."""
-    reader = ContainerReader(Document(path))
+    reader = ContainerReader(Document(path, contents))
     top = reader.find_root(root)
-    return reader.container(top, (), None, (*reader.ancestors(top), top))
+    container = reader.container(top, (), None, (*reader.ancestors(top), top))
+    # A root with children is usually just a header, even where it is not marked abstract.
+    container.exact = bool(container.children)
+    return container
 
 
 class ContainerReader:
@@ -48,6 +52,9 @@ class ContainerReader:
                 self.derived[self.base[element]].append(element)
         # The ancestors of the container that is being read, and then that container.
         self.lineage: tuple[Element, ...] = ()
+        # For that lineage: the entries that including each container gives, and those that gave none.
+        self.included_sizes: dict[Element, int] = {}
+        self.known_empty: set[Element] = set()
         for element in self.containers:
             self.ancestors(element)
 
@@ -102,7 +109,7 @@ class ContainerReader:
         """Read a container and those derived from it. `lineage` is its ancestors and itself."""
         types = TypeReader(self.xml, parent)
         condition = self._restriction(element, types) if parent else None
-        self.lineage = lineage
+        self.lineage, self.included_sizes, self.known_empty = lineage, {}, set()
         for part in lineage[-1:] if parent else lineage:
             entries += self._own_entries(part, types)
         self.field_count += len(types.parameters)
@@ -133,26 +140,65 @@ class ContainerReader:
             for entry in xml.children(listed, *ENTRIES):
                 entries += self._entry(entry, types)
                 self.field_count += 1
-                if self.field_count > MAX_TOTAL_FIELDS or len(entries) > 4 * MAX_FIELDS:
+                if self.field_count > MAX_TOTAL_FIELDS or len(entries) > MAX_ENTRIES:
                     raise xml.error(element, f"there are more than {MAX_TOTAL_FIELDS:,} fields")
         types.nesting.pop()
         return tuple(entries)
 
     def _included(self, element: Element, types: TypeReader) -> tuple[Entry, ...]:
         """Return an included container's entries: inherited, its own, then conditional ones."""
-        bases = [base for base in self.ancestors(element) if base not in self.lineage]
-        entries = sum((self._own_entries(part, types) for part in (*bases, element)), ())
-        return (
-            entries
-            if element in self.lineage
-            else entries + self._conditional_extensions(element, types)
-        )
+        if element in self.known_empty:
+            return ()
+        if self._included_size(element) > MAX_ENTRIES:
+            raise self.xml.error(element, f"it expands to more than {MAX_ENTRIES:,} entries")
+        parts = *self._bases_to_include(element), element
+        entries = sum((self._own_entries(part, types) for part in parts), ())
+        if element not in self.lineage:
+            entries += self._conditional_extensions(element, types)
+        if not entries:
+            self.known_empty.add(element)
+        return entries
+
+    def _bases_to_include(self, element: Element) -> list[Element]:
+        return [base for base in self.ancestors(element) if base not in self.lineage]
+
+    def _extensions_of(self, element: Element) -> list[Element]:
+        """Return the derived containers that may extend an included one."""
+        return [
+            child
+            for child in self._derived_from(element)
+            if child not in self.lineage
+            and child.find("BaseContainer/RestrictionCriteria") is not None
+        ]
+
+    def _included_size(self, element: Element, depth: int = 0) -> int:
+        """Count the entries that `_included` would read, without reading any container twice.
+
+        Inclusions can double at each level, so a small file could otherwise take for ever. Cycles
+        and deep nesting are left for `_included` to report.
+        """
+        if element in self.included_sizes or depth > MAX_NESTING:
+            return self.included_sizes.get(element, 1)
+        self.included_sizes[element], parts = 1, [element]
+        for part in parts if element not in self.lineage else ():
+            parts += self._extensions_of(part)
+        size = len(parts) - 1
+        for part in (*self._bases_to_include(element), *parts):
+            for entry in part.iterfind("EntryList/*"):
+                if entry.tag != "ContainerRefEntry":
+                    size += 1
+                    continue
+                target = self.xml.resolve("container", entry, "containerRef")
+                inner = self._included_size(target, depth + 1)
+                size += inner + bool(inner or any(m.tag in ENTRY_MODIFIERS for m in entry))
+        self.included_sizes[element] = size
+        return size
 
     def _conditional_extensions(self, element: Element, types: TypeReader) -> tuple[Entry, ...]:
         """Return a conditional group for each container derived from an included one."""
         groups = []
-        for child in self._derived_from(element):
-            if child not in self.lineage and (condition := self._restriction(child, types)):
+        for child in self._extensions_of(element):
+            if condition := self._restriction(child, types):
                 inner = self._own_entries(child, types) + self._conditional_extensions(child, types)
                 groups.append(EntryGroup(inner, condition=condition))
         return tuple(groups)

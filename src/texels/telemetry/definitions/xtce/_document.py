@@ -44,7 +44,7 @@ class Document:
     fault.
     """
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, contents: bytes) -> None:
         self.path = path
         parser = etree.XMLParser(
             resolve_entities=False,
@@ -54,7 +54,7 @@ class Document:
             remove_pis=True,
         )
         try:
-            root: Element = etree.fromstring(path.read_bytes().lstrip(b" \t\r\n"), parser)
+            root: Element = etree.fromstring(contents.lstrip(b" \t\r\n"), parser)
         except etree.XMLSyntaxError as error:
             raise FormatError(f"{path}, line {error.lineno}: not XML: {error.msg}") from None
         for element in root.iter():
