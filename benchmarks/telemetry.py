@@ -3,9 +3,12 @@
 import contextlib
 import io
 import logging
+import subprocess
+import sys
 import tempfile
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -185,50 +188,58 @@ def stream_of(count, length, types):
     return packets.tobytes()
 
 
-def decode_command(*words):
-    """A call that runs `texels telemetry decode` in this process, into a new folder."""
-
-    def call():
-        with tempfile.TemporaryDirectory() as output, contextlib.redirect_stdout(io.StringIO()):
-            try:
-                main(["telemetry", "decode", *map(str, words), "-o", output])
-            except SystemExit as ending:
-                assert not ending.code
-
-    return call
+def run_decode(words, new_process):
+    """Run `texels telemetry decode` into a new folder."""
+    with tempfile.TemporaryDirectory() as output:
+        words = ["telemetry", "decode", *map(str, words), "-o", output]
+        if new_process:
+            subprocess.run(
+                [sys.executable, "-m", "texels", *words], check=True, capture_output=True
+            )
+            return
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                main(words)
+        except SystemExit as ending:
+            assert not ending.code
 
 
 def twins(title, hard, simple):
-    simple()
-    seconds = race({"hard": hard, "simple": simple}, rounds=3, patience=20)
-    row(title, seconds["hard"], seconds["simple"], f"{seconds['hard'] / seconds['simple']:.1f}×")
+    """Time two sets of arguments, as whole commands and then without Python's start-up."""
+    run_decode(simple, new_process=False)
+    cells = []
+    for new_process in True, False:
+        calls = {
+            k: partial(run_decode, words, new_process) for k, words in enumerate([hard, simple])
+        }
+        slow, fast = race(calls, rounds=3, patience=15).values()
+        cells += [slow, fast, f"{slow / fast:.1f}×"]
+    row(title, *cells)
 
 
 def growth():
     """The command on many packet types, files and fields, each beside its simple twin."""
-    heading("`decode` command", "seconds", "its twin's", "ratio")
+    heading("`decode` command", "seconds", "twin", "ratio", "less start-up", "twin", "ratio")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for types in 20, 2000:
             (folder / f"{types}.bin").write_bytes(stream_of(1_000_000, 62, types))
-        many, few = decode_command(folder / "2000.bin"), decode_command(folder / "20.bin")
-        twins("62 MB as 2,000 types, and as 20", many, few)
+        twins("62 MB as 2,000 types, and as 20", [folder / "2000.bin"], [folder / "20.bin"])
 
         data, files = stream_of(10_000, 62, 10), [folder / f"file{k}" for k in range(1000)]
         for k, file in enumerate(files):
             file.write_bytes(data[620 * k : 620 * (k + 1)])
         (folder / "whole").write_bytes(data)
-        many, one = decode_command(*files), decode_command(folder / "whole")
-        twins("620 kB as 1,000 files, and as one", many, one)
+        twins("620 kB as 1,000 files, and as one", files, [folder / "whole"])
 
-        calls = []
+        arguments_of = []
         for fields in 1000, 100:
             plan, packets = folder / f"{fields}.csv", folder / f"fields{fields}"
             rows = "".join(f"f{k},uint,16\n" for k in range(fields))
             plan.write_text(f"name,data_type,bit_length\n{rows}")
             packets.write_bytes(stream_of(100, 6 + 2 * fields, 1))
-            calls.append(decode_command(packets, "--plan", plan, "--format", "netcdf"))
-        twins("1,000 fields to netCDF, and 100", *calls)
+            arguments_of.append([packets, "--plan", plan, "--format", "netcdf"])
+        twins("1,000 fields to netCDF, and 100", *arguments_of)
 
 
 def gpu(device):

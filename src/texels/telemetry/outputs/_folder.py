@@ -138,9 +138,11 @@ def batch_size(plan: Plan | None, format: str) -> int:
 def other_tables(folder: Path, ours: Sequence[Path]) -> list[str]:
     """Return the names of the tables in a folder that are not `ours`, such as an earlier run's."""
     suffixes = {writer.suffix for writer in WRITERS.values()}
-    known = {path.resolve() for path in (*ours, folder / REPORT_NAME)}
-    return sorted(
-        path.name
-        for path in folder.iterdir()
-        if path.resolve() not in known and (path.suffix in suffixes or any(path.glob("part-*")))
+    known = {*ours, folder / REPORT_NAME}
+    tables = (
+        p for p in set(folder.iterdir()) - known if p.suffix in suffixes or any(p.glob("part-*"))
     )
+    if not (others := list(tables)):
+        return []
+    resolved = {path.resolve() for path in known}
+    return sorted(path.name for path in others if path.resolve() not in resolved)

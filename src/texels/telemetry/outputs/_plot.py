@@ -1,5 +1,6 @@
 """Plots of fields against time."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -33,7 +34,8 @@ class TimeAxis(NamedTuple):
         if self.code is not None:
             one_of("the time code", self.code, TIME_CODES)
         if (self.epoch or self.scale) and self.code not in ("cds", "seconds"):
-            raise ValueError("--epoch and --scale are for the time codes cds and seconds")
+            message = "--epoch and --scale have an effect only on the time codes cds and seconds"
+            warnings.warn(message, stacklevel=2)
         if len(self.fields) not in FIELD_COUNTS[self.code]:
             raise ValueError(
                 "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
