@@ -2,6 +2,7 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -32,6 +33,8 @@ def _time_code(text: str, epoch: str | None, scale: str | None, bit_order: str) 
     from texels import timestamps
     from texels.bits import Layout
 
+    if bit_order != "msb" and "=" not in text:
+        warnings.warn("--bit-order has an effect only on a list of calendar fields", stacklevel=1)
     if found := re.fullmatch(r"(cuc|cds)(?:(\d+)\.(\d+))?", text.lower()):
         sizes = map(int, found.groups()[1:]) if found[2] else ()
         clock = {"scale": scale} | ({"epoch": epoch} if epoch else {})
@@ -43,6 +46,8 @@ def _time_code(text: str, epoch: str | None, scale: str | None, bit_order: str) 
     pairs = [part.strip().partition("=") for part in text.split(",")]
     if not all(mark for _, mark, _ in pairs):
         raise ValueError(f"--code is date-hour, cuc, cds or a list of name=type, not {text!r}")
+    if len({name for name, _, _ in pairs}) < len(pairs):
+        raise ValueError(f"--code has two fields of the same name: {text!r}")
     return timestamps.Calendar(Layout({name: kind for name, _, kind in pairs}, bit_order))
 
 

@@ -9,6 +9,6 @@ from texels.timestamps._counts import advance as advance
 from texels.timestamps._counts import clock_of as clock_of
 from texels.timestamps._counts import from_counts, to_counts
 from texels.timestamps._counts import start_at as start_at
-from texels.timestamps._times import parse_time as parse_time
+from texels.timestamps._parse import parse_time as parse_time
 
 __all__ = ["CDS", "CUC", "DATE_HOUR", "Calendar", "from_counts", "from_fields", "to_counts"]

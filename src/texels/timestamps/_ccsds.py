@@ -128,6 +128,8 @@ class CDS:
     ) -> AnyArray:
         """Return the times for the code's numbers, such as columns of a decoded table."""
         with Call(days, millisecond, fine, device=device) as call:
+            if not self._fine and call.view(fine, "fine").any():
+                raise ValueError(f"{self} has no fine field, so fine must be 0")
             finest = call.view(fine, "fine") // 1000 if self._fine == 4 else fine
             fields = dict(zip(self._field_names, (days, millisecond, finest), strict=False))
             ticks: Native = ticks_from(call, fields, self._first_day, self.unit, errors)

@@ -1,5 +1,6 @@
 """Counts from an epoch, on a clock that may run through leap seconds."""
 
+import math
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -9,9 +10,9 @@ from texels.runtime import AnyArray, Call, Native, array_module, one_of, to_host
 from texels.timestamps._civil import NAT
 from texels.timestamps._kernels import add_counts
 from texels.timestamps._leap import SECOND, tai_to_utc, utc_to_tai
+from texels.timestamps._parse import parse_time
 from texels.timestamps._times import (
     check_errors,
-    parse_time,
     refuse_nat,
     refuse_outside,
     times_in,
@@ -49,7 +50,7 @@ def clock_of(epoch: Any, scale: str | None) -> Clock:
     )
     try:
         time = parse_time(date)
-    except ValueError:
+    except (OverflowError, ValueError):
         time = np.datetime64("NaT", "s")
     if not np.datetime64("1678") <= time.astype("M8[D]") < np.datetime64("2262"):
         raise ValueError(
@@ -113,6 +114,8 @@ def from_counts(
         given = call.view(counts, "counts")
         if given.dtype.kind == "c":
             raise TypeError("counts must be real numbers")
+        if isinstance(step, float) and not math.isfinite(step):
+            raise ValueError(f"step must be finite, not {step}")
         return times_of(call, clock_of(epoch, scale), errors, (given, Fraction(str(step))))
 
 

@@ -1,16 +1,14 @@
 """Times as arguments and results: datetime64 in NumPy, and int64 ticks in other libraries."""
 
-import re
+from collections import defaultdict
 from collections.abc import Callable
-from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
 
 from texels.runtime import HOST, AnyArray, Call, Native, one_of, placement_of, to_host
 from texels.timestamps._civil import NAT
-
-_LEAP_SECOND = re.compile(r"(-(?:06-30|12-31)[T ]23:59):60(?:\.\d*)?$")
+from texels.timestamps._parse import parse_time
 
 
 def row_name(flat: int, shape: tuple[int, ...]) -> str:
@@ -42,32 +40,43 @@ def times_out(call: Call, ticks: Native, unit: str) -> AnyArray:
     return result.view(f"datetime64[{unit}]")[()] if call.placement == HOST else result
 
 
-def parse_time(given: Any) -> np.datetime64:
-    """Return one time from ISO 8601 text or a datetime, converting any zone to UTC."""
-    if isinstance(given, str):
-        given = given.strip().removesuffix("Z")
-        given = _LEAP_SECOND.sub(r"\1:59.999999999", given)
-        if "+" in given or "-" in given[10:]:
-            given = datetime.fromisoformat(given)
-    if isinstance(given, datetime) and given.tzinfo is not None:
-        given = given.astimezone(UTC).replace(tzinfo=None)
-    return np.datetime64(given.to_datetime64() if hasattr(given, "to_datetime64") else given)
+def _parse_all(items: np.ndarray, unit: str) -> np.ndarray:
+    """Return the ticks of an array of text or datetimes."""
+    rows_by_dtype, times = defaultdict[np.dtype, list[int]](list), []
+    for row, item in enumerate(items.ravel().tolist()):
+        try:
+            times.append(parse_time(item))
+        except (OverflowError, ValueError) as error:
+            raise ValueError(f"{row_name(row, items.shape)}: {error}") from None
+        rows_by_dtype[np.dtype("M8[s]") if np.isnat(times[-1]) else times[-1].dtype].append(row)
+    # Each precision is converted apart, since the finest may not have the range of the others.
+    ticks = np.empty(items.shape, np.int64)
+    for dtype, rows in rows_by_dtype.items():
+        alike = np.zeros(items.shape, np.int64).astype(dtype)
+        alike.flat[rows] = [times[row] for row in rows]
+        ticks.flat[rows] = _to_ticks(alike, unit).flat[rows]
+    return ticks
+
+
+def _to_ticks(times: np.ndarray, unit: str) -> np.ndarray:
+    """Return datetime64 as int64 of `unit`, and refuse a time that is beyond its range."""
+    converted = times.astype(f"M8[{unit}]")
+    if times.size and np.can_cast(times.dtype, converted.dtype):
+        lost = (converted.astype(times.dtype) != times) & ~np.isnat(times)
+        if lost.any():
+            row = int(lost.argmax())
+            where = row_name(row, times.shape)
+            raise ValueError(f"{where}: {times.flat[row]} is beyond datetime64[{unit}]")
+    return converted.view(np.int64)
 
 
 def times_in(call: Call, times: Any, unit: str) -> Native:
     """Return times as ticks on the call's device, rounding down. Integers are ticks already."""
     given = times if placement_of(times) not in (None, HOST) else np.asarray(times)
     if isinstance(given, np.ndarray) and given.dtype.kind in "OUT":
-        given = np.array([parse_time(t) for t in given.ravel().tolist()], "M8").reshape(given.shape)
-    if isinstance(given, np.ndarray) and (given.dtype.kind == "M" or not given.size):
-        converted = given.astype(f"M8[{unit}]")
-        if given.size and np.can_cast(given.dtype, converted.dtype):
-            lost = (converted.astype(given.dtype) != given) & ~np.isnat(given)
-            if lost.any():
-                row = int(lost.argmax())
-                where = row_name(row, given.shape)
-                raise ValueError(f"{where}: {given.flat[row]} is beyond datetime64[{unit}]")
-        given = converted.view(np.int64)
+        given = _parse_all(given, unit)
+    elif isinstance(given, np.ndarray) and (given.dtype.kind == "M" or not given.size):
+        given = _to_ticks(given, unit)
     native = call.view(given, "times")
     if native.dtype.kind not in "iu":
         raise TypeError(f"times must be datetime64, ISO text or integer {unit}, not {native.dtype}")
