@@ -29,7 +29,7 @@ ConstellationOption = Annotated[
         "--constellation",
         "-c",
         help="A standard one, as nr_16qam, wifi_64qam or dvbs2_16apsk_2_3; a Gray one, as qpsk, "
-        "8psk, 4pam or 256qam; or a file with a row of I and Q for each label.",
+        "8psk, 4pam or 256qam; or a file of points: I and Q, a level, or magnitude and phase.",
     ),
 ]
 BitOrderOption = Annotated[
@@ -41,8 +41,9 @@ MAX_STEPS = 1000
 
 def _warn_if_misnamed(output: Path | None, holds: str) -> None:
     suffix = output.suffix.lower() if output else ""
-    misleading = ".csv", ".txt", ".parquet", ".nc", ".png", ".jpg", ".pdf", ".svg"
-    if suffix in misleading and not (holds == "CSV" and suffix in (".csv", ".txt")):
+    misleading = ".csv", ".txt", ".parquet", ".nc", ".png", ".jpg", ".pdf", ".svg", ".wav"
+    compressed = ".gz", ".bz2", ".zst"
+    if suffix in misleading + compressed and not (holds == "CSV" and suffix in (".csv", ".txt")):
         warnings.warn(f"{output} will hold {holds}, whatever its suffix says", stacklevel=1)
 
 
@@ -80,7 +81,7 @@ def map_file(
 
 @app.command(cls=WarnOfRepeats)
 def demap(
-    source: Annotated[Path, typer.Argument(help="SigMF, .npy, .npz or raw complex samples.")],
+    source: Annotated[Path, typer.Argument(help="SigMF, WAV, .npy, .npz or raw samples.")],
     name_or_path: ConstellationOption,
     output: Annotated[
         Path | None,
@@ -100,10 +101,13 @@ def demap(
         str | None,
         typer.Option(
             "--format",
-            help="Of raw samples: cf32, cf64, ci16, ci8 or cu8. Else by suffix, or cf32.",
+            help="Of raw samples: cf32, cf64, ci16, ci8, cu8, or f32 for real ones. Else by suffix, or cf32.",
         ),
     ] = None,
-    key: Annotated[str | None, typer.Option(help="The array to read from a .npz file.")] = None,
+    key: Annotated[
+        str | None,
+        typer.Option(help="The array of a .npz file, or the recording of a SigMF archive."),
+    ] = None,
     plot: PlotOption = None,
     device: DeviceOption = "cpu",
     show_timing: TimingOption = False,
@@ -116,6 +120,8 @@ def demap(
     check_outputs(output, plot, source, _constellation_file(name_or_path))
     if (llr is None) != (noise_variance is None) or (llr and not output):
         raise ValueError("soft bits need all of --llr, --noise-variance and --output")
+    if positive and not llr:
+        warnings.warn("--positive has no effect without --llr", stacklevel=1)
     if llr and bit_order != "msb":
         raise ValueError("--bit-order is for bytes; LLRs start from each label's highest bit")
     _warn_if_misnamed(output if llr else None, "raw float32")

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texels.bits import bytes_of
-from texels.runtime import AnyArray, Call, Native, first_true, one_of, to_host
+from texels.runtime import AnyArray, Call, Native, first_true, one_of
 
 SINGLE: np.dtype = np.dtype(np.float32)
 DOUBLE: np.dtype = np.dtype(np.float64)
@@ -74,20 +74,22 @@ def read_symbols(call: Call, given: AnyArray, dtype: DTypeLike | None = None) ->
     return call.read(symbols, COMPLEX[float_type]), float_type
 
 
-def read_variance(call: Call, given: AnyArray, shape: tuple[int, ...], float_type: np.dtype) -> Any:
-    """Return N0 as one number, or as an array with one for each symbol."""
-    variance = _real(call, given, "noise_variance")
+def read_variance(
+    call: Call, given: AnyArray, shape: tuple[int, ...], float_type: np.dtype
+) -> tuple[Any, bool]:
+    """Return N0, as one number or one for each symbol, and whether any is infinite."""
+    variance, has_erasures = _real(call, given, "noise_variance"), False
     low, high = MIN_VARIANCE[float_type], float(np.finfo(float_type).max)
     if variance.size and not low <= float(variance.min()) <= float(variance.max()) <= high:
-        wide = to_host(variance).astype(float)
-        refuse_first(
-            "noise_variance", ~((wide > 0) & (wide < math.inf)), wide, "not positive and finite"
-        )
+        wide = variance.astype(float)
+        refuse_first("noise_variance", ~(wide > 0), wide, "not positive")
         problem = f"outside {low:g} to {high:.1e}, the range for {float_type}"
-        refuse_first("noise_variance", (wide < low) | (wide > high), wide, problem)
+        outside = (wide < low) | ((wide > high) & (wide < math.inf))
+        refuse_first("noise_variance", outside, wide, problem)
+        has_erasures = True
     if not variance.ndim:
-        return float_type.type(float(variance))
-    return _broadcast(call, variance, "noise_variance", shape, float_type)
+        return float_type.type(float(variance)), has_erasures
+    return _broadcast(call, variance, "noise_variance", shape, float_type), has_erasures
 
 
 def read_prior(call: Call, given: AnyArray, shape: tuple[int, ...], float_type: np.dtype) -> Native:

@@ -265,7 +265,8 @@ class Constellation:
         """Return ln P(b=0|y) - ln P(b=1|y) for each bit, in order along a new last axis.
 
         P(b|y) is in proportion to the sum of P(x) exp(-|y - x|² / N0) over points x with that bit.
-        A symbol that is not finite gives NaN for all its bits.
+        A symbol that is not finite gives NaN for all its bits. An infinite N0 marks an erasure,
+        whose LLRs are 0, or the prior, whatever the symbol is.
 
         Args:
             noise_variance: N0 = E|n|², so N0/2 on each axis. It broadcasts to the symbols.
@@ -285,7 +286,9 @@ class Constellation:
         with Call(symbols, noise_variance, prior, out, device=device) as call:
             given, float_type = _checks.read_symbols(call, symbols, dtype)
             shape = *given.shape, bits
-            variance = _checks.read_variance(call, noise_variance, given.shape, float_type)
+            variance, has_erasures = _checks.read_variance(
+                call, noise_variance, given.shape, float_type
+            )
             priors = (
                 None if prior is None else flat(_checks.read_prior(call, prior, shape, float_type))
             )
@@ -296,7 +299,7 @@ class Constellation:
                 flat(given),
                 self._tables_on(call.device, float_type)[1],
                 flat(variance) if variance.ndim else variance,
-                *(priors, exact, float_type.type(1 - 2 * positive), flat(ratios)),
+                *(has_erasures, priors, exact, float_type.type(1 - 2 * positive), flat(ratios)),
             )
             return call.result(ratios)
 

@@ -165,12 +165,32 @@ def llrs_from_lines(tables: LookupTables, symbol: Sequence[Value]) -> Value:
     return joined.shuffle([start + k for start in lane_starts for k in order], joined.lanes)
 
 
+def _search_all(
+    tables: LookupTables,
+    symbol: Sequence[Value],
+    inverse_variance: Value,
+    prior: Value | None,
+    exact: bool,
+    sign: Value,
+) -> Value:
+    """Return `sign` times every bit's LLR as channels, by searching each subconstellation."""
+    bit_priors = () if prior is None else (prior * sign).split()
+    found: dict[int, Value] = {}
+    for part in tables.subconstellations:
+        priors = [bit_priors[position] for position in part.bit_positions if bit_priors]
+        llrs = llrs_by_search(part, symbol, inverse_variance, priors, exact)
+        found |= dict(zip(part.bit_positions, llrs, strict=True))
+    ratios = join_channels([found[position] * sign for position in sorted(found)])
+    return ratios if prior is None else where(isfinite(prior), ratios, ratios + prior)
+
+
 @compiled(grain=1 << 12)
 def llr(
     span: Span,
     symbols: Array,
     tables: LookupTables,
     variance: Array | Value,
+    has_erasures: bool,
     priors: Array | None,
     exact: bool,
     sign: Value,
@@ -184,29 +204,16 @@ def llr(
     # Two registers to a value keep the CPU busy while each exponential waits on its polynomial.
     for group in span.groups(LANES if is_piecewise_linear else 64 // out.dtype.itemsize):
         x, y = group.load(symbols, 2).split()
-        inverse_variance = 1 / (group.load(variance) if isinstance(variance, Array) else variance)
+        n0 = group.load(variance) if isinstance(variance, Array) else variance
         # Adding 0 × x and 0 × y makes every LLR NaN if either component is not finite.
-        inverse_variance = fma(x, 0, fma(y, 0, inverse_variance))
+        inverse_variance = fma(x, 0, fma(y, 0, 1 / n0))
         symbol = derotate(tables, x, y)
         prior = None if priors is None else group.load(priors, bits)
         if is_piecewise_linear:
             ratios = llrs_from_lines(tables, symbol) * (inverse_variance * sign)
-            group.store(out, ratios if prior is None else ratios + prior)
-            continue
-        bit_priors = () if prior is None else (prior * sign).split()
-        found: dict[int, Value] = {}
-        for subconstellation in tables.subconstellations:
-            own_priors = [
-                bit_priors[position] for position in subconstellation.bit_positions if bit_priors
-            ]
-            found |= dict(
-                zip(
-                    subconstellation.bit_positions,
-                    llrs_by_search(subconstellation, symbol, inverse_variance, own_priors, exact),
-                    strict=True,
-                )
-            )
-        ratios = join_channels([found[position] * sign for position in range(bits)])
-        if prior is not None:
-            ratios = where(isfinite(prior), ratios, ratios + prior)
+            ratios = ratios if prior is None else ratios + prior
+        else:
+            ratios = _search_all(tables, symbol, inverse_variance, prior, exact, sign)
+        if has_erasures:
+            ratios = where(isfinite(n0), ratios, 0 if prior is None else prior)
         group.store(out, ratios)

@@ -29,6 +29,11 @@ class Demapper:
         self, recording: Recording, constellation: Constellation, normalise: bool, device: str
     ) -> None:
         self.recording, self.constellation, self.device = recording, constellation, device
+        if recording._samples.is_real and _needs_quadrature(constellation):
+            warnings.warn(
+                f"{recording.path} has real samples, but {constellation.name} needs both I and Q",
+                stacklevel=2,
+            )
         self.gain = self._normalising_gain() if normalise else 1.0
         self.evm, self.plotted = 0.0, np.empty(0, np.complex64)
 
@@ -80,3 +85,9 @@ class Demapper:
             plotted.append(symbols[:: -(-length // MAX_PLOTTED)].copy())
             yield symbols
         self.evm, self.plotted = math.sqrt(squared_error / length), np.concatenate(plotted)
+
+
+def _needs_quadrature(constellation: Constellation) -> bool:
+    """Return whether some points have the same real part, to within rounding."""
+    gaps = np.diff(np.sort(constellation.points.real))
+    return bool(gaps.min() < 1e-6 * math.sqrt(constellation.energy))

@@ -1,27 +1,35 @@
 """`Recording`, which reads a file of samples in any supported format."""
 
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
 
-from texels.io import FormatError, PathLike
-from texels.modem.recordings._numpy import read_numpy
+from texels.io import FormatError, PathLike, uncompressed_name
+from texels.modem.recordings._numpy import NPY_MAGIC, ZIP_MAGIC, read_npy_samples, read_npz_samples
 from texels.modem.recordings._raw import read_raw
-from texels.modem.recordings._samples import BLOCK_SAMPLES, Samples
-from texels.modem.recordings._sigmf import ARCHIVES, PAIR, read_sigmf
+from texels.modem.recordings._samples import BLOCK_SAMPLES, LocalFile, Samples
+from texels.modem.recordings._sigmf import (
+    ARCHIVES,
+    PAIR,
+    is_tar,
+    read_sigmf_archive,
+    read_sigmf_pair,
+)
+from texels.modem.recordings._wav import is_wav, read_wav
 
 
 class Recording:
-    """A file of samples: SigMF, .npy, .npz or raw. `len` gives their number.
+    """A file of samples: SigMF, WAV, .npy, .npz or raw. `len` gives their number.
 
-    Samples are read on demand, as complex64. Integers are scaled so that full scale is 1.
+    Samples are read on demand, as complex64. Integers are scaled so that full scale is 1. A pipe,
+    or a file that ends in .gz, .bz2 or .zst, is first copied to a temporary file.
 
     Args:
-        format: That of raw samples: "cf32", "cf64", "ci16", "ci8" or "cu8". By default it follows
-            from the suffix, or else is "cf32".
-        key: The array to read from a .npz file that has several.
+        format: That of raw samples: "cf32", "cf64", "ci16", "ci8", "cu8", or "f32" for real ones.
+            By default it follows from the suffix, or else is "cf32", with a warning.
+        key: The array of a .npz file, or the recording of a SigMF archive, if there are several.
 
     >>> import pathlib, tempfile, numpy as np, texels as tx
     >>> path = pathlib.Path(tempfile.mkdtemp()) / "symbols.ci8"
@@ -34,7 +42,11 @@ class Recording:
         self, path: PathLike, *, format: str | None = None, key: str | None = None
     ) -> None:
         self.path = Path(path)
-        self._samples = _open(self.path, format, key)
+        self._file = LocalFile(self.path)
+        self._samples = _open(self._file, format, key)
+        if self._samples.length < 1:
+            raise FormatError(f"{self.path}: the file holds no samples")
+        self._size = self._stored_size()
 
     def __len__(self) -> int:
         return self._samples.length
@@ -49,7 +61,13 @@ class Recording:
         if count is not None and operator.index(count) < 0:
             raise ValueError(f"count must not be negative, not {count}")
         count = len(self) - start if count is None else min(count, len(self) - start)
-        return np.asarray(self._samples.read(start, count) if count else (), np.complex64)
+        if self._stored_size() < self._size:
+            raise FormatError(f"{self.path} has become shorter since it was opened")
+        with np.errstate(over="ignore", invalid="ignore"):  # What float32 cannot hold is infinite.
+            return np.array(self._samples.read(start, count) if count else (), np.complex64)
+
+    def _stored_size(self) -> int:
+        return self._samples.file.stat().st_size if self._samples.file else 0
 
     def blocks(self, size: int = BLOCK_SAMPLES) -> Iterator[np.ndarray]:
         """Return an iterator over all the samples, `size` at a time."""
@@ -58,15 +76,33 @@ class Recording:
         return (self.read(start, size) for start in range(0, len(self), size))
 
 
-def _open(path: Path, format: str | None, key: str | None) -> Samples:
-    size, suffix = path.stat().st_size, path.suffix.lower()
-    is_sigmf, is_numpy = path.name.lower().endswith(PAIR + ARCHIVES), suffix in (".npy", ".npz")
-    if format and (is_sigmf or is_numpy):
-        raise ValueError(f"{path} says what its samples are, so format (--format) does not apply")
-    if key and suffix != ".npz":
-        raise ValueError("key (--key) is for .npz files")
-    if not size:
-        raise FormatError(f"{path}: the file is empty")
-    if is_sigmf:
-        return read_sigmf(path)
-    return read_numpy(path, key) if is_numpy else read_raw(path, format)
+def _open(file: LocalFile, format: str | None, key: str | None) -> Samples:
+    """Choose a reader by the file's header, or else by its name."""
+    name = uncompressed_name(file.name).name.lower()
+    with file.path.open("rb") as stream:
+        head = stream.read(512)
+    if not head:
+        raise FormatError(f"{file.name}: the file is empty")
+    read: Callable[[LocalFile], Samples] | None = None
+    read_member: Callable[[LocalFile, str | None], Samples] | None = None
+    if name.endswith(PAIR):
+        read = read_sigmf_pair
+    elif is_wav(head):
+        read = read_wav
+    elif head.startswith(NPY_MAGIC):
+        read = read_npy_samples
+    elif name.endswith(ARCHIVES) or is_tar(head):
+        read_member = read_sigmf_archive
+    elif name.endswith(".npz") or head.startswith(ZIP_MAGIC):
+        read_member = read_npz_samples
+    elif name.endswith(".npy"):
+        read = read_npy_samples
+    if format and (read or read_member):
+        raise ValueError(
+            f"{file.name} says what its samples are, so format (--format) does not apply"
+        )
+    if read_member:
+        return read_member(file, key)
+    if key:
+        raise ValueError("key (--key) is for .npz files and SigMF archives")
+    return read(file) if read else read_raw(file, format)

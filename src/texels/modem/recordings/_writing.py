@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from texels.io import atomic_output, is_npy
-from texels.modem.recordings._raw import format_by_suffix
+from texels.io import atomic_output, is_npy, uncompressed_name
+from texels.modem.recordings._raw import DEFAULT_FORMAT, format_by_suffix
 from texels.modem.recordings._sigmf import ARCHIVES, PAIR, write_sigmf
 
 WRITABLE = {"cf32": "<c8", "cf64": "<c16"}
@@ -24,8 +24,8 @@ def write_array(path: Path, blocks: Iterable[np.ndarray], dtype: str, shape: tup
 
 def sample_type(path: Path) -> str:
     """Return the dtype of the samples in an output of this name, and refuse other formats."""
-    format = format_by_suffix(path)
-    if path.name.lower().endswith((*ARCHIVES, ".npz")) or format not in WRITABLE:
+    format = format_by_suffix(path) or DEFAULT_FORMAT
+    if uncompressed_name(path).name.lower().endswith((*ARCHIVES, ".npz")) or format not in WRITABLE:
         raise ValueError(f"cannot write {path}: use .sigmf-meta, .npy, .cf32 or .cf64")
     return WRITABLE[format]
 
