@@ -5,6 +5,7 @@ import socket
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import asdict
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -12,8 +13,8 @@ import pytest
 from telemetry_inputs import packet
 
 import texels as tx
-from texels.interop._cluster import local_cluster, working
-from texels.interop._travelling import Travelling
+from texels.interop.distributed._workers import local_cluster, working
+from texels.texture import PortableTexture
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
@@ -140,7 +141,7 @@ def alphas():
 
 def assert_same_result(found, expected):
     assert str(found) == str(expected)
-    np.testing.assert_equal(vars(found._ledger), vars(expected._ledger))
+    np.testing.assert_equal(*(asdict(each._run.markers.state) for each in (found, expected)))
     for name in "position", "time":
         np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
     # This is summed a launch at a time, and launches are cut by the clock.
@@ -228,7 +229,7 @@ def test_sample_command(client, command, tmp_path, device, monkeypatch):
     monkeypatch.chdir(tmp_path)
     words = f"sample grid.npy --points points.npy --device {device}".split()
     assert not command(*words, "-o", "one.npy").status
-    with sent_once(client, monkeypatch, Travelling):
+    with sent_once(client, monkeypatch, PortableTexture):
         assert not command(*words, "-o", "many.npy", "--scheduler", client.scheduler.address).status
     np.testing.assert_array_equal(np.load("many.npy"), np.load("one.npy"))
 

@@ -1,0 +1,191 @@
+"""The boundary conditions, as rules that fill the ghost cells: ghost = sign × source + value."""
+
+from collections.abc import Callable, Iterator
+from enum import Enum, auto
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from texels.compiler import Array, Span, Value, count
+from texels.fluid._grid import GHOST_LAYERS, Grid, GridField
+from texels.fluid._setup import Inflow, Setup, Side
+from texels.runtime import Packed, compiled, move, pack
+
+
+class ConditionKind(Enum):
+    """The ways in which a field can meet a side."""
+
+    PERIODIC = auto()
+    NEUMANN = auto()  # it has no gradient across the side
+    DIRICHLET = auto()  # it has a given value on the side
+    CONSTANT = auto()  # its ghosts themselves hold a given value
+
+
+class BoundaryCondition(NamedTuple):
+    """How one component of a field meets one side."""
+
+    kind: ConditionKind
+    value: Any = 0.0
+    has_nodes_on_side: bool = False  # as the normal component of the velocity has
+
+
+ConditionOf = Callable[[int, int, Side], BoundaryCondition]
+"""Gives the condition for a component, at a side that lies across an axis."""
+
+
+class _LayerRule(NamedTuple):
+    """Layer `target` along an axis is `sign` × layer `source` + `value_factor` × the value."""
+
+    target: int
+    source: int
+    sign: int
+    value_factor: int
+
+
+class _AxisRules(NamedTuple):
+    """The rules for both sides of an axis, as the kernel takes them."""
+
+    strides: tuple[Any, ...]  # along the side
+    table: Array  # rows of (target's offset, source's offset, sign, row of `values`)
+    values: Array  # what is added at each cell of the side; row 0 is zeros
+
+
+@compiled(grain=1024)
+def _fill_ghosts(span: Span, rules: _AxisRules, value_scale: Value, field: Array) -> None:
+    """Apply the rules at each cell of a side. They apply in order, as one may read another's work."""
+    for k in count(0, rules.table.shape[0]):
+        target, source, sign, row = rules.table.load(4 * k, 4, 4).split()
+        for group in span.groups():
+            position = *group.row, group.column
+            line = field.shifted(sum(i * s for i, s in zip(position, rules.strides, strict=True)))
+            line.store(
+                target, sign * line.load(source) + value_scale * rules.values[row, group.first]
+            )
+
+
+class GhostRules:
+    """The boundary conditions of every component of a field, on every side."""
+
+    def __init__(
+        self, grid: Grid, setup: Setup, components: int, condition_of: ConditionOf
+    ) -> None:
+        self._device, self._zero, self._one = (
+            grid.device,
+            pack(grid.number(0)),
+            pack(grid.number(1)),
+        )
+        self._axes = [
+            _axis_rules(grid, setup, components, condition_of, k) for k in range(grid.ndim)
+        ]
+
+    def fill(self, field: GridField) -> None:
+        """Set a field's ghost cells."""
+        self._fill(field, self._one)
+
+    def fill_homogeneous(self, change: GridField) -> None:
+        """Set the ghost cells of a change to the field, for which every given value is zero."""
+        self._fill(change, self._zero)
+
+    def _fill(self, field: GridField, value_scale: Packed) -> None:
+        for side_shape, rules in self._axes:
+            _fill_ghosts.run(self._device, side_shape, rules, value_scale, field.packed)
+
+    @classmethod
+    def for_velocity(cls, grid: Grid, setup: Setup) -> Self:
+        """A wall or an inflow sets every component, free slip only the normal one, outflow none."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            is_normal = component == axis
+            if isinstance(side, str):
+                is_set = side == "free-slip" and is_normal
+                kind = ConditionKind.DIRICHLET if is_set else ConditionKind.NEUMANN
+                return BoundaryCondition(kind, 0.0, is_normal)
+            speed = side.velocity[..., component].astype(float)
+            for k, periodic in enumerate(setup.periodic):
+                widths = [(GHOST_LAYERS * (j == k != axis),) * 2 for j in range(grid.ndim)]
+                speed = np.pad(speed, widths, "wrap" if periodic else "edge")
+            if not is_normal:  # its nodes lie between the centres at which it was given
+                speed = (speed + np.roll(speed, 1, component)) / 2
+            return BoundaryCondition(ConditionKind.DIRICHLET, speed.squeeze(axis), is_normal)
+
+        return cls(grid, setup, grid.ndim, condition_of)
+
+    @classmethod
+    def for_pressure(cls, grid: Grid, setup: Setup) -> Self:
+        """The pressure is zero at an outflow, and has no gradient across any other side."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            is_open = side == "outflow"
+            return BoundaryCondition(ConditionKind.DIRICHLET if is_open else ConditionKind.NEUMANN)
+
+        return cls(grid, setup, 1, condition_of)
+
+    @classmethod
+    def for_scalar(cls, grid: Grid, setup: Setup, name: str, kind: ConditionKind) -> Self:
+        """A side that sets the scalar has a condition of this kind. It crosses no other."""
+
+        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
+            if isinstance(side, str) or not (name in side.scalars or isinstance(side, Inflow)):
+                return BoundaryCondition(ConditionKind.NEUMANN)
+            return BoundaryCondition(kind, side.scalars.get(name, 0.0))
+
+        return cls(grid, setup, 1, condition_of)
+
+    @classmethod
+    def zero_gradient(cls, grid: Grid, setup: Setup, components: int) -> Self:
+        """A field at the cell centres is mirrored at every side that is not periodic."""
+        return cls(grid, setup, components, lambda *_: BoundaryCondition(ConditionKind.NEUMANN))
+
+
+def _axis_rules(
+    grid: Grid, setup: Setup, components: int, condition_of: ConditionOf, axis: int
+) -> tuple[tuple[int, ...], Packed]:
+    """Give the shape of a side across this axis, ghosts included, and the kernel's rules."""
+    shape, strides = (
+        tuple(np.delete(each, axis).tolist()) for each in (grid.padded_shape, grid.strides)
+    )
+    table, values = [], [np.zeros(shape)]
+    for component, layer, end in np.ndindex(components, GHOST_LAYERS, 2):
+        condition = (
+            BoundaryCondition(ConditionKind.PERIODIC)
+            if setup.periodic[axis]
+            else condition_of(component, axis, setup.sides[axis][end])
+        )
+        start, stride = component * grid.component_stride, grid.strides[axis]
+        for rule in _layer_rules(condition, grid.shape[axis], end, layer):
+            row = 0
+            if rule.value_factor and np.any(condition.value):
+                row = len(values)
+                values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
+            table.append(
+                [start + rule.target * stride, start + rule.source * stride, rule.sign, row]
+            )
+    rules = _AxisRules(
+        strides,
+        move(np.array(table, np.int64).reshape(-1, 4), grid.device),
+        move(np.reshape(values, (len(values), -1)), grid.device, grid.dtype),
+    )
+    return shape, pack(rules)
+
+
+def _layer_rules(
+    condition: BoundaryCondition, cells: int, end: int, layer: int
+) -> Iterator[_LayerRule]:
+    """Give the rule, if any, for a layer of ghosts, counted outwards at the low or high `end`."""
+    outwards, is_dirichlet = 1 if end else -1, condition.kind is ConditionKind.DIRICHLET
+    ghost = GHOST_LAYERS + cells + layer if end else GHOST_LAYERS - 1 - layer
+    if condition.kind is ConditionKind.PERIODIC:
+        yield _LayerRule(ghost, ghost - outwards * cells, 1, 0)
+    elif condition.kind is ConditionKind.CONSTANT:
+        yield _LayerRule(ghost, GHOST_LAYERS, 0, 1)
+    elif not condition.has_nodes_on_side:
+        mirror = ghost - outwards * (2 * layer + 1)
+        yield _LayerRule(ghost, mirror, -1, 2) if is_dirichlet else _LayerRule(ghost, mirror, 1, 0)
+    else:  # layer 0 is the face on the side itself
+        face = GHOST_LAYERS + end * cells
+        if layer and is_dirichlet:
+            yield _LayerRule(face + outwards, face - outwards, -1, 2)
+        elif layer:
+            yield _LayerRule(face + outwards, face, 1, 0)
+        elif is_dirichlet:
+            yield _LayerRule(face, face, 0, 1)

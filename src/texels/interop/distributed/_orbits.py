@@ -1,0 +1,52 @@
+"""`trace` on a cluster."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from texels import orbits
+from texels.interop.distributed._workers import Scheduler, working
+from texels.runtime import CPU, not_negative, uninterrupted
+
+
+def trace(
+    equilibrium: orbits.Equilibrium,
+    particles: orbits.Particles,
+    duration: float,
+    method: str = "full",
+    dt: float | None = None,
+    device: str | None = None,
+    *,
+    scheduler: Scheduler = None,
+    parts: int | None = None,
+    progress: Callable[[float], object] | None = None,
+    **options: Any,
+) -> orbits.Result:
+    """Run `texels.orbits.trace`, with any of its options, dividing the particles among workers.
+
+    Ctrl-C keeps the parts that have come back, and `Result.resume` can finish the others.
+
+    Args:
+        device: Each worker's. By default its GPU if it has the resource `GPU`, or else its CPU.
+        scheduler: A Dask client or cluster, an address, or "local". By default the current client.
+        parts: Particle i is in part i mod `parts`. By default four for each thread of the cluster.
+
+    >>> import texels as tx
+    >>> eq = tx.orbits.Equilibrium.solovev()
+    >>> p = tx.orbits.Particles.at(eq, 2.0, 0.0, 20e3, [0.9, 0.2], species="deuteron")
+    >>> tx.cluster.trace(eq, p, 1e-4, scheduler="local").orbit_class.tolist()
+    ['co-passing', 'trapped']
+    """
+    duration = not_negative("duration", duration)
+    start = orbits.trace(equilibrium, particles, 0.0, method, dt, CPU, **options)
+    run = orbits.PartitionedRun(start, duration)
+    with working(scheduler, run.shared, device) as workers, suppress(KeyboardInterrupt):
+        count = workers.parts(parts, len(particles))
+        partition = [slice(first, None, count) for first in range(count)]
+        advanced = workers.map(run.advance_rows, map(run.take_rows, partition))
+        for done, (rows, markers) in enumerate(zip(partition, advanced, strict=True), 1):
+            with uninterrupted():
+                run.put_rows(rows, markers)
+            if progress is not None:
+                progress(done / count)
+    return run.result()

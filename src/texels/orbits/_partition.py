@@ -1,0 +1,59 @@
+"""Dividing a run's particles among other processes, and gathering them again."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._records import map_arrays
+from texels.orbits._result import Result
+from texels.orbits._run import assign_rows, check_memory, extend, push, warn_if_unfinished
+from texels.orbits._state import Markers, Settings
+from texels.runtime import CPU
+
+
+class SharedInputs(NamedTuple):
+    """What all the particles of a run have in common. Each worker is sent it once."""
+
+    equilibrium: Equilibrium
+    wall: np.ndarray | None
+    settings: Settings
+    duration: float
+
+
+class PartitionedRun:
+    """A run whose particles are advanced elsewhere, some rows at a time.
+
+    `start` is the result of a trace of no duration. A worker calls
+    `advance_rows(shared, device, take_rows(rows))`, and what that gives goes to `put_rows`.
+    """
+
+    def __init__(self, start: Result, duration: float) -> None:
+        run = start._run
+        check_memory(len(start), run.settings, duration, CPU)
+        self.shared = SharedInputs(run.equilibrium, run.wall, run.settings, duration)
+        self._start = run.markers
+        self._run = extend(replace(run, markers=map_arrays(np.copy, run.markers)), duration)
+
+    def take_rows(self, rows: slice) -> Markers:
+        """Copy the starting state of some particles, to be sent to a worker."""
+        return map_arrays(lambda array: np.ascontiguousarray(array[rows]), self._start)
+
+    @staticmethod
+    def advance_rows(shared: SharedInputs, device: str, markers: Markers) -> Markers:
+        """On a worker, advance some particles to the end of the run."""
+        equilibrium, wall, settings, duration = shared
+        check_memory(len(markers.time), settings, duration, device)
+        trajectory = markers.state.trajectory.extended(settings.trajectory_length(duration))
+        markers = markers._replace(state=replace(markers.state, trajectory=trajectory))
+        return push(equilibrium, wall, settings, duration, markers, device, None)
+
+    def put_rows(self, rows: slice, markers: Markers) -> None:
+        """Store the particles that have come back from a worker."""
+        assign_rows(self._run.markers, rows, markers)
+
+    def result(self) -> Result:
+        """Give the result so far, with a warning if some particles have not come back."""
+        warn_if_unfinished(self._run, stacklevel=4)
+        return Result(self._run)

@@ -1,0 +1,345 @@
+"""The kernel for guiding centres and field lines: Dormand and Prince's pair of orders 5 and 4.
+
+It is given the equations of motion as a function, and chooses each particle's step to meet the
+tolerance.
+"""
+
+import operator
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texels.compiler import (
+    Array,
+    Span,
+    Value,
+    Vector,
+    any_of,
+    cast,
+    choose,
+    clip,
+    either,
+    loop,
+    maximum,
+    minimum,
+    repeat,
+    rsqrt,
+    sqrt,
+    vector,
+    when,
+    where,
+)
+from texels.orbits._coordinates import TWO_PI
+from texels.orbits._events import RUNNING, EventFlags, PoincarePoint, Status
+from texels.orbits._records import RecordArray
+from texels.orbits._state import ParticleState
+from texels.orbits.fields._geometry import Geometry, Location, PoloidalPoint
+from texels.orbits.pushers._lanes import ParticleLanes
+from texels.runtime import Native, compiled
+
+LANES = 4
+# The Butcher tableau. Its last row gives the step's end, whose rate is the next step's first.
+STAGE_WEIGHTS = (
+    (1 / 5,),
+    (3 / 40, 9 / 40),
+    (44 / 45, -56 / 15, 32 / 9),
+    (19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729),
+    (9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656),
+    (35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84),
+)
+ERROR_WEIGHTS = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
+# The equations have broken down if a step must be under this fraction of the time to cross the grid.
+MIN_STEP = 1e-12
+ROOT_ITERATIONS = 5
+
+
+class CentreCoordinates(NamedTuple):
+    """A guiding centre. A field line is one with v∥ = ±1, mu = 0 and speed 1.
+
+    The first four are integrated. A collisionless step leaves the last two as they were.
+    """
+
+    R: Any
+    phi: Any  # in [0, 2π)
+    Z: Any
+    v_parallel: Any
+    mu: Any  # the magnetic moment over the mass, v⊥² / 2B
+    speed: Any  # by which an error in v∥ is divided; at least 1 m/s
+
+    def integrated(self) -> Vector:
+        """Give the vector (R, phi, Z, v∥) that the equations of motion advance."""
+        return vector(self.R, self.phi, self.Z, self.v_parallel)
+
+    def moved_to(self, integrated: Vector) -> "CentreCoordinates":
+        """Copy the coordinates, with new values of (R, phi, Z, v∥)."""
+        R, phi, Z, v_parallel = integrated
+        return self._replace(R=R, phi=phi, Z=Z, v_parallel=v_parallel)
+
+
+Equations = Callable[[Any, Location, Value, CentreCoordinates], Vector]
+"""Gives d(R, phi, Z, v∥)/dt from the field, the location, m / q and the coordinates."""
+
+
+class CompensatedTime(NamedTuple):
+    """A time as the sum of two floats, so that short steps add up exactly even in float32."""
+
+    rounded: Any
+    remainder: Any
+
+    def plus(self, dt: Value) -> "CompensatedTime":
+        """Add a step by Kahan's summation."""
+        added = dt + self.remainder
+        rounded = self.rounded + added
+        return CompensatedTime(rounded, added - (rounded - self.rounded))
+
+
+@dataclass(frozen=True)
+class StepControl:
+    """The limits on every step, and the arrays that keep each particle's time."""
+
+    end: Any
+    interval: Any  # between the points of a trajectory, or infinite
+    max_dt: Any
+    tolerance: Any
+    length_scale: Any  # by which an error in position is divided
+    time: RecordArray[CompensatedTime]
+    next_point: Native  # the index in the trajectory of the next point to save
+
+    def next_output_time(self, particle: Value) -> Value:
+        """Give the next time at which a step must end: to save a point, or to end the run."""
+        return minimum(self.next_point[particle] * self.interval, self.end)
+
+
+class _Stage(NamedTuple):
+    """Coordinates at which the equations have been evaluated."""
+
+    at: CentreCoordinates
+    rate: Vector  # d(R, phi, Z, v∥)/dt
+    clearance: Value
+
+
+class DormandPrinceStep(NamedTuple):
+    """The `Step` between two stages, along the cubic that has the value and the rate of each."""
+
+    start: _Stage
+    end: _Stage
+    dt: Value
+    time: Value  # at its start
+
+    def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
+        return (self.start.at.R, self.start.at.Z), (self.end.at.R, self.end.at.Z)
+
+    def coordinates_on_chord(self, fraction: Value) -> CentreCoordinates:
+        start, end = self.start.at.integrated(), self.end.at.integrated()
+        return self.start.at.moved_to(start + (end - start) * fraction)
+
+    def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
+        time, at = self._solve(lambda at: at.Z, height)
+        return time, at.phi
+
+    def poincare_crossing(self) -> tuple[Value, PoincarePoint]:
+        forwards = self.end.at.phi > 0
+        time, at = self._solve(lambda at: at.phi, where(forwards, cast(TWO_PI, self.dt.dtype), 0))
+        return forwards, PoincarePoint(at.R, at.Z, time)
+
+    def _solve(
+        self, coordinate: Callable[[CentreCoordinates], Value], target: Value
+    ) -> tuple[Value, CentreCoordinates]:
+        """Find when and where a coordinate of the cubic meets a target, by the chord method."""
+        start = self.start.at.integrated()
+        chord = self.end.at.integrated() - start
+        start_excess, end_excess = (
+            self.start.rate * self.dt - chord,
+            self.end.rate * self.dt - chord,
+        )
+        rise = coordinate(self.end.at) - coordinate(self.start.at)
+
+        def hermite(s: Value) -> CentreCoordinates:
+            bend = (start_excess * (1 - s) - end_excess * s) * (1 - s)
+            return self.start.at.moved_to(start + (chord + bend) * s)
+
+        def improve(_: Value, s: Value) -> Value:
+            return clip(s - (coordinate(hermite(s)) - target) / rise, 0, 1)
+
+        fraction = repeat(ROOT_ITERATIONS, improve, cast(0, self.dt.dtype))
+        return self.time + fraction * self.dt, hermite(fraction)
+
+
+class _LoopState(NamedTuple):
+    """What one attempt at a step hands to the next."""
+
+    stage: _Stage
+    time: CompensatedTime
+    output_time: Value
+    dt: Value
+    running: Value
+    attempts: Value
+    steps: Value
+
+
+@compiled(grain=LANES, threads=128, resident=3)
+def push_dormand_prince(
+    span: Span,
+    equations: Equations,
+    field: Any,
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    running: Array,
+    max_steps: Value,
+) -> None:
+    """Try up to `max_steps` steps for each particle whose index is in `running`."""
+    for group in span.groups(LANES):
+        lanes = ParticleLanes(group, running)
+        particle = lanes.particles()
+        evaluate = partial(_evaluate, equations, field, geometry, state.mass_per_charge[particle])
+        start = _LoopState(
+            evaluate(state.coordinates[particle]),
+            control.time[particle],
+            control.next_output_time(particle),
+            dt=state.dt[particle],
+            running=state.status[particle] == RUNNING,
+            attempts=cast(0, np.int32),
+            steps=cast(0, np.int32).spread(particle.lanes),
+        )
+        end = loop(
+            lambda now: (now.attempts < max_steps) & any_of(now.running),
+            partial(_attempt_step, lanes, evaluate, geometry, state, control, particle),
+            start,
+        )
+        particle = lanes.particles()
+        state.coordinates[particle] = end.stage.at
+        control.time[particle] = end.time
+        state.dt[particle] = end.dt
+        state.steps[particle] = state.steps[particle] + end.steps
+
+
+def _evaluate(
+    equations: Equations,
+    field: Any,
+    geometry: Geometry,
+    mass_per_charge: Value,
+    at: CentreCoordinates,
+) -> _Stage:
+    location = geometry.locate(at.R, at.Z)
+    return _Stage(at, equations(field, location, mass_per_charge, at), location.clearance)
+
+
+def _weighted_sum(weights: tuple[float, ...], rates: list[Vector]) -> Vector:
+    total: Vector = reduce(operator.add, (k * w for w, k in zip(weights, rates, strict=True) if w))
+    return total
+
+
+def _runge_kutta(
+    evaluate: Callable[[CentreCoordinates], _Stage], control: StepControl, start: _Stage, dt: Value
+) -> tuple[_Stage, Value]:
+    """Give the end of a step, and its estimated error as a multiple of the tolerance."""
+    rates = [start.rate]
+    for weights in STAGE_WEIGHTS:
+        end = evaluate(
+            start.at.moved_to(start.at.integrated() + _weighted_sum(weights, rates) * dt)
+        )
+        rates.append(end.rate)
+    in_R, in_phi, in_Z, in_v_parallel = _weighted_sum(ERROR_WEIGHTS, rates) * dt
+    distance = sqrt(in_R**2 + (start.at.R * in_phi) ** 2 + in_Z**2)
+    error = distance / control.length_scale + abs(in_v_parallel) / start.at.speed
+    return end, error / control.tolerance
+
+
+def _geometric_step_limit(geometry: Geometry, start: _Stage) -> Value:
+    """Give the longest step that cannot leap the wall, and turns at most a radian in phi.
+
+    Beside the wall a step is short, because the wall test takes it to be straight.
+    """
+    R_rate, phi_rate, Z_rate, _ = start.rate
+    distance = maximum(0.7 * start.clearance, 0.5 * geometry.spacing)
+    return minimum(distance / sqrt(R_rate**2 + Z_rate**2), 1 / abs(phi_rate))
+
+
+def _step_factor(error: Value) -> Value:
+    """Give what to multiply the step by: 0.85 error^(-3/16), held between 0.2 and 4."""
+    eighth_root = sqrt(sqrt(rsqrt(error)))  # error^(-1/8): square roots are cheaper than a power
+    return clip(0.85 * eighth_root * sqrt(eighth_root), 0.2, 4)
+
+
+def _attempt_step(
+    lanes: ParticleLanes,
+    evaluate: Callable[[CentreCoordinates], _Stage],
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    particle: Value,
+    now: _LoopState,
+) -> _LoopState:
+    """Try one step in every lane, keep it where it meets the tolerance, and handle its events."""
+    start = now.stage
+    dt = minimum(_geometric_step_limit(geometry, start), minimum(now.dt, control.max_dt))
+    until_output = (now.output_time - now.time.rounded) - now.time.remainder
+    reaches_output = dt >= until_output
+    dt = where(reaches_output, until_output, dt)
+
+    end, error = _runge_kutta(evaluate, control, start, dt)
+    accepted = now.running & (error <= 1)
+    next_dt = where(accepted & reaches_output, now.dt, dt * _step_factor(error))
+
+    a, b, height = start.at, end.at, state.events.midplane.height[particle]
+    flags = EventFlags(
+        failed=now.running & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
+        near_boundary=start.clearance**2 <= (b.R - a.R) ** 2 + (b.Z - a.Z) ** 2,
+        bounced=a.v_parallel * b.v_parallel < 0,
+        crossed_midplane=(height > a.Z) & (height <= b.Z),
+        crossed_poincare_plane=(b.phi < 0) | (b.phi >= TWO_PI),
+    )
+    flagged = flags.failed | (accepted & reduce(operator.or_, flags, reaches_output))
+
+    def handle_events() -> tuple[Value, Value]:
+        step = DormandPrinceStep(start, end, dt, now.time.rounded)
+        for one, own in lanes.each(flagged, (step, flags, reaches_output, now.output_time)):
+            _handle_events(geometry, state, control, one, *own)
+        particles = lanes.particles()
+        return state.status[particles], control.next_output_time(particles)
+
+    def no_events() -> tuple[Value, Value]:
+        return where(now.running, RUNNING, int(Status.INVALID)).astype(np.int8), now.output_time
+
+    status, output_time = either(any_of(flagged), handle_events, no_events, likely=False)
+    moved = accepted & (status <= int(Status.CONFINED))  # that is, running or just finished
+    time = choose(reaches_output, CompensatedTime(now.output_time, 0 * dt), now.time.plus(dt))
+    return _LoopState(
+        choose(moved, _with_phi_wrapped(end), start),
+        choose(moved, time, now.time),
+        output_time,
+        dt=where(now.running, next_dt, now.dt),
+        running=status == RUNNING,
+        attempts=now.attempts + 1,
+        steps=now.steps + moved,
+    )
+
+
+def _with_phi_wrapped(stage: _Stage) -> _Stage:
+    phi = stage.at.phi
+    phi = where(phi < 0, phi + TWO_PI, where(phi >= TWO_PI, phi - TWO_PI, phi))
+    return stage._replace(at=stage.at._replace(phi=phi))
+
+
+def _handle_events(
+    geometry: Geometry,
+    state: ParticleState,
+    control: StepControl,
+    particle: Value,
+    step: DormandPrinceStep,
+    flags: EventFlags,
+    reaches_output: Value,
+    output_time: Value,
+) -> None:
+    """Handle one particle's flagged step, and save its end if that is at an output time."""
+    state.events.handle(geometry, state.status, particle, step, flags)
+    with when(reaches_output & (state.status[particle] == RUNNING)):
+        index = control.next_point[particle]
+        state.trajectory.save(particle, index, step.end.at)
+        control.next_point[particle] = index + 1
+        with when(output_time >= control.end):
+            state.status[particle] = int(Status.CONFINED)
