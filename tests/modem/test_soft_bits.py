@@ -122,3 +122,30 @@ def test_float32_kernels_for_the_gpu(ptx):
         c.llr(y, 0.1)
         tx.modem.simulate_ber(c, 3)
     assert not any(".f64" in text for text in code)
+
+
+@pytest.mark.parametrize("name", ["qpsk", "nr_64qam", "dvbs2_32apsk_3_4"])
+@pytest.mark.parametrize("method", ["exact", "maxlog"])
+def test_an_infinite_variance_erases_a_symbol_whatever_its_value(device, name, method):
+    c, n0 = constellation(name), [0.1, np.inf, np.inf, np.inf, np.inf]
+    y = np.array([1 + 1j, 0, 3 - 1j, np.nan, complex(np.inf, np.nan)], np.complex64)
+    for prior in None, np.linspace(-2, 3, c.bits_per_symbol, dtype=np.float32):
+        found = c.llr(y, n0, method, prior, device=device)
+        np.testing.assert_allclose(found[0], c.llr(y[0], 0.1, method, prior), rtol=1e-5, atol=1e-5)
+        assert (found[1:] == (0 if prior is None else prior)).all()
+    assert not c.llr(y, np.inf, method, device=device).any()
+
+
+def test_erasures_compile_for_the_gpu(ptx):
+    with ptx() as code:
+        qam(16).llr([1, 0], [0.1, np.inf], prior=1.0)
+    assert len(code) == 1
+
+
+def test_double_precision_results_are_rounded_for_jax_in_its_32_bit_mode():
+    jnp, c = pytest.importorskip("jax.numpy"), qam(16)
+    symbols = c.map(jnp.asarray([3, 9]), dtype=np.complex128)
+    np.testing.assert_array_equal(symbols, c.points[[3, 9]].astype(np.complex64), strict=True)
+    assert c.modulate(jnp.asarray([0x39], "u1"), dtype=np.complex128).tolist() == symbols.tolist()
+    expected = c.llr(np.asarray(symbols), 0.3, dtype=np.float64).astype(np.float32)
+    np.testing.assert_array_equal(c.llr(symbols, 0.3, dtype=np.float64), expected, strict=True)

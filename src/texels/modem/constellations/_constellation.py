@@ -118,7 +118,7 @@ class Constellation:
             points,
             flat(symbols),
         )
-        return call.result(symbols)
+        return call.result(symbols, may_round=True)
 
     @eager
     def modulate(
@@ -159,7 +159,7 @@ class Constellation:
                 items + -items % _hard.WARP,
                 *(flat(rows), Static(bits), bit_order, points, flat(symbols)),
             )
-            return call.result(symbols)
+            return call.result(symbols, may_round=True)
 
     @eager
     def modulate_bits(
@@ -301,7 +301,7 @@ class Constellation:
                 flat(variance) if variance.ndim else variance,
                 *(has_erasures, priors, exact, float_type.type(1 - 2 * positive), flat(ratios)),
             )
-            return call.result(ratios)
+            return call.result(ratios, may_round=True)
 
     @eager
     def evm(self, symbols: AnyArray, sent: AnyArray = None, *, device: str | None = None) -> float:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from texels.bits import Field
-from texels.io import FormatError, detect_delimiter, split_cells
+from texels.io import FormatError, detect_delimiter, read_text, split_cells
 from texels.runtime import one_of
 from texels.telemetry.definitions._model import (
     BYTE,
@@ -54,12 +54,7 @@ def _names_required_columns(cells: list[str]) -> bool:
 
 def _rows(path: Path, contents: bytes) -> list[DefinitionRow]:
     """Return the rows below the first line that names the required columns."""
-    try:
-        lines = re.split(r"\r\n?|\n", contents.decode("utf-8-sig").rstrip("\x1a"))
-    except UnicodeDecodeError as error:
-        raise FormatError(
-            f"{path}, byte {error.start}: not UTF-8 text. If it is the right file, save it as UTF-8"
-        ) from None
+    lines = read_text(path, contents).rstrip("\x1a").split("\n")
     for start, line in enumerate(lines[:100]):
         delimiter = detect_delimiter([line], _names_required_columns, DELIMITERS)
         if delimiter and _names_required_columns(split_cells(line, delimiter)):
