@@ -1,5 +1,6 @@
 """Outputs under limits on open files and on disk space, and netCDF in two readers."""
 
+import csv
 import os
 import signal
 from contextlib import contextmanager
@@ -106,3 +107,18 @@ def test_netcdf_names_stay_distinct(command):
             [2, 5],
             [3, 6],
         ]
+
+
+def test_csv_of_strings_that_vary_in_length(command):
+    size = "<Variable><TerminationChar>00</TerminationChar></Variable>"
+    Path("d.xml").write_text(
+        xtce({"S": ("String", f"<StringDataEncoding>{size}</StringDataEncoding>")})
+    )
+    Path("a").write_bytes(stream(b"on\0", b"standby\0"))
+    assert not command(
+        "telemetry", "decode", "a", "--plan", "d.xml", "-o", "o", "--format", "csv"
+    ).status
+    assert [row["S"] for row in csv.DictReader(Path("o/P.csv").read_text().splitlines())] == [
+        "on",
+        "standby",
+    ]

@@ -92,7 +92,8 @@ class Scope:
             return xp.full(self.size, max(min(value, MAX_BITS), -MAX_BITS), np.int64)
         if isinstance(value, DynamicValue):
             source, _ = self.fetch(value.source)
-            exact = source.astype(np.float64) * value.slope + value.intercept
+            with np.errstate(over="ignore", invalid="ignore"):  # Such a row is marked short.
+                exact = source.astype(np.float64) * value.slope + value.intercept
             rounded = xp.rint(xp.clip(xp.nan_to_num(exact), -MAX_BITS, MAX_BITS))
             self.mark_short(~(abs(exact - rounded) < 1e-6))
             return rounded.astype(np.int64)

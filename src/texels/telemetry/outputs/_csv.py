@@ -1,5 +1,6 @@
 """The writer of CSV files."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -51,12 +52,16 @@ def _as_one_cell(column: ExportColumn, row: Any) -> str:
     return " ".join(map(str, values if values.dtype.kind in "fM" else values.tolist()))
 
 
+def _has_few_elements(values: np.ndarray) -> bool:
+    return 0 < math.prod(values.shape[1:]) <= MAX_ARRAY_COLUMNS
+
+
 def _cells(column: ExportColumn) -> Iterator[tuple[str, Any]]:
     """Yield the CSV columns for a table's column, as headings and Arrow arrays."""
     import pyarrow as pa
 
     values = column.values
-    if isinstance(values, Ragged) or column.binary or not 0 < values[0].size <= MAX_ARRAY_COLUMNS:
+    if isinstance(values, Ragged) or column.binary or not _has_few_elements(values):
         yield (
             column.name,
             pa.array([escape_formula(_as_one_cell(column, row)) for row in values], pa.string()),
