@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,6 +11,7 @@ from sampling_reference import FILTERS, MODES, reference, scattered
 from scipy.interpolate import RectBivariateSpline, RegularGridInterpolator
 
 import texels as tx
+from texels.runtime import _pool
 
 RAMP = np.array([10.0, 20, 30, 40])
 NAN, INF = np.nan, np.inf
@@ -131,6 +137,15 @@ def test_nan_infinite_and_huge_coordinates(device, filter, mode):
         assert far_above == pytest.approx(10 * 2.0**70)
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_the_border_adds_no_slope_inside_the_grid(device, dtype):
+    texture = tx.Texture(
+        np.array(RAMP, dtype), address="border", fill=99, spacing=0.3, device=device
+    )
+    found = texture.gradient(np.linspace(0.01, 0.89, 500, dtype=dtype))
+    np.testing.assert_allclose(found, 10 / 0.3, 1e-5)
+
+
 def test_a_nan_coordinate_has_a_nan_gradient_and_splats_nothing(device):
     texture = tx.Texture(RAMP, device=device)
     np.testing.assert_array_equal(texture.gradient([NAN, 0, 3, 3.5]), [[NAN], [10], [10], [0]])
@@ -188,15 +203,29 @@ def test_more_than_two_to_the_31_elements(device, shape):
     assert tx.Texture(values, device=device).sample(point) == 17.5
 
 
-def test_results_do_not_depend_on_the_threads():
+@pytest.mark.parametrize("threads", [2, 3])
+def test_results_do_not_depend_on_the_threads(threads, monkeypatch, request):
     texture = tx.Texture(noise((9, 6, 7), "f4"), address=["wrap", "border", "mirror"])
     points = scattered((9, 6, 7), 300_001).astype("f4")
-    results = []
-    for threads in 1, 3, None:
-        tx.set_threads(threads)
-        results.append(texture.sample(points))
-    assert (results[0] == results[1]).all()
-    assert (results[0][5:] == texture.sample(points[5:])).all()
+    request.addfinalizer(lambda: tx.set_threads(None))
+    tx.set_threads(1)
+    alone = texture.sample(points)
+    np.testing.assert_array_equal(texture.sample(points[5:]), alone[5:])
+
+    together, workers, run_all = threading.Barrier(threads, timeout=60), set(), _pool._Job.run_all
+
+    def one_chunk_each_first(job):
+        if job.run_chunk() is not None:
+            workers.add(threading.get_ident())
+        together.wait()
+        run_all(job)
+
+    monkeypatch.setattr(_pool, "WORTH_SHARING", 0)
+    monkeypatch.setattr(_pool, "CHUNK_SECONDS", 0)
+    monkeypatch.setattr(_pool._Job, "run_all", one_chunk_each_first)
+    tx.set_threads(threads)
+    np.testing.assert_array_equal(texture.sample(points), alone)
+    assert len(workers) == threads
 
 
 def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
@@ -231,3 +260,27 @@ def test_splatting_points_that_share_cells(device, filter, channels):
     found = tx.Texture(values.astype("f4"), 2, filter, "wrap", device=device).splat(points, weights)
     matrix = reference(np.eye(240).reshape(6, 40, 240), points, filter, "wrap")
     np.testing.assert_allclose(found, (matrix.T @ weights).reshape(values.shape), 1e-5, 1e-2)
+
+
+AT_EVERY_WIDTH = """
+import numpy as np, texels as tx
+rng = np.random.default_rng(0)
+values, points = rng.random((9, 7, 2), "f4"), 12 * rng.random((333, 2), "f4") - 2
+values[4, 4] = np.nan
+texture = tx.Texture(values, 2, address=["border", "wrap"])
+np.savez("found.npz", texture.sample(points), texture.splat(points, 1.0), values, points)
+"""
+
+
+@pytest.mark.parametrize("register_bytes", ["16", "32", "64"])
+def test_every_width_of_vector_gives_the_same_samples(register_bytes, tmp_path):
+    environment = {**os.environ, "TEXELS_VECTOR_BYTES": register_bytes}
+    subprocess.run(
+        [sys.executable, "-c", AT_EVERY_WIDTH], cwd=tmp_path, env=environment, check=True
+    )
+    found, grid, values, points = np.load(tmp_path / "found.npz").values()
+    matrix = reference(np.eye(63).reshape(9, 7, 63), points, "linear", ["border", "wrap"])
+    expected = matrix @ np.nan_to_num(values).reshape(63, 2)
+    expected[matrix[:, 4 * 7 + 4] > 0] = np.nan
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(grid[..., 0].ravel(), matrix.sum(0), atol=1e-4)

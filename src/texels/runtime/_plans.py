@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 import struct
+import sys
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, ParamSpec, TypeVar
@@ -12,7 +13,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.runtime._arguments import KernelArgument, Signature, address_of
+from texels.compiler import VariableType, argument_type
+from texels.runtime._arguments import KernelArgument, Packed, Signature, address_of
 from texels.runtime._arrays import Native, array_module, library_of_type, move
 from texels.runtime._devices import resolve
 from texels.runtime._launches import Launch, Recording, recorder, recording
@@ -32,6 +34,25 @@ def constant(array: Native, device: str, dtype: DTypeLike | None = None) -> Nati
     moved = move(array, device, dtype)
     _constants[address_of(moved)] = moved
     return moved
+
+
+class Variable(KernelArgument):
+    """A number, such as a time step, whose changes need no new plan. A kernel sees a float64.
+
+    A planned function must only pass it on to kernels.
+    """
+
+    __slots__ = ("_word",)
+    _TYPE = argument_type(VariableType())
+
+    def __init__(self, number: float) -> None:
+        self._word = struct.pack("d", number)
+
+    def _packed(self, device: str) -> Packed:
+        return Packed(self._TYPE, self._word, None)
+
+    def _signature(self) -> Signature:
+        return Variable, int.from_bytes(self._word, sys.byteorder), 0
 
 
 def _signer(kind: Any) -> Callable[[Any], Signature | None]:
@@ -67,7 +88,7 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
 
     The function must look at its arrays' contents only through kernels, and work through one `Call`.
     Its second run for some types, shapes and options is recorded. A plan is made if the kernels used
-    only the arguments in place, the `Call`'s outputs and `constant` tables. Otherwise, and while
+    only the arguments in place, the `Call`'s outputs and scratch, and `constant` tables. Otherwise, and while
     anything is being timed or recorded, the function simply runs.
     """
     plans: dict[Hashable, _Plan | int] = {}  # A number counts the runs that have made no plan.
@@ -78,8 +99,8 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
         signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
         if None in signatures or recorder.recording is not None or running.get():
             return function(*positional, **named)
-        kinds, addresses, sizes = zip(*signatures, strict=True)
-        key = kinds, tuple(named), tuple(map(addresses.index, addresses))
+        kinds, addresses, sizes = zip(*signatures)  # noqa: B905 (`strict` is slow.)
+        key = kinds, tuple(map(addresses.index, addresses)), *named
         plan = plans.get(key, 0)
         if type(plan) is _Plan:
             if plan.fits(addresses):
@@ -98,7 +119,27 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
             return result
         return function(*positional, **named)
 
+    call.plans = plans  # type: ignore[attr-defined]
     return call
+
+
+def is_observed() -> bool:
+    """Whether launches are being timed or recorded, so that no plan may stand in for them."""
+    return recorder.recording is not None or bool(running.get())
+
+
+def plan_of(function: Any, *arguments: Any) -> Callable[..., None] | None:
+    """Give the replay of a planned function for such arguments, if it has made a plan for them.
+
+    The replay takes each argument's address, or 0, and checks nothing. The caller vouches that they
+    are of the same kinds, and that none overlaps another.
+    """
+    signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
+    if None in signatures:
+        return None
+    kinds, addresses, _ = zip(*signatures, strict=True)
+    plan = function.plans.get((kinds, tuple(map(addresses.index, addresses))))
+    return plan.replay if type(plan) is _Plan and plan.is_only_launches else None
 
 
 class _UnplannableError(Exception):
@@ -166,6 +207,19 @@ class _Plan:
             if -other_size < addresses[other] - addresses[written] < written_size:
                 return False
         return True
+
+    @property
+    def is_only_launches(self) -> bool:
+        return not self._allocations
+
+    def replay(self, *addresses: int) -> None:
+        contexts, fields = self._enter and self._enter(), [*addresses, *self._fixed]
+        try:
+            for launcher, pack, pick in self._launches:
+                launcher(pack(*pick(fields)))
+        finally:
+            if contexts:
+                contexts.close()
 
     def run(self, arguments: Sequence[Any], addresses: Sequence[int]) -> Any:
         contexts = self._enter and self._enter()
