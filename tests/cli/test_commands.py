@@ -52,7 +52,7 @@ def test_coordinates_are_never_swapped(command, tmp_path, monkeypatch, grid, poi
 
 
 def test_ctrl_c_keeps_the_error_rates_that_are_done(command, tmp_path, monkeypatch):
-    words, count, streams = ("modem", "ber", "-c", "qpsk", "--ebn0"), _simulate._count, []
+    words, count, streams = ("modem", "ber", "-c", "qpsk", "--ebn0"), _simulate._count_until, []
     expected = command(*words, "0,4").out
 
     def twice(*arguments):
@@ -61,7 +61,7 @@ def test_ctrl_c_keeps_the_error_rates_that_are_done(command, tmp_path, monkeypat
         streams.append(arguments)
         return count(*arguments)
 
-    monkeypatch.setattr(_simulate, "_count", twice)
+    monkeypatch.setattr(_simulate, "_count_until", twice)
     run = command(*words, "0,4,8", "-o", tmp_path / "rates.png")
     assert (run.status, run.out) == (130, expected)
     assert "will hold CSV" in run.err
