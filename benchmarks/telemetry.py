@@ -1,10 +1,14 @@
 """Decoding packets and timestamps, against ccsdspy, space_packet_parser, NumPy and pandas."""
 
+import contextlib
 import io
 import logging
+import subprocess
+import sys
 import tempfile
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +16,7 @@ from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
 
 import texels as tx
 from texels.bits import Field
+from texels.cli import main
 from texels.telemetry import Plan, decode, index
 
 DATA = Path(__file__).parents[2] / "shared" / "data" / "telemetry"
@@ -174,6 +179,69 @@ def date_hour():
     )
 
 
+def stream_of(count, length, types):
+    """Packets of random bytes that take each of `types` APIDs in turn."""
+    words = np.frombuffer(bytearray(np.random.default_rng(0).bytes(count * length)), ">u2")
+    packets, number = words.reshape(count, -1), np.arange(count)
+    packets[:, 0], packets[:, 1] = 1 + number % types, 0xC000 | number // types % 16384
+    packets[:, 2] = length - 7
+    return packets.tobytes()
+
+
+def run_decode(words, new_process):
+    """Run `texels telemetry decode` into a new folder."""
+    with tempfile.TemporaryDirectory() as output:
+        words = ["telemetry", "decode", *map(str, words), "-o", output]
+        if new_process:
+            subprocess.run(
+                [sys.executable, "-m", "texels", *words], check=True, capture_output=True
+            )
+            return
+        try:
+            with contextlib.redirect_stdout(io.StringIO()):
+                main(words)
+        except SystemExit as ending:
+            assert not ending.code
+
+
+def twins(title, hard, simple):
+    """Time two sets of arguments, as whole commands and then without Python's start-up."""
+    run_decode(simple, new_process=False)
+    cells = []
+    for new_process in True, False:
+        calls = {
+            k: partial(run_decode, words, new_process) for k, words in enumerate([hard, simple])
+        }
+        slow, fast = race(calls, rounds=3, patience=15).values()
+        cells += [slow, fast, f"{slow / fast:.1f}×"]
+    row(title, *cells)
+
+
+def growth():
+    """The command on many packet types, files and fields, each beside its simple twin."""
+    heading("`decode` command", "seconds", "twin", "ratio", "less start-up", "twin", "ratio")
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for types in 20, 2000:
+            (folder / f"{types}.bin").write_bytes(stream_of(1_000_000, 62, types))
+        twins("62 MB as 2,000 types, and as 20", [folder / "2000.bin"], [folder / "20.bin"])
+
+        data, files = stream_of(10_000, 62, 10), [folder / f"file{k}" for k in range(1000)]
+        for k, file in enumerate(files):
+            file.write_bytes(data[620 * k : 620 * (k + 1)])
+        (folder / "whole").write_bytes(data)
+        twins("620 kB as 1,000 files, and as one", files, [folder / "whole"])
+
+        arguments_of = []
+        for fields in 1000, 100:
+            plan, packets = folder / f"{fields}.csv", folder / f"fields{fields}"
+            rows = "".join(f"f{k},uint,16\n" for k in range(fields))
+            plan.write_text(f"name,data_type,bit_length\n{rows}")
+            packets.write_bytes(stream_of(100, 6 + 2 * fields, 1))
+            arguments_of.append([packets, "--plan", plan, "--format", "netcdf"])
+        twins("1,000 fields to netCDF, and 100", *arguments_of)
+
+
 def gpu(device):
     import cupy
 
@@ -222,3 +290,5 @@ if __name__ == "__main__":
         for case in unaligned, jpss, cygnss, idex, date_hour:
             if options.only in case.__name__:
                 case()
+        if options.only in "growth":
+            growth()

@@ -2,10 +2,13 @@
 
 import re
 import sys
+import warnings
 from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
+
+from texels.cli._repeats import WarnOfRepeats
 
 app = typer.Typer(no_args_is_help=True, help="Pack and unpack time codes.")
 
@@ -30,6 +33,8 @@ def _time_code(text: str, epoch: str | None, scale: str | None, bit_order: str) 
     from texels import timestamps
     from texels.bits import Layout
 
+    if bit_order != "msb" and "=" not in text:
+        warnings.warn("--bit-order has an effect only on a list of calendar fields", stacklevel=1)
     if found := re.fullmatch(r"(cuc|cds)(?:(\d+)\.(\d+))?", text.lower()):
         sizes = map(int, found.groups()[1:]) if found[2] else ()
         clock = {"scale": scale} | ({"epoch": epoch} if epoch else {})
@@ -41,6 +46,8 @@ def _time_code(text: str, epoch: str | None, scale: str | None, bit_order: str) 
     pairs = [part.strip().partition("=") for part in text.split(",")]
     if not all(mark for _, mark, _ in pairs):
         raise ValueError(f"--code is date-hour, cuc, cds or a list of name=type, not {text!r}")
+    if len({name for name, _, _ in pairs}) < len(pairs):
+        raise ValueError(f"--code has two fields of the same name: {text!r}")
     return timestamps.Calendar(Layout({name: kind for name, _, kind in pairs}, bit_order))
 
 
@@ -55,7 +62,7 @@ def _parse_each(given: list[str] | None, parse: Callable[[str], Any], what: str)
     return found
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def pack(
     times: Annotated[
         list[str] | None, typer.Argument(help="ISO 8601 times; or lines of input.")
@@ -76,7 +83,7 @@ def pack(
         print(number if bits <= 32 else f"0x{number:0{-(-bits // 8) * 2}x}")
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def unpack(
     codes: Annotated[
         list[str] | None, typer.Argument(help="Numbers, or 0x...; or lines of input.")

@@ -1,7 +1,7 @@
 """The writer of CSV files."""
 
+import math
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from texels.bits import Ragged
 from texels.io import escape_formula
 from texels.telemetry.decoding._exports import ExportColumn, ExportTable
+from texels.telemetry.outputs._staged import StagedFile
 
 MAX_ARRAY_COLUMNS = 64  # an array with more elements goes in one cell
 
@@ -19,8 +20,8 @@ class CsvWriter:
     suffix: ClassVar[str] = ".csv"
     copies: ClassVar[int] = 2
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.buffered_bytes = path, 0
+    def __init__(self, file: StagedFile) -> None:
+        self._file, self.buffered_bytes = file, 0
 
     def add(self, table: ExportTable) -> None:
         import pyarrow as pa
@@ -28,7 +29,7 @@ class CsvWriter:
 
         named = [pair for column in table.columns for pair in _cells(column)]
         cells = pa.table([array for _, array in named], [escape_formula(name) for name, _ in named])
-        with self.path.open("ab") as file:
+        with self._file.naming_errors(), self._file.temporary.open("ab") as file:
             options = pyarrow.csv.WriteOptions(include_header=not file.tell())
             pyarrow.csv.write_csv(cells, file, options)
 
@@ -51,12 +52,16 @@ def _as_one_cell(column: ExportColumn, row: Any) -> str:
     return " ".join(map(str, values if values.dtype.kind in "fM" else values.tolist()))
 
 
+def _has_few_elements(values: np.ndarray) -> bool:
+    return 0 < math.prod(values.shape[1:]) <= MAX_ARRAY_COLUMNS
+
+
 def _cells(column: ExportColumn) -> Iterator[tuple[str, Any]]:
     """Yield the CSV columns for a table's column, as headings and Arrow arrays."""
     import pyarrow as pa
 
     values = column.values
-    if isinstance(values, Ragged) or column.binary or not 0 < values[0].size <= MAX_ARRAY_COLUMNS:
+    if isinstance(values, Ragged) or column.binary or not _has_few_elements(values):
         yield (
             column.name,
             pa.array([escape_formula(_as_one_cell(column, row)) for row in values], pa.string()),

@@ -1,5 +1,6 @@
 """Plots of fields against time."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -32,6 +33,9 @@ class TimeAxis(NamedTuple):
         """Return the fields to decode: those given, or else the plan's absolute times."""
         if self.code is not None:
             one_of("the time code", self.code, TIME_CODES)
+        if (self.epoch or self.scale) and self.code not in ("cds", "seconds"):
+            message = "--epoch and --scale have an effect only on the time codes cds and seconds"
+            warnings.warn(message, stacklevel=2)
         if len(self.fields) not in FIELD_COUNTS[self.code]:
             raise ValueError(
                 "a time is one field; or, by --time-code, cds: DAY,MILLISECOND[,MICROSECOND]; or seconds: "
