@@ -1,5 +1,6 @@
 """The commands of `texels fluid`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,8 @@ from texels.cli._common import (
     progress,
     timing,
 )
+
+DEFAULT_FRAMES = 60
 
 app = typer.Typer(no_args_is_help=True, help="Fluid flow on grids.")
 
@@ -45,10 +48,10 @@ def advect(
     show_timing: TimingOption = False,
 ) -> None:
     """Advect a velocity field by itself, or carry another field along it."""
-    from texels.io import check_writable, is_npy, read_npy, write_npy
+    from texels.io import check_writable, read_npy, write_npy
     from texels.runtime import Call, to_host, wait
 
-    if not is_npy(check_writable(output)):
+    if check_writable(output).suffix.lower() != ".npy":
         raise ValueError(f"cannot write {output}: the output must be .npy")
     with (
         timing(show_timing),
@@ -115,7 +118,9 @@ def run(
     shape: Annotated[
         str | None, typer.Option(help="The cells, such as 256,256, in place of the scene's.")
     ] = None,
-    frames: Annotated[int, typer.Option(min=1, max=10_000, help="In a GIF or a series.")] = 60,
+    frames: Annotated[
+        int, typer.Option(min=1, max=10_000, help="In a GIF or a series.")
+    ] = DEFAULT_FRAMES,
     show: Annotated[
         str | None, typer.Option(help="What to draw: a scalar, vorticity, speed or pressure.")
     ] = None,
@@ -123,10 +128,16 @@ def run(
     show_timing: TimingOption = False,
 ) -> None:
     """Solve a flow. With no output named, it writes SCENE.nc and SCENE.png. Ctrl-C saves what is done."""
+    from texels.io import uncompressed_name
     from texels.runtime import uninterrupted
 
-    outputs = outputs or [Path(Path(scene).stem + suffix) for suffix in (".nc", ".png")]
+    stem = uncompressed_name(scene).stem
+    outputs = outputs or [Path(stem + suffix) for suffix in (".nc", ".png")]
     files = texels.fluid.FlowOutputs(outputs)
+    if frames != DEFAULT_FRAMES and not files.has_frames:
+        warnings.warn("--frames is not used, since no output is a GIF or a series", stacklevel=1)
+    if show and not files.has_pictures:
+        warnings.warn("--show is not used, since no output is a picture", stacklevel=1)
     if shape and not all(n.strip().isdecimal() for n in shape.split(",")):
         raise ValueError(f"--shape takes whole numbers parted by commas, not {shape!r}")
     with timing(show_timing):
@@ -153,7 +164,7 @@ def run(
         except KeyboardInterrupt:
             saved = [path for path in outputs if path.suffix.lower() == ".nc" and path.exists()]
             if not saved:
-                saved = [outputs[0].with_name(f"{Path(scene).stem}-interrupted.nc")]
+                saved = [outputs[0].with_name(f"{stem}-interrupted.nc")]
                 with uninterrupted():
                     flow.save(saved[0])
             print(f"Stopped at {state()}. Resume from {saved[0]}, with --until {end!r}.")

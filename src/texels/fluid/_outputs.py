@@ -7,7 +7,7 @@ import numpy as np
 
 from texels.fluid._pictures import choose_quantity, cross_section, write_animation, write_plot
 from texels.fluid._solver import Solver
-from texels.io import check_writable
+from texels.io import check_writable, outputs_together
 from texels.runtime import one_of, uninterrupted
 
 FRAME = "{frame}"
@@ -21,7 +21,8 @@ class FlowOutputs:
     """The files that a run is to write, which are checked before any work is done.
 
     A GIF holds the flow at even intervals of time. So does a series, which is a name with "{frame}"
-    in it. Any other file holds the flow at the end.
+    in it. Any other file holds the flow at the end. The files of one frame are replaced together,
+    and so are those that are written at the end.
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
@@ -32,9 +33,9 @@ class FlowOutputs:
             check_writable(path)
         self._series = [path for path in paths if FRAME in path.name]
         self._animations = [path for path in paths if _suffix(path) == ".gif"]
-        # Checkpoints come first, since they matter most.
-        final = [path for path in paths if path not in self._series]
-        self._final = sorted(final, key=lambda path: _suffix(path) != ".nc")
+        self._final = [path for path in paths if path not in self._series]
+        self.has_frames = bool(self._animations or self._series)
+        self.has_pictures = any(_suffix(path) in (".png", ".gif") for path in paths)
 
     def run(
         self,
@@ -58,21 +59,21 @@ class FlowOutputs:
             else:
                 flow.save(path)
 
-        @uninterrupted()
-        def write_final() -> None:
-            for path in self._final:
-                write(path)
+        def write_together(paths: Sequence[Path]) -> None:
+            with uninterrupted(), outputs_together():
+                for path in paths:
+                    write(path)
 
-        has_frames = self._animations or self._series
-        times = np.linspace(flow.time, until, frames + 1)[1:] if has_frames else [until]
+        times = np.linspace(flow.time, until, frames + 1)[1:] if self.has_frames else [until]
         try:
             for frame, time in enumerate(times, 1):
                 flow.run(float(time), each_step)
                 if self._animations:
                     sections.append(cross_section(flow, quantity))
-                for path in self._series:
-                    write(path.with_name(path.name.replace(FRAME, f"{frame:04}")))
+                write_together(
+                    [p.with_name(p.name.replace(FRAME, f"{frame:04}")) for p in self._series]
+                )
         except KeyboardInterrupt:
-            write_final()
+            write_together(self._final)
             raise
-        write_final()
+        write_together(self._final)

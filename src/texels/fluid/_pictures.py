@@ -17,7 +17,7 @@ SIGNED_QUANTITIES = "vorticity", "pressure"
 def choose_quantity(flow: Solver, name: str | None) -> str:
     """Check the name of the quantity to draw. The default is the first scalar, or else the vorticity."""
     choices = [*flow.scalars, "vorticity", "speed", "pressure"]
-    return one_of("the quantity to show", name or choices[0], choices)
+    return one_of("the quantity to show", choices[0] if name is None else name, choices)
 
 
 def cross_section(flow: Solver, name: str) -> np.ndarray:

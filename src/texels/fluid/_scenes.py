@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from texels.fluid._pictures import choose_quantity
 from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
-from texels.io import FormatError, PathLike, read_npy, read_text
-from texels.runtime import not_negative, one_of
+from texels.io import FormatError, PathLike, read_npy, read_text, uncompressed_name
+from texels.runtime import CPU, not_negative, one_of, resolve
 from texels.texture import per_axis
 
 BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"
@@ -61,7 +62,7 @@ def load_scene(
 
     Args:
         path_or_name: "smoke", "cavity", "cylinder" or "taylor-green"; the path of a scene in TOML;
-            or that of a flow saved as .nc. A `Path` is always a file.
+            or that of a flow saved as .nc. A `Path` is always a file. It may be compressed.
         shape: The cells along each axis, in place of the scene's own. The box keeps its size.
 
     Returns:
@@ -73,8 +74,8 @@ def load_scene(
     >>> scene.flow.velocity.shape, scene.until, scene.show
     ((16, 16, 2), 30.0, 'speed')
     """
-    path = Path(path_or_name)
-    if path.suffix.lower() == ".nc":
+    path, device = Path(path_or_name), resolve(CPU if device is None else device)
+    if uncompressed_name(path).suffix.lower() == ".nc":
         if shape is not None:
             raise ValueError("a saved flow keeps its shape")
         return Scene(Solver.load(path, device), None, None)
@@ -88,8 +89,10 @@ def load_scene(
             raise ValueError(f"the scene has {len(size)} axes, but the new shape has {len(shape)}")
         domain = Domain.checked(keys["shape"] if shape is None else shape, size)
         until = not_negative("until", keys["until"]) if "until" in keys else None
-        return Scene(_SceneReader(domain, path.parent).flow(keys, device), until, keys.get("show"))
-    except (TypeError, ValueError) as error:
+        folder = path.parent if path.is_file() else Path()  # a pipe has no folder of its own
+        flow = _SceneReader(domain, folder).flow(keys, device)
+        return Scene(flow, until, choose_quantity(flow, keys["show"]) if "show" in keys else None)
+    except (ArithmeticError, RecursionError, TypeError, ValueError) as error:
         raise FormatError(f"{path_or_name}: {error}") from None
 
 
@@ -116,21 +119,23 @@ class _SceneReader(NamedTuple):
     domain: Domain
     folder: Path
 
-    def flow(self, keys: dict[str, Any], device: str | None) -> Solver:
+    def flow(self, keys: dict[str, Any], device: str) -> Solver:
         obstacles, scalars = keys.get("obstacles", []), keys.get("scalars", {})
         if not isinstance(obstacles, list) or not isinstance(scalars, dict):
             raise TypeError(
                 "write each obstacle under [[obstacles]], and each scalar under [scalars.NAME]"
             )
         velocity = keys.get("velocity", 0.0)
-        return Solver(
+        is_named = _keyword(velocity) == "taylor-green"
+        # A `Solver` would evaluate a function on the faces, but a shape is meant to fill whole cells.
+        fills_shape = isinstance(velocity, dict)
+        velocity = self.taylor_green if is_named else self.field("velocity", velocity)
+        flow = Solver(
             self.domain.shape,
             self.domain.size,
             device=device,
             sides=self.sides(keys.get("sides", "no-slip")),
-            velocity=self.taylor_green
-            if _keyword(velocity) == "taylor-green"
-            else self.field("velocity", velocity),
+            velocity=0.0 if fills_shape else velocity,
             force=self.field("force", keys.get("force", 0.0)),
             obstacles=[
                 self.distance("an obstacle", _checked_table("an obstacle", o, _SHAPE_KEYS))
@@ -139,6 +144,9 @@ class _SceneReader(NamedTuple):
             scalars={name: self.scalar(name, table) for name, table in scalars.items()},
             **{key: _keyword(keys[key]) for key in _SOLVER_KEYS if key in keys},
         )
+        if fills_shape:
+            flow.velocity = velocity(*np.meshgrid(*flow.axes, indexing="ij", sparse=True))
+        return flow
 
     def taylor_green(self, *coordinates: np.ndarray) -> tuple[Any, ...]:
         """Give the velocity of Taylor and Green's vortices, with one wave across the box."""
@@ -152,20 +160,25 @@ class _SceneReader(NamedTuple):
         return *speeds, *[0] * len(z)
 
     def field(self, name: str, given: Any) -> Any:
-        """Read a quantity that is a constant, a .npy file, or a `value` inside a shape."""
+        """Read a quantity that is a constant, a .npy file, or a `value` inside a shape.
+
+        The last becomes a function, so that no memory is taken before `Solver` has checked the size.
+        """
         if isinstance(given, str):
             return read_npy(self.folder / given)
         if not isinstance(given, dict):
             return given
         table = _checked_table(name, given, (*_SHAPE_KEYS, "value"))
         value = np.asarray(table.pop("value", 1.0), float)
+        if not np.isfinite(value).all():
+            raise ValueError(f"the value of {name} must be finite")
         shape = self.distance(name, table)
-        shape = (
-            shape(*np.meshgrid(*self.domain.centres(), indexing="ij", sparse=True))
-            if callable(shape)
-            else shape
-        )
-        return np.multiply.outer(shape if shape.dtype == bool else shape < 0, value)
+
+        def fill(*coordinates: np.ndarray) -> Any:
+            inside = shape(*coordinates) if callable(shape) else shape
+            return np.multiply.outer(inside if inside.dtype == bool else inside < 0, value)
+
+        return fill
 
     def distance(self, name: str, table: dict[str, Any]) -> Any:
         """Read a shape: a ball or a box as a signed distance, or the array in a .npy file."""

@@ -80,7 +80,7 @@ def evaluate_on_grid(
     if callable(given):
         given = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
         if vector and isinstance(given, tuple | list):
-            given = np.stack(np.broadcast_arrays(*given), axis=-1)
+            given = np.stack(np.broadcast_arrays(*map(to_host, given)), axis=-1)
     values = to_host(given)
     if values.dtype.kind not in "biuf":
         raise TypeError(f"{name} must be real numbers, not {values.dtype}")
@@ -226,14 +226,20 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
     return checked
 
 
-def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) -> list[np.ndarray]:
+def obstacle_list(obstacles: Spatial | Sequence[Spatial]) -> list[Spatial]:
+    """Give one obstacle, several or `None` as a list, without evaluating any."""
+    if obstacles is None:
+        return []
+    return list(obstacles) if isinstance(obstacles, list | tuple) else [obstacles]
+
+
+def checked_obstacles(obstacles: list[Spatial], domain: Domain) -> list[np.ndarray]:
     """Give each obstacle as a signed distance at the cell centres.
 
     The surface of a mask lies on the faces of its cells.
     """
     distances = []
-    obstacles = () if obstacles is None else obstacles
-    for k, given in enumerate(obstacles if isinstance(obstacles, list | tuple) else [obstacles]):
+    for k, given in enumerate(obstacles):
         values = evaluate_on_grid(f"obstacle {k}", given, domain.centres())
         if values.min() >= 0 and (values.dtype.kind in "biu" or np.isin(values, (0, 1)).all()):
             values = np.where(values, -0.5, 0.5)
@@ -249,6 +255,7 @@ def checked_obstacles(obstacles: Spatial | Sequence[Spatial], domain: Domain) ->
                     f"obstacle {k} is thinner than a cell along {AXES[axis]}, so fluid would pass "
                     "through it: use a finer grid, or a bool mask"
                 )
+        check_magnitude(f"obstacle {k}", values, np.dtype(np.float32))
         distances.append(values.astype(np.float32))
     return distances
 
@@ -284,3 +291,33 @@ class Setup:
     def periodic(self) -> list[bool]:
         """Whether each axis is periodic."""
         return [low == "periodic" for low, _ in self.sides]
+
+
+def check_magnitude(name: str, values: Any, dtype: np.dtype) -> None:
+    """Refuse finite numbers that would become infinite in a flow's type."""
+    largest = max(float(np.max(values)), -float(np.min(values)))
+    if largest > float(np.finfo(dtype).max):
+        raise ValueError(f"{name} reaches {largest:g}, which is too large for {dtype}")
+
+
+def check_magnitudes(setup: Setup) -> None:
+    """Refuse a set-up that holds a number too large for its type."""
+    finest = min(setup.domain.spacing)
+    named: list[tuple[str, Any]] = [
+        ("size", setup.domain.size),
+        ("1 / spacing²", 1 / finest / finest),
+        ("viscosity", setup.viscosity),
+        ("confinement", setup.confinement),
+    ]
+    for name, scalar in setup.scalars.items():
+        named += [
+            (f"the initial {name}", scalar.initial),
+            (f"the source of {name}", scalar.source),
+            (f"the buoyancy of {name}", scalar.buoyancy),
+            (f"the diffusivity of {name}", scalar.diffusivity),
+        ]
+    for side in (side for pair in setup.sides for side in pair if not isinstance(side, str)):
+        named.append(("the velocity of a side", side.velocity))
+        named += [(f"{name} on a side", value) for name, value in side.scalars.items()]
+    for name, values in named:
+        check_magnitude(name, values, setup.dtype)

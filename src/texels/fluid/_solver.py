@@ -17,18 +17,22 @@ from texels.fluid._setup import (
     Scalar,
     Setup,
     Spatial,
+    check_magnitude,
+    check_magnitudes,
     checked_obstacles,
     checked_scalars,
     checked_sides,
     evaluate_on_grid,
+    obstacle_list,
 )
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
 from texels.fluid.files._netcdf import Checkpoint, read_checkpoint, write_checkpoint
 from texels.fluid.files._vtk import write_vtk
 from texels.fluid.schemes import choose_scheme
-from texels.io import PathLike
+from texels.io import FormatError, PathLike
 from texels.runtime import (
+    CPU,
     AnyArray,
     Call,
     Native,
@@ -38,8 +42,8 @@ from texels.runtime import (
     not_negative,
     one_of,
     placement_of,
+    resolve,
     shape_text,
-    to_host,
     uninterrupted,
 )
 
@@ -114,12 +118,15 @@ class Solver:
         with Call(velocity, device=device) as call:
             self._memory_placement = Placement(call.placement.library, call.device)
             self._result_placement = call.placement
-            self._check_fits(setup)  # before any array is made, and again when all are counted
+            obstacles = obstacle_list(obstacles)
+            n_scalars = len(scalars) if isinstance(scalars, Mapping) else 0
+            needed = bytes_needed(setup, self._scheme, n_scalars, bool(obstacles))
+            check_fits(needed, call.device, f"a flow of {shape_text(domain.shape)} cells")
             carried = checked_scalars(scalars or {}, domain)
             solids = checked_obstacles(obstacles, domain)
             sides = checked_sides(sides, domain, carried, solids)
             self._setup = setup = replace(setup, sides=sides, scalars=carried, obstacles=solids)
-            self._check_fits(setup)
+            check_magnitudes(setup)
             self._stepper = Stepper(setup, self._scheme, call.device)
         self._state, self._limits = self._stepper.state, StepLimits(setup)
         self._failure: ArithmeticError | None = None
@@ -133,18 +140,13 @@ class Solver:
             )
         super().__setattr__(name, value)
 
-    def _check_fits(self, setup: Setup) -> None:
-        needed = bytes_needed(setup, self._scheme, len(setup.scalars), bool(setup.obstacles))
-        what = f"a flow of {shape_text(setup.domain.shape)} cells"
-        check_fits(needed, self._memory_placement.device, what)
-
     def _call(self) -> Call:
         return Call(owner=(self._memory_placement, self._result_placement))
 
-    def _result(self, make: Callable[[Any], Native]) -> AnyArray:
-        """Give `make(xp)`, an array on the flow's device, as the user's kind of array."""
+    def _result(self, make: Callable[[], Native]) -> AnyArray:
+        """Give `make()`, a new array on the flow's device, as the user's kind of array."""
         with self._call() as call:
-            return call.result(make(call.xp))
+            return call.result(make(), may_round=True)
 
     @property
     def time(self) -> float:
@@ -167,9 +169,7 @@ class Solver:
 
         Fields come as the kind of array that the velocity was given as: by default, NumPy's.
         """
-        u, grid = self._state.velocity, self._stepper.grid
-        means = ((u.interior[c] + u.padded[c][grid.high_faces(c)]) / 2 for c in range(grid.ndim))
-        return self._result(lambda xp: xp.stack(list(means), axis=-1))
+        return self._result(self._stepper.centred_velocity)
 
     @velocity.setter
     def velocity(self, given: Spatial) -> None:
@@ -186,7 +186,7 @@ class Solver:
     @property
     def pressure(self) -> AnyArray:
         """A copy at the cell centres. It is zero at an outflow, or else has a mean of zero."""
-        return self._result(lambda _: self._state.pressure.interior[0].copy())
+        return self._result(self._state.pressure.interior[0].copy)
 
     @property
     def scalars(self) -> Scalars:
@@ -200,9 +200,11 @@ class Solver:
 
     @force.setter
     def force(self, given: Spatial) -> None:
-        self._force = evaluate_on_grid(
+        force = evaluate_on_grid(
             "force", given, self._setup.domain.centres(), vector=True, copy=True
         )
+        check_magnitude("force", force, self._setup.dtype)
+        self._force = force
         with self._call():
             self._stepper.forces.set_user_force(self._force)
 
@@ -293,8 +295,8 @@ class Solver:
         suffix, setup = Path(path).suffix.lower(), self._setup
         if suffix not in (".nc", ".vtk"):
             raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
-        fields = {"velocity": self.velocity, "pressure": self.pressure, **self.scalars}
-        fields = {name: to_host(values) for name, values in fields.items()}
+        with self._call():
+            fields = self._stepper.cell_fields()
         if setup.obstacles:
             fields["solid"] = solid_cells(setup).astype(np.uint8)
         if suffix == ".vtk":
@@ -307,7 +309,15 @@ class Solver:
     @classmethod
     def load(cls, path: PathLike, device: str | None = None) -> Solver:
         """Read a flow that was saved as netCDF. It goes on just as it would have."""
+        device = resolve(CPU if device is None else device)
         saved = read_checkpoint(path)
+        try:
+            return Solver._from_checkpoint(saved, device)
+        except (ArithmeticError, TypeError, ValueError) as error:
+            raise FormatError(f"{path}: the saved flow is damaged: {error}") from None
+
+    @staticmethod
+    def _from_checkpoint(saved: Checkpoint, device: str) -> Solver:
         setup = saved.setup
         flow = Solver(
             setup.domain.shape,
@@ -343,12 +353,14 @@ class Scalars(Mapping[str, AnyArray]):
         return len(self._equations)
 
     def __getitem__(self, name: str) -> AnyArray:
-        return self._flow._result(lambda _: self._equations[name].values.interior[0].copy())
+        return self._flow._result(self._equations[name].values.interior[0].copy)
 
     def __setitem__(self, name: str, given: Spatial) -> None:
         equation = self._equations[one_of("a scalar's name", name, self._equations)]
+        values = evaluate_on_grid(name, given, self._flow.axes)
+        check_magnitude(name, values, self._flow._setup.dtype)
         with self._flow._call() as call:
-            equation.set_values(call.read(evaluate_on_grid(name, given, self._flow.axes)))
+            equation.set_values(call.read(values))
 
 
 def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:
@@ -361,9 +373,15 @@ def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:
         coordinates = domain.centres_except(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
         speeds = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
         if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
-            return evaluate_on_grid("velocity", speeds[c], coordinates)
-        return evaluate_on_grid("velocity", lambda *_: speeds, coordinates, vector=True)[..., c]
+            faces = evaluate_on_grid("velocity", speeds[c], coordinates)
+        else:
+            faces = evaluate_on_grid("velocity", lambda *_: speeds, coordinates, vector=True)[
+                ..., c
+            ]
+        check_magnitude("velocity", faces, setup.dtype)
+        return faces
     centred = evaluate_on_grid("velocity", given, domain.centres(), vector=True)[..., c]
+    check_magnitude("velocity", centred, setup.dtype)
     centred = np.moveaxis(centred, c, 0)
     ghosts = centred[[-1, 0] if setup.periodic[c] else [0, -1]]
     padded = np.concatenate([ghosts[:1], centred, ghosts[1:]], dtype=setup.dtype)

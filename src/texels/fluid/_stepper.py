@@ -16,7 +16,7 @@ from texels.fluid.operators._momentum import Momentum
 from texels.fluid.operators._projection import Projection
 from texels.fluid.operators._scalars import ScalarEquation
 from texels.fluid.schemes._protocol import TimeScheme, VelocityProblem
-from texels.runtime import move, to_host
+from texels.runtime import Native, move, to_host
 
 
 def bytes_needed(setup: Setup, scheme: TimeScheme, scalars: int, has_obstacles: bool) -> int:
@@ -53,6 +53,18 @@ class Stepper:
         if scalar_buffers is not None:
             for name in setup.scalars:
                 self.scalars[name] = ScalarEquation(grid, setup, name, state, scalar_buffers)
+
+    def centred_velocity(self) -> Native:
+        """Average the velocity from the faces to the cell centres, with a last axis of components."""
+        u, grid = self.state.velocity, self.grid
+        means = [(u.interior[c] + u.padded[c][grid.high_faces(c)]) / 2 for c in range(grid.ndim)]
+        return grid.xp.stack(means, axis=-1)
+
+    def cell_fields(self) -> dict[str, np.ndarray]:
+        """Give the velocity, the pressure and each scalar at the cell centres, on the host."""
+        centred = {"pressure": self.state.pressure, **self.state.scalars}
+        fields = {name: to_host(field.interior[0]) for name, field in centred.items()}
+        return {"velocity": to_host(self.centred_velocity()), **fields}
 
     def face_velocities(self) -> list[np.ndarray]:
         """Give each component of the velocity on all its faces, on the host."""

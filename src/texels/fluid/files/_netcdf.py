@@ -14,6 +14,7 @@ import numpy as np
 
 from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Setup, Side, Wall
 from texels.io import FormatError, NetcdfGroup, NetcdfVariable, PathLike, read_netcdf, write_netcdf
+from texels.runtime import not_negative
 
 FORMAT = 1
 
@@ -99,12 +100,14 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
     file = read_netcdf(path)
     if "texels_flow_format" not in file.attributes:
         raise FormatError(f"{path}: it is netCDF, but not a flow saved by texels")
-    if (version := _number(file, "texels_flow_format")) > FORMAT:
-        raise FormatError(f"{path}: format {version} needs a newer texels")
     try:
-        return _read_checkpoint(file)
+        if (version := _number(file, "texels_flow_format")) <= FORMAT:
+            return _read_checkpoint(file)
     except KeyError as error:
-        raise FormatError(f"{path}: not a whole flow saved by texels ({error})") from None
+        raise FormatError(f"{path}: the saved flow lacks {error}") from None
+    except (ArithmeticError, AttributeError, TypeError, ValueError) as error:
+        raise FormatError(f"{path}: the saved flow is damaged: {error}") from None
+    raise FormatError(f"{path}: format {version} needs a newer texels")
 
 
 def _number(file: NetcdfGroup, name: str) -> Any:
@@ -125,7 +128,7 @@ def _read_checkpoint(file: NetcdfGroup) -> Checkpoint:
         if isinstance(entry, str):
             return entry
         kind, velocity, scalars = entry
-        return {"Wall": Wall, "Inflow": Inflow}[kind](array(velocity), scalars)
+        return {"Wall": Wall, "Inflow": Inflow}[kind](array(velocity), dict(scalars))
 
     setup = Setup(
         Domain.checked(pressure.shape, description["size"]),
@@ -142,11 +145,17 @@ def _read_checkpoint(file: NetcdfGroup) -> Checkpoint:
         tolerance=options["tolerance"],
         dtype=pressure.dtype,
     )
+    faces = [array(f"faces_{axis}") for axis in AXES[: pressure.ndim]]
+    for c, values in enumerate(faces):
+        if values.shape != tuple(n + (k == c) for k, n in enumerate(pressure.shape)):
+            raise ValueError(f"faces_{AXES[c]} has the wrong shape, {values.shape}")
+    if not np.isfinite(pressure).all():
+        raise ValueError("the pressure is not finite everywhere")
     return Checkpoint(
         setup,
-        time=float(_number(file, "time")),
-        steps=int(_number(file, "steps")),
+        time=not_negative("time", _number(file, "time")),
+        steps=int(not_negative("steps", _number(file, "steps"))),
         force=array(description["force"]),
-        faces=[array(f"faces_{axis}") for axis in AXES[: pressure.ndim]],
+        faces=faces,
         cell_fields=cell_fields,
     )
