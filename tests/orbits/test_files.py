@@ -3,59 +3,17 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from physics_inputs import SOLOVEV, field_columns, write_geqdsk
 
 import texels as tx
 from texels.orbits import Equilibrium, Particles
-from texels.orbits.files._geqdsk import read_geqdsk
 
-EQ = Equilibrium.solovev()
-R, Z = np.linspace(0.8, 2.3, 33), np.linspace(-1.1, 1.1, 41)
 POINTS = [1.3, 2.0], [0.2, -0.3]
 
 
-def geqdsk(
-    path, title="EFIT   3  33  41", form="{:16.9E}", scale=1, head=None, wall=EQ.wall, cut=0
-):
-    edge = scale * EQ.psi_boundary
-    scalars = [
-        1.5,
-        2.2,
-        1.7,
-        0.8,
-        0,
-        1.7,
-        0,
-        0,
-        edge,
-        2,
-        EQ.current,
-        0,
-        0,
-        1.7,
-        0,
-        0,
-        0,
-        edge,
-        0,
-        0,
-    ]
-    for k, value in (head or {}).items():
-        scalars[k] = value
-
-    def rows(numbers):
-        cells = [form.format(x) for x in np.ravel(numbers)]
-        return ["".join(cells[k : k + 5]) for k in range(0, len(cells), 5)]
-
-    blocks = scalars, [3.4] * 33, [1e-120] * 99, scale * EQ.psi(R, Z[:, None]), [0] * 33
-    lines = [title, *(row for block in blocks for row in rows(block)), f"64 {len(wall)}"]
-    lines += rows(EQ.boundary[::8]) + rows(wall)
-    path.write_text("\n".join(lines[: len(lines) - cut]))
-    return path
-
-
 def assert_is_solovev(eq):
-    assert_allclose(eq.field(*POINTS), EQ.field(*POINTS), atol=2e-4)
-    assert eq.psi_boundary == pytest.approx(EQ.psi_boundary, rel=1e-3)
+    assert_allclose(eq.field(*POINTS), SOLOVEV.field(*POINTS), atol=2e-4)
+    assert eq.psi_boundary == pytest.approx(SOLOVEV.psi_boundary, rel=1e-3)
 
 
 @pytest.mark.filterwarnings("error")
@@ -64,7 +22,7 @@ def assert_is_solovev(eq):
 )
 @pytest.mark.parametrize(("form", "scale"), [("{:.9E}", 1), ("{:17.9e}", -2 * np.pi)])
 def test_geqdsk_spellings(tmp_path, title, form, scale):
-    path = geqdsk(tmp_path / "g", title, form, scale)
+    path = write_geqdsk(tmp_path / "g", title, form, scale)
     for text in path.read_text(), path.read_text().replace("E-120", "-120").replace("E+", "D+"):
         path.write_text(text)
         eq = Equilibrium.load(path)
@@ -75,34 +33,39 @@ def test_geqdsk_spellings(tmp_path, title, form, scale):
 @pytest.mark.parametrize(
     ("fault", "words"),
     [
-        ({"head": {8: 0}}, "boundary flux"),
-        ({"head": {8: 5, 17: 7}}, "boundary flux"),
-        ({"head": {11: 0.3}}, "axis flux"),
-        ({"head": {9: -2}}, "differ in sign"),
+        ({"header": {8: 0}}, "boundary flux"),
+        ({"header": {8: 5, 17: 7}}, "boundary flux"),
+        ({"header": {11: 0.3}}, "axis flux"),
+        ({"header": {9: -2}}, "differ in sign"),
         ({"cut": 9}, "cut short"),
         ({"wall": np.zeros((4, 2))}, "does not enclose"),
     ],
 )
 def test_a_file_that_disagrees_with_itself(tmp_path, fault, words):
     with pytest.warns(match=words):
-        assert_is_solovev(Equilibrium.load(geqdsk(tmp_path / "g", **fault)))
+        assert_is_solovev(Equilibrium.load(write_geqdsk(tmp_path / "g", **fault)))
 
 
 def test_cocos_overrides_and_a_short_file_is_refused(tmp_path):
-    path = geqdsk(tmp_path / "g")
-    assert_allclose(Equilibrium.load(path, cocos=4).field(*POINTS), -EQ.field(*POINTS), atol=2e-4)
+    path = write_geqdsk(tmp_path / "g")
+    assert_allclose(
+        Equilibrium.load(path, cocos=4).field(*POINTS), -SOLOVEV.field(*POINTS), atol=2e-4
+    )
     with pytest.warns(match="Ampère"):
         assert Equilibrium.load(path, cocos=1).psi_scale == -1
     with pytest.raises(tx.FormatError, match="33×41"):
-        read_geqdsk(geqdsk(path, cut=200))
+        Equilibrium.load(write_geqdsk(path, cut=200))
 
 
 @pytest.mark.parametrize(("scale", "header"), [(1, ""), (-2 * np.pi, "R Z Br Bz Bt psi")])
 def test_field_table(tmp_path, scale, header):
-    r, z = (x.ravel() for x in np.meshgrid(R, Z))
-    rows = np.column_stack([r, z, EQ.field(r, z)[:, [0, 2, 1]], scale * EQ.psi(r, z)])
+    columns = field_columns()
+    columns["psi"] *= scale
+    rows = np.column_stack(list(columns.values()))
     np.savetxt(tmp_path / "B", np.random.default_rng(0).permutation(rows), "%.7f", header=header)
-    assert_allclose(Equilibrium.load(tmp_path / "B").field(*POINTS), EQ.field(*POINTS), atol=2e-4)
+    assert_allclose(
+        Equilibrium.load(tmp_path / "B").field(*POINTS), SOLOVEV.field(*POINTS), atol=2e-4
+    )
 
 
 def test_particle_tables(tmp_path):
@@ -110,7 +73,7 @@ def test_particle_tables(tmp_path):
 
     path = tmp_path / "particles"
     path.write_text("Species;pitch;R [cm];Z;energy_keV\nD;0,5;200;0;80\nalpha;-1;190;0,1;3500\n")
-    text = Particles.load(path, EQ)
+    text = Particles.load(path, SOLOVEV)
     assert_allclose(text.energy, [80e3, 3.5e6])
     assert_allclose(text.position, [[2, 0, 0], [1.9, 0, 0.1]])
     columns = dict(
@@ -121,10 +84,16 @@ def test_particle_tables(tmp_path):
 
 
 @pytest.mark.parametrize("units", ["[m],[m],[keV],[-]", "m,m,keV,-"])
-def test_a_row_of_units_is_never_passed_over(tmp_path, units):
+def test_a_row_of_units_is_used(tmp_path, units):
+    (tmp_path / "p.csv").write_text(f"R,Z,energy,pitch\n{units}\n2,0,80,0.5\n")
+    assert_allclose(Particles.load(tmp_path / "p.csv", SOLOVEV, species="deuteron").energy, 80e3)
+
+
+@pytest.mark.parametrize("units", ["# in m and keV", "m,m,keV,v/v"])
+def test_units_that_fit_no_columns_are_never_passed_over(tmp_path, units):
     (tmp_path / "p.csv").write_text(f"R,Z,energy,pitch\n{units}\n2,0,80,0.5\n")
     with pytest.raises(tx.FormatError, match="keV"):
-        Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+        Particles.load(tmp_path / "p.csv", SOLOVEV, species="deuteron")
 
 
 @pytest.mark.parametrize(
@@ -137,9 +106,10 @@ def test_a_row_of_units_is_never_passed_over(tmp_path, units):
         "my note\tR\tZ\tenergy [keV]\tpitch\n\t2\t0\t80\t0.5\nof 2\t1.9\t0.1\t40\t-1 # last\n",
     ],
 )
-def test_other_columns_are_ignored(tmp_path, text):
+@pytest.mark.filterwarnings("ignore:.*these columns are not used")
+def test_other_columns_may_hold_anything(tmp_path, text):
     (tmp_path / "p.csv").write_text(text)
-    found = Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+    found = Particles.load(tmp_path / "p.csv", SOLOVEV, species="deuteron")
     assert_allclose(found.energy, [80e3, 40e3])
     assert_allclose(found.position, [[2, 0, 0], [1.9, 0, 0.1]])
 
@@ -151,10 +121,10 @@ def test_other_columns_are_ignored(tmp_path, text):
 def test_other_columns_hide_no_fault(tmp_path, row, words):
     (tmp_path / "p.csv").write_text(f"note,R,Z,energy,pitch\n{row}\nb,2,0,80,0.5\n")
     with pytest.raises(tx.FormatError, match=words):
-        Particles.load(tmp_path / "p.csv", EQ, species="deuteron")
+        Particles.load(tmp_path / "p.csv", SOLOVEV, species="deuteron")
 
 
 def test_a_step_that_skips_gyrations_is_warned_of():
-    ion = Particles.at(EQ, 2.0, 0.0, 80e3, 0.5, species="deuteron")
+    ion = Particles.at(SOLOVEV, 2.0, 0.0, 80e3, 0.5, species="deuteron")
     with pytest.warns(match="over half a gyration"):
-        tx.orbits.trace(EQ, ion, 1e-6, dt=1e-6)
+        tx.orbits.trace(SOLOVEV, ion, 1e-6, dt=1e-6)

@@ -63,7 +63,8 @@ def test_orbits_classes_and_hits(machine, device):
 
 def stated_q(path):
     """Read the file's own |q| at normalised flux 0.25. The table was made from MAST's file."""
-    profile = read_geqdsk(path.with_name(MAST) if path.suffix == ".txt" else path).q
+    path = path.with_name(MAST) if path.suffix == ".txt" else path
+    profile = read_geqdsk(path, path.read_bytes()).q
     return abs(np.interp(0.25, np.linspace(0, 1, len(profile)), profile))
 
 
@@ -84,7 +85,10 @@ def test_field_lines_give_the_files_q(machine, device):
 def test_the_reader_agrees_with_freeqdsk(data, name):
     path = data / "equilibria" / name
     with path.open() as file:
-        ours, theirs = read_geqdsk(path), pytest.importorskip("freeqdsk.geqdsk").read(file)
+        ours, theirs = (
+            read_geqdsk(path, path.read_bytes()),
+            pytest.importorskip("freeqdsk.geqdsk").read(file),
+        )
     assert (ours.psi == theirs.psi).all()
     assert (theirs.fpol == ours.F).all()
 

@@ -64,6 +64,14 @@ def test_nothing_leaks_through_the_wall(method, dtype, device):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_number_that_overflows_makes_a_particle_invalid(method):
+    p = Particles([[2, 0, 0], [1e300, 0, 0]], [[1e300, 0, 0], [0, 1e6, 0]], species="proton")
+    with pytest.warns(UserWarning, match="2 of 2"):
+        assert "2 invalid" in str(trace(EQ, p, 1e-6, method))
+
+
+@pytest.mark.parametrize("method", METHODS)
 def test_a_nan_is_never_a_loss(method, device):
     p = Particles([[2, 0, 0], [np.nan, 0, 0], [9, 0, 0]], [1e5, 1e6, 0], species="proton")
     with pytest.warns(match="2 of 3"):

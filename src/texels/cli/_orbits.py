@@ -1,5 +1,8 @@
 """The commands of `texels orbits`."""
 
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -39,6 +42,8 @@ def _equilibrium(file: Path, cocos: int | None, **sampling: Any) -> "Equilibrium
     from texels.orbits import Equilibrium
 
     if str(file) == "solovev" and not file.exists():
+        if cocos is not None:
+            warnings.warn("--cocos is not used, since solovev is not a file", stacklevel=1)
         return Equilibrium.solovev(**sampling)
     return Equilibrium.load(file, cocos=cocos, **sampling)
 
@@ -51,12 +56,39 @@ def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None)
         one_of("the result's suffix", output.suffix.lower(), (".nc", ".nc4", ".cdf", ".h5"))
 
 
-def _report(result: "Result", output: Path | None, plot: Path | None) -> None:
-    if output:
-        result.save(output)
-    print(result)
-    if plot:
-        result.plot(plot)
+def _run_and_report(
+    run: Callable[..., "Result"],
+    output: Path | None,
+    plot: Path | None,
+    show_timing: bool,
+    scheduler: str | None = None,
+) -> None:
+    """Call `run(progress=...)`, and write and print its result.
+
+    Ctrl-C stops the tracing. From the end of that until the files are whole, it is held back.
+    """
+    from texels.io import outputs_together
+    from texels.runtime import uninterrupted
+
+    with ExitStack() as finishing:
+        with timing(show_timing, scheduler), progress("Tracing", 1.0) as advance_to:
+
+            def on_progress(fraction: float) -> None:
+                advance_to(fraction)
+                if fraction == 1:
+                    finishing.enter_context(uninterrupted())
+
+            result = run(progress=on_progress)
+            finishing.enter_context(uninterrupted())
+        summary = str(result)
+        try:
+            with outputs_together():
+                if output:
+                    result.save(output)
+                if plot:
+                    result.plot(plot)
+        finally:
+            print(summary)
     if result.interrupted:
         raise typer.Exit(INTERRUPTED)
 
@@ -120,6 +152,8 @@ def trace(
             raise ValueError(
                 "--energy, -n, --rho and --pitch make an ensemble: omit them with --particles"
             )
+        if seed:
+            warnings.warn("--seed is not used, since --particles makes no ensemble", stacklevel=1)
         start = orbits.Particles.load(particles, eq, species=species, relativistic=relativistic)
     elif (species and energy) or not pusher.has_inertia:
         start = orbits.Particles.ensemble(
@@ -134,23 +168,21 @@ def trace(
         )
     else:
         raise ValueError("give --species and --energy, or a table with --particles")
-    run = orbits.trace if scheduler is None else partial(texels.cluster.trace, scheduler=scheduler)
-    with timing(show_timing, scheduler), progress("Tracing", 1.0) as advance_to:
-        result = run(
-            eq,
-            start,
-            duration,
-            method,
-            step,
-            device,
-            wall=wall or True,
-            dtype=dtype,
-            tolerance=tolerance,
-            interval=every,
-            poincare=poincare,
-            progress=advance_to,
-        )
-    _report(result, output, plot)
+    run = partial(
+        orbits.trace if scheduler is None else partial(texels.cluster.trace, scheduler=scheduler),
+        eq,
+        start,
+        duration,
+        method,
+        step,
+        device,
+        wall=wall or True,
+        dtype=dtype,
+        tolerance=tolerance,
+        interval=every,
+        poincare=poincare,
+    )
+    _run_and_report(run, output, plot, show_timing, scheduler)
 
 
 @app.command()
@@ -171,6 +203,4 @@ def resume(
     _check_targets(output, plot)
     saved = orbits.Result.load(file)
     duration = parse_quantity("--time", time, orbits.pusher_of(saved).clock.units)
-    with timing(show_timing), progress("Tracing", 1.0) as advance_to:
-        result = saved.resume(duration, device=device, progress=advance_to)
-    _report(result, output, plot)
+    _run_and_report(partial(saved.resume, duration, device=device), output, plot, show_timing)

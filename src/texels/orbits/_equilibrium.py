@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.io import PathLike
+from texels.io import PathLike, printable, read_bytes
 from texels.orbits.fields import INTERPOLATIONS
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, evaluate_field
@@ -20,7 +20,7 @@ from texels.orbits.files._cocos import cocos_factors
 from texels.orbits.files._field_table import read_field_table
 from texels.orbits.files._geqdsk import read_geqdsk
 from texels.orbits.files._geqdsk_checks import interpret_geqdsk
-from texels.runtime import AnyArray, Call, one_of
+from texels.runtime import AnyArray, Call, one_of, real_number
 
 # The geometries, for different walls, types and devices, that an equilibrium keeps for reuse.
 MAX_CACHED_GEOMETRIES = 8
@@ -59,6 +59,8 @@ class Equilibrium:
     ) -> Equilibrium:
         """Read a G-EQDSK file, or a table of `R Z Br Bz Bt psi`. It warns of any inconsistency.
 
+        The file may be a pipe, or be compressed as .gz, .bz2 or .zst.
+
         Args:
             cocos: The file's convention. By default the sign and scale of psi come from the
                 plasma current by Ampère's law, or from a table's B columns.
@@ -69,9 +71,10 @@ class Equilibrium:
         if cocos is not None:
             cocos_factors(cocos)
         messages: list[str] = []
-        file, name = read_geqdsk(path), Path(path).name
+        contents, name = read_bytes(path), printable(Path(path).name)
+        file = read_geqdsk(path, contents)
         if file is None:
-            data = read_field_table(path, name, cocos, messages.append)
+            data = read_field_table(path, contents, name, cocos, messages.append)
         else:
             data = interpret_geqdsk(file, name, cocos, messages.append)
         for message in messages:
@@ -95,18 +98,24 @@ class Equilibrium:
         psi = -B0 κ / (2 R0² q0) × (R² Z² / κ² + (R² - R0²)² / 4) and F = R0 B0. The boundary
         passes through R0 + `minor_radius`. With q0 > 0 the current is along the field.
         """
-        data = solovev(major_radius, minor_radius, field, elongation, q0)
+        data = solovev(
+            real_number("major_radius", major_radius),
+            real_number("minor_radius", minor_radius),
+            real_number("field", field),
+            real_number("elongation", elongation),
+            real_number("q0", q0),
+        )
         return cls(data, interpolation, precision)
 
     def field(self, R: AnyArray, Z: AnyArray) -> AnyArray:
         """Give (BR, Bphi, BZ) in tesla, along a last axis. Off the grid it is NaN."""
         with Call(R, Z) as call:
-            return call.result(self._evaluate(call, R, Z).B.copy())
+            return call.result(self._evaluate(call, R, Z).B.copy(), may_round=True)
 
     def psi(self, R: AnyArray, Z: AnyArray) -> AnyArray:
         """Give the poloidal flux R A_phi, in Wb/rad. Off the grid it is NaN."""
         with Call(R, Z) as call:
-            return call.result(self._evaluate(call, R, Z).psi.copy())
+            return call.result(self._evaluate(call, R, Z).psi.copy(), may_round=True)
 
     def rho(self, R: AnyArray, Z: AnyArray) -> AnyArray:
         """Give the square root of normalised flux, which is 0 on the axis and 1 on the boundary."""
@@ -116,7 +125,9 @@ class Equilibrium:
             normalised = (self._evaluate(call, R, Z).psi - psi_axis) / (
                 data.psi_boundary - psi_axis
             )
-            return call.result(call.xp.asarray(call.xp.sqrt(call.xp.maximum(normalised, 0))))
+            return call.result(
+                call.xp.asarray(call.xp.sqrt(call.xp.maximum(normalised, 0))), may_round=True
+            )
 
     @property
     def axis(self) -> tuple[float, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -22,11 +23,18 @@ from texels.orbits.fields._random_positions import (
     draw_from_profile,
     draw_on_surface,
 )
-from texels.orbits.files._particle_table import read_particle_columns
-from texels.runtime import CPU, HOST, AnyArray, check_fits, placement_of, to_host
+from texels.orbits.files._particle_table import (
+    CARTESIAN,
+    CYLINDRICAL,
+    ENERGY_AND_PITCH,
+    read_particle_table,
+)
+from texels.runtime import CPU, HOST, AnyArray, check_fits, placement_of, real_number, to_host
 
 # Beyond these, a mass or charge was surely given in atomic units. A dust grain is still lighter.
 MAX_MASS, MAX_CHARGE = 1e-6, 1e-6
+# Under this, the square of the total weight is finite.
+MAX_WEIGHT = 1e100
 BYTES_PER_DRAWN_PARTICLE = 400
 
 
@@ -72,8 +80,8 @@ class Particles:
             _per_particle("weight", weight, len(self)),
             bool(relativistic),
         )
-        if not (np.isfinite(self.weight) & (self.weight >= 0)).all():
-            raise ValueError("weight must be finite and not negative")
+        if not ((self.weight >= 0) & (self.weight < MAX_WEIGHT)).all():
+            raise ValueError("weight must be finite and not negative, and under 1e100")
 
     @classmethod
     def at(
@@ -159,7 +167,7 @@ class Particles:
         check_fits(BYTES_PER_DRAWN_PARTICLE * n, CPU, f"drawing {n:,} particles")
         data, random = equilibrium._data, np.random.default_rng(seed)
         if rho is not None:
-            R, Z = draw_on_surface(data, rho, n, random).T
+            R, Z = draw_on_surface(data, real_number("rho", rho), n, random).T
         else:
             profile = default_profile if profile is None else profile
             R, Z = draw_from_profile(data, profile, n, random).T
@@ -184,40 +192,47 @@ class Particles:
         - `R Z energy pitch`, and perhaps `phi` and `gyrophase`; these need the `equilibrium`
 
         `species`, or `mass` and `charge`, may be columns too, as may `weight`. Units are SI and
-        eV, unless a column's header gives another, as in `energy [keV]`.
+        eV, unless a column's header gives another, as in `energy [keV]`. There is a warning of
+        any column that is not used. The file may be a pipe, or be compressed.
         """
-        found = read_particle_columns(path)
-        options: dict[str, Any] = {k: found[k] for k in ("mass", "charge", "weight") if k in found}
-        if not {"mass", "charge"} <= options.keys():
+        messages: list[str] = []
+        column_set, columns = read_particle_table(path, messages.append)
+        for message in messages:
+            warnings.warn(f"{path}: {message}", stacklevel=2)
+        if not {"mass", "charge"} <= columns.keys():
             if species is None:
                 raise FormatError(f"{path} has no species, nor mass and charge: name the species")
-            options = dict(zip(("mass", "charge"), mass_and_charge(species), strict=True)) | options
+            columns = (
+                dict(zip(("mass", "charge"), map(np.array, mass_and_charge(species)), strict=True))
+                | columns
+            )
         elif species is not None:
             raise ValueError(f"{path} says what its particles are, so no species may be named")
-        options["relativistic"] = relativistic
-
-        def columns(names: str) -> np.ndarray | None:
-            present = all(name in found for name in names.split())
-            return np.column_stack([found[name] for name in names.split()]) if present else None
-
-        if (rows := columns("x y Z vx vy vZ")) is not None:
-            return cls(rows[:, :3], rows[:, 3:], **options)
-        if (rows := columns("R Z vR vphi vZ")) is not None:
-            phi = found.get("phi", np.zeros(len(rows)))
-            return cls(
-                cartesian(rows[:, 0], phi, rows[:, 1]),
-                rotate_to_cartesian(rows[:, 2:], phi),
-                **options,
-            )
-        if (rows := columns("R Z energy pitch")) is None:
-            raise FormatError(
-                f"{path} needs columns x y z vx vy vz, or R Z vR vphi vZ, or R Z energy pitch; "
-                f"of those it has {' '.join(found) or 'none'}"
-            )
-        if equilibrium is None:
+        if column_set is ENERGY_AND_PITCH and equilibrium is None:
             raise ValueError(f"{path} gives pitches, which need the equilibrium")
-        options |= {name: found[name] for name in ("phi", "gyrophase") if name in found}
-        return cls.at(equilibrium, *rows.T, **options)
+
+        def vectors(*names: str) -> np.ndarray:
+            return np.column_stack([columns[name] for name in names])
+
+        options: dict[str, Any] = {
+            k: columns[k] for k in ("mass", "charge", "weight") if k in columns
+        }
+        options["relativistic"] = relativistic
+        try:
+            # A row that is not finite makes an invalid particle, of which `trace` warns.
+            with np.errstate(invalid="ignore", over="ignore"):
+                if column_set is CARTESIAN:
+                    return cls(vectors("x", "y", "Z"), vectors("vx", "vy", "vZ"), **options)
+                R, Z = columns["R"], columns["Z"]
+                phi = columns.get("phi", np.zeros(len(R)))
+                if column_set is CYLINDRICAL:
+                    velocity = rotate_to_cartesian(vectors("vR", "vphi", "vZ"), phi)
+                    return cls(cartesian(R, phi, Z), velocity, **options)
+                assert equilibrium is not None
+                options |= {"phi": phi, "gyrophase": columns.get("gyrophase", 0.0)}
+                return cls.at(equilibrium, R, Z, columns["energy"], columns["pitch"], **options)
+        except ValueError as error:
+            raise FormatError(f"{path}: {error}") from None
 
     @property
     def energy(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from texels.orbits.diagnostics._losses import Losses, WallLoad
 from texels.orbits.diagnostics._plots import plot_overview
 from texels.orbits.files._netcdf import read_result, root_attributes, root_variables, write_result
 from texels.orbits.pushers._protocol import Pusher
-from texels.runtime import CPU, AnyArray, Call, not_negative, resolve
+from texels.runtime import CPU, AnyArray, Call, not_negative, resolve, to_host
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -141,7 +141,7 @@ class Result:
 
         By default there are 201 times from the start to the end, so `.fraction[-1]` is the total.
         """
-        return self._diagnostics.losses(times)
+        return self._diagnostics.losses(None if times is None else to_host(times))
 
     def wall_load(self, bins: int = WALL_BINS) -> WallLoad:
         """Give particles and energy on unit area, in equal lengths of wall from its first corner."""
@@ -158,7 +158,9 @@ class Result:
 
     def _like_input(self, array: np.ndarray) -> AnyArray:
         """Give a result as the kind of array, on the device, in which the positions were given."""
-        return Call(self._run.particles._placement, device=CPU).result(np.ascontiguousarray(array))
+        return Call(self._run.particles._placement, device=CPU).result(
+            np.ascontiguousarray(array), may_round=True
+        )
 
 
 def pusher_of(result: Result) -> Pusher:

@@ -111,7 +111,7 @@ def _initial_conditions(
     if relativistic:
         mass_per_charge = mass_per_charge * lorentz_factor(speed**2)
     v_dot_B = dot_products(velocity, B)
-    valid = np.isfinite(psi + v_dot_B + mass_per_charge)
+    valid = np.isfinite(psi + v_dot_B + speed + mass_per_charge)
     if wall is not None:
         x, y, z = position.T
         valid &= encloses(wall, np.hypot(x, y), z)

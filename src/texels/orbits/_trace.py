@@ -1,6 +1,7 @@
 """`trace`: the checked interface to the pushers."""
 
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
@@ -66,6 +67,9 @@ def trace(
     pusher = find_pusher(method)
     if pusher.needs_smooth_field and not equilibrium._field_class.is_smooth:
         raise ValueError("guiding centres need a smooth field: use interpolation='cubic'")
+    if tolerance is not None and not pusher.is_adaptive:
+        message = f"tolerance is not used by the method {pusher.name!r}, whose accuracy dt sets"
+        warnings.warn(message, stacklevel=2)
     type_name = one_of("dtype", np.dtype(dtype).name, TOLERANCES)
     default, least = TOLERANCES[type_name]
     tolerance = default if tolerance is None else positive("tolerance", tolerance)

@@ -45,6 +45,7 @@ class Diagnostics:
         self.is_valid = self.state.status != Status.INVALID
 
     @cached_property
+    @np.errstate(all="ignore")  # an invalid particle may hold anything
     def initial_energy(self) -> np.ndarray:
         """The kinetic energy at the start, in eV."""
         particles = self.run.particles
@@ -68,24 +69,24 @@ class Diagnostics:
         return self.pusher.to_cartesian(self.run.equilibrium, final)
 
     @cached_property
+    @np.errstate(all="ignore")  # an invalid particle may hold anything
     def energy_drift(self) -> np.ndarray:
         """The change in kinetic energy, over its first value."""
         run = self.run
         if not self.pusher.has_inertia:
             return np.full(len(self.time), np.nan)
         squared = self.pusher.speed_squared(run.equilibrium, self.state.coordinates.astype(float))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            energy = kinetic_energy(run.particles.mass, squared, run.settings.relativistic)
-            return np.where(self.is_valid, energy / self.initial_energy - 1, np.nan)
+        energy = kinetic_energy(run.particles.mass, squared, run.settings.relativistic)
+        return np.where(self.is_valid, energy / self.initial_energy - 1, np.nan)
 
     @cached_property
+    @np.errstate(all="ignore")  # an invalid particle may hold anything
     def momentum_drift(self) -> np.ndarray:
         """The change in p_phi, over q (psi_boundary - psi_axis)."""
         equilibrium, markers = self.run.equilibrium, self.run.markers
-        with np.errstate(divide="ignore", invalid="ignore"):
-            final = self.pusher.toroidal_momentum(
-                equilibrium, self.state.coordinates.astype(float), self.state.mass_per_charge
-            )
+        final = self.pusher.toroidal_momentum(
+            equilibrium, self.state.coordinates.astype(float), self.state.mass_per_charge
+        )
         averaged = markers.momentum_averages.change()
         change = np.where(np.isnan(averaged), final - markers.initial.toroidal_momentum, averaged)
         return np.where(self.is_valid, change / equilibrium._data.psi_range, np.nan)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# Beyond this a corner is as good as infinite, and the area could overflow.
+MAX_COORDINATE = 1e30
+
 
 def signed_area(polygon: np.ndarray) -> float:
     """Give the area, which is positive if the corners run anticlockwise."""
@@ -22,7 +25,7 @@ def side_lengths(polygon: np.ndarray) -> np.ndarray:
 
 def valid_polygon(points: np.ndarray) -> np.ndarray | None:
     """Drop repeated points. Give `None` if some are not finite, or if they enclose no area."""
-    if len(points) < 3 or not np.isfinite(points).all():
+    if len(points) < 3 or not (abs(points) < MAX_COORDINATE).all():
         return None
     corners = points[side_lengths(points) > 0]
     if len(corners) < 3 or abs(signed_area(corners)) < 1e-9 * side_lengths(corners).sum() ** 2:

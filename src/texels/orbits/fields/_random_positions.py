@@ -7,6 +7,7 @@ import numpy as np
 
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._flux import Rays
+from texels.runtime import to_host
 
 # The shells, at even steps of rho, within each of which a profile is taken to be constant.
 SHELLS = 128
@@ -41,7 +42,7 @@ def draw_from_profile(
     """Draw points whose number in unit volume is in proportion to a profile over rho."""
     edges = np.linspace(0, 1, SHELLS + 1)
     middles = (edges[1:] + edges[:-1]) / 2
-    density = np.broadcast_to(np.asarray(_as_function(profile)(middles), float), middles.shape)
+    density = np.broadcast_to(to_host(_as_function(profile)(middles)).astype(float), middles.shape)
     if not (np.isfinite(density).all() and density.min() >= 0 and density.any()):
         raise ValueError("the profile must be finite, nowhere negative, and somewhere positive")
     rays = data.rays
@@ -72,7 +73,7 @@ def _draw_indices(weights: np.ndarray, n: int, random: np.random.Generator) -> n
 def _as_function(profile: Any) -> Callable[[np.ndarray], Any]:
     if callable(profile):
         return profile  # type: ignore[no-any-return]
-    values = np.asarray(profile, float)
+    values = to_host(profile).astype(float)
     if values.ndim != 1 or len(values) < 2:
         raise ValueError("profile must be a function of rho, or values at even steps from 0 to 1")
     return lambda rho: np.interp(rho, np.linspace(0, 1, len(values)), values)

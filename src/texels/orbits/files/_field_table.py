@@ -3,15 +3,22 @@
 import numpy as np
 from scipy.interpolate import BSpline, RectBivariateSpline
 
-from texels.io import LENGTH, MAGNETIC_FIELD, FormatError, PathLike, Units, find_columns
+from texels.io import LENGTH, MAGNETIC_FIELD, FormatError, PathLike
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._flux import MIN_NODES, FluxMap, Rays
 from texels.orbits.fields._polygons import encloses
 from texels.orbits.files._cocos import cocos_factors, format_psi_scale, nearest_psi_scale
-from texels.orbits.files._geqdsk_checks import Warn
+from texels.orbits.files._columns import Columns, Warn, match_columns
+from texels.orbits.files._plausibility import (
+    MAX_MAGNITUDE,
+    MAX_TABLE_OUTLIER,
+    find_outlier,
+    grid_fault,
+)
+from texels.runtime import first_true
 from texels.texture import NEARLY_EVEN, grid_from_table
 
-COLUMNS: dict[str, tuple[list[str], Units | None]] = {
+COLUMNS: Columns = {
     "R": (["r"], LENGTH),
     "Z": (["z"], LENGTH),
     "Br": (["br"], MAGNETIC_FIELD),
@@ -26,9 +33,11 @@ MAX_RESAMPLED_NODES = 1025
 F_INTERVALS = 32
 
 
-def read_field_table(path: PathLike, source: str, cocos: int | None, warn: Warn) -> EquilibriumData:
+def read_field_table(
+    path: PathLike, contents: bytes, source: str, cocos: int | None, warn: Warn
+) -> EquilibriumData:
     """Read a table, and find the convention of its psi, its axis, its boundary and its F."""
-    R, Z, values = _on_even_axes(*_read_grid(path))
+    R, Z, values = _on_even_axes(*_read_grid(path, contents, warn))
     BR, BZ, Bphi, psi = np.moveaxis(values, -1, 0)
     scale, reason = (
         _psi_scale(FluxMap(R, Z, psi), BR, BZ, warn),
@@ -84,22 +93,18 @@ def read_field_table(path: PathLike, source: str, cocos: int | None, warn: Warn)
     )
 
 
-def _read_grid(path: PathLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _read_grid(
+    path: PathLike, contents: bytes, warn: Warn
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give the axes, and (Br, Bz, Bt, psi) at each node. A header may give another order."""
     try:
-        axes, values, headers = grid_from_table(path, 2)
+        axes, values, headers = grid_from_table(path, 2, contents=contents)
     except FormatError as error:
         raise FormatError(
             f"{error} (read as a table of R Z Br Bz Bt psi: it is not G-EQDSK)"
         ) from None
-    named = find_columns(path, headers or (), COLUMNS)
-    if len(named) < len(COLUMNS):
-        usual = {name: (position, 1.0) for position, name in enumerate(COLUMNS)}
-        if values.shape[-1] != 4 or any(named[name][0] != usual[name][0] for name in named):
-            found = ", ".join(headers) if headers else f"{values.shape[-1] + 2} columns"
-            raise FormatError(f"{path}: a field table holds R Z Br Bz Bt psi, not {found}")
-        named = usual | named
-    (R_position, R_scale), (Z_position, Z_scale), *fields = (named[name] for name in COLUMNS)
+    columns = match_columns(path, "a field table", headers, values.shape[-1] + 2, COLUMNS, warn)
+    (R_position, R_scale), (Z_position, Z_scale), *fields = columns
     if {R_position, Z_position} != {0, 1}:
         raise FormatError(f"{path}: R and Z must be the first two columns")
     R, Z = axes[R_position] * R_scale, axes[Z_position] * Z_scale
@@ -109,12 +114,26 @@ def _read_grid(path: PathLike) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         raise FormatError(f"{path}: a {len(R)}×{len(Z)} grid is too small; a spline needs 4×4")
     if R[0] < 0:
         raise FormatError(f"{path}: R goes down to {R[0]:g}. Are the columns R Z Br Bz Bt psi?")
-    if not np.isfinite(values).all():
-        i, j, k = np.argwhere(~np.isfinite(values))[0]
+    if problem := grid_fault(R, Z):
+        raise FormatError(f"{path}: {problem}")
+    if (at := _find_bad_value(R, values)) is not None:
+        i, j, k = at
         raise FormatError(
-            f"{path}: {[*COLUMNS][k + 2]} is {values[i, j, k]} at ({R[i]:g}, {Z[j]:g})"
+            f"{path}: {[*COLUMNS][k + 2]} is {values[i, j, k]:g} at ({R[i]:g}, {Z[j]:g}), "
+            "which cannot be right"
         )
     return R, Z, values
+
+
+def _find_bad_value(R: np.ndarray, values: np.ndarray) -> tuple[int, ...] | None:
+    """Give the index of a value that is not finite, or of an F or a psi far beyond the others."""
+    if (at := first_true(~(abs(values) < MAX_MAGNITUDE))) is not None:
+        return at
+    _, _, Bphi, psi = np.moveaxis(values, -1, 0)
+    for name, field, centre in ("Bt", R[:, None] * Bphi, 0.0), ("psi", psi, float(np.median(psi))):
+        if (node := find_outlier(field, centre, MAX_TABLE_OUTLIER)) is not None:
+            return *divmod(node, field.shape[1]), [*COLUMNS].index(name) - 2
+    return None
 
 
 def _on_even_axes(R: np.ndarray, Z: np.ndarray, values: np.ndarray) -> tuple[np.ndarray, ...]:

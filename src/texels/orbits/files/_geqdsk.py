@@ -4,12 +4,18 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from texels.io import FormatError, PathLike
 from texels.orbits.fields._flux import MIN_NODES
+from texels.orbits.files._plausibility import (
+    MAX_GEQDSK_OUTLIER,
+    MAX_MAGNITUDE,
+    find_outlier,
+    grid_fault,
+)
 
 # An exponent ends before the digit that starts a touching number. Fortran drops the E from one of
 # three digits, and fills a field that overflows with stars.
@@ -20,8 +26,34 @@ _NUMBER = re.compile(
     re.IGNORECASE,
 )
 _BARE_EXPONENT = re.compile(r"(?<=[\d.])(?=[+-])")
-# The scalars that come between the first line and the profile of F.
-HEADER_NUMBERS = 20
+
+
+class _Header(NamedTuple):
+    """The numbers between the first line and the profile of F, in their order."""
+
+    width: float
+    height: float
+    R_vacuum_field: float
+    R_left: float
+    Z_middle: float
+    R_axis: float
+    Z_axis: float
+    psi_axis: float
+    psi_boundary: float
+    vacuum_field: float
+    current: float
+    psi_axis_again: float
+    unused_1: float
+    R_axis_again: float
+    unused_2: float
+    Z_axis_again: float
+    unused_3: float
+    psi_boundary_again: float
+    unused_4: float
+    unused_5: float
+
+
+HEADER_NUMBERS = len(_Header._fields)
 
 
 @dataclass(frozen=True)
@@ -44,9 +76,9 @@ class Geqdsk:
     declared_limiter_points: int
 
 
-def read_geqdsk(path: PathLike) -> Geqdsk | None:
-    """Parse a G-EQDSK file, or give `None` if the file is of some other kind."""
-    lines = Path(path).read_text(encoding="utf-8-sig", errors="replace").split("\n")
+def read_geqdsk(path: PathLike, contents: bytes) -> Geqdsk | None:
+    """Parse the contents of a G-EQDSK file, or give `None` if the file is of some other kind."""
+    lines = re.split(r"\r\n?|\n", contents.decode("utf-8-sig", errors="replace"))
     top = next((k for k, line in enumerate(lines) if line.strip()), 0)
     sizes = _candidate_sizes(lines[top])
     if not sizes:
@@ -58,33 +90,50 @@ def read_geqdsk(path: PathLike) -> Geqdsk | None:
     fitting = [size for size in sizes if _fits(tokens, *size)]
     if numbers_per_line != 5 and (not fitting or all(len(row) in (0, 6) for row in rows)):
         return None
+
     n_R, n_Z = (fitting or sizes)[0]
-    needed = HEADER_NUMBERS + 4 * n_R + n_R * n_Z
-    if len(tokens) < needed:
+    psi_end = HEADER_NUMBERS + 4 * n_R + n_R * n_Z
+    if len(tokens) < psi_end:
         ending = "the file ends" if stop is None else f"line {stop + 1} is not numbers, and comes"
         raise FormatError(
             f"{path}: {ending} after {len(tokens):,} numbers, but a G-EQDSK file with a "
-            f"{n_R}×{n_Z} grid has {needed:,} up to the end of its flux map"
+            f"{n_R}×{n_Z} grid has {psi_end:,} up to the end of its flux map"
         )
     numbers = np.array([_parse_number(token) for token in tokens])
-    used = np.r_[0, 1, 3, 4, HEADER_NUMBERS : HEADER_NUMBERS + n_R, needed - n_R * n_Z : needed]
-    if not np.isfinite(numbers[used]).all():
-        bad = used[np.argmin(np.isfinite(numbers[used]))]
-        line = top + 2 + np.searchsorted(np.cumsum([len(row) for row in rows]), bad, "right")
-        raise FormatError(f"{path}, line {line}: {tokens[bad]!r} in the grid, F or the flux map")
-    if min(numbers[:2]) <= 0 or numbers[3] < 0:
+    numbers[~(abs(numbers) < MAX_MAGNITUDE)] = np.nan  # as if it had overflowed its field
+    if fault := _find_bad_number(numbers, n_R, n_Z):
+        index, reason = fault
+        line = top + 2 + np.searchsorted(np.cumsum([len(row) for row in rows]), index, "right")
+        raise FormatError(f"{path}, line {line}: {tokens[index]!r} {reason}")
+    counts = slice(psi_end + n_R, psi_end + n_R + 2)
+    if not all(count.is_integer() and count >= 0 for count in numbers[counts].tolist()):
+        raise FormatError(
+            f"{path}: {' and '.join(tokens[counts])} stand where the counts of boundary and limiter "
+            f"points should. Numbers are missing or extra, or the grid is not {n_R}×{n_Z}"
+        )
+    header = _Header(*numbers[:HEADER_NUMBERS])
+    if min(header.width, header.height) <= 0 or header.R_left < 0:
         raise FormatError(
             f"{path}, line {top + 2}: the grid's width and height must be positive, at R ≥ 0"
         )
-    after = tokens[needed + n_R : needed + n_R + 2]
-    if not all(
-        float(_parse_number(token)).is_integer() and _parse_number(token) >= 0 for token in after
-    ):
-        raise FormatError(
-            f"{path}: {' and '.join(after)} stand where the counts of boundary and limiter points "
-            f"should. Numbers are missing or extra, or the grid is not {n_R}×{n_Z}"
-        )
-    return _unpack(lines[top].strip(), numbers, n_R, n_Z)
+    file = _unpack(lines[top].strip(), header, numbers[HEADER_NUMBERS:], n_R, n_Z)
+    if problem := grid_fault(file.R, file.Z):
+        raise FormatError(f"{path}, line {top + 2}: {problem}")
+    return file
+
+
+def _find_bad_number(numbers: np.ndarray, n_R: int, n_Z: int) -> tuple[int, str] | None:
+    """Give the index of an impossible number among those that make the field, and what is wrong."""
+    grid = [_Header._fields.index(name) for name in ("width", "height", "R_left", "Z_middle")]
+    F = HEADER_NUMBERS + np.arange(n_R)
+    psi = HEADER_NUMBERS + 4 * n_R + np.arange(n_R * n_Z)
+    for name, indices in ("the grid's extent", np.array(grid)), ("F", F), ("the flux map", psi):
+        if (is_bad := np.isnan(numbers[indices])).any():
+            return int(indices[is_bad.argmax()]), f"is not a possible value in {name}"
+    for name, indices, centre in ("F", F, 0.0), ("the flux map", psi, np.median(numbers[psi])):
+        if (k := find_outlier(numbers[indices], float(centre), MAX_GEQDSK_OUTLIER)) is not None:
+            return int(indices[k]), f"is far beyond the other values in {name}"
+    return None
 
 
 def _candidate_sizes(title: str) -> list[tuple[int, int]]:
@@ -132,25 +181,23 @@ def _parse_number(token: str) -> float:
         )
 
 
-def _unpack(title: str, numbers: np.ndarray, n_R: int, n_Z: int) -> Geqdsk:
-    """Divide the numbers among the header, F, three unused profiles, psi, q and the outlines."""
-    lengths = [HEADER_NUMBERS, n_R, 3 * n_R, n_R * n_Z, n_R, 2]
-    header, F, _, psi, q, counts, rest = np.split(numbers, np.cumsum(lengths))
-    width, height, _, left, middle = header[:5]
+def _unpack(title: str, header: _Header, numbers: np.ndarray, n_R: int, n_Z: int) -> Geqdsk:
+    """Divide the numbers after the header among F, three unused profiles, psi, q and the outlines."""
+    F, _, psi, q, counts, rest = np.split(numbers, np.cumsum([n_R, 3 * n_R, n_R * n_Z, n_R, 2]))
     n_boundary, n_limiter = (int(count) for count in (*counts, 0, 0)[:2])
     points = rest[: len(rest) // 2 * 2].reshape(-1, 2)
     return Geqdsk(
         title=title,
-        R=left + np.linspace(0, width, n_R),
-        Z=middle + np.linspace(-height / 2, height / 2, n_Z),
+        R=header.R_left + np.linspace(0, header.width, n_R),
+        Z=header.Z_middle + np.linspace(-header.height / 2, header.height / 2, n_Z),
         psi=np.ascontiguousarray(psi.reshape(n_Z, n_R).T),
         F=F,
         q=q if len(q) == n_R and np.any(q) else None,
-        axis=header[5:7],
-        psi_axis=(header[7], header[11]),
-        psi_boundary=(header[8], header[17]),
-        vacuum_field=header[9],
-        current=header[10],
+        axis=np.array([header.R_axis, header.Z_axis]),
+        psi_axis=(header.psi_axis, header.psi_axis_again),
+        psi_boundary=(header.psi_boundary, header.psi_boundary_again),
+        vacuum_field=header.vacuum_field,
+        current=header.current,
         boundary=points[:n_boundary] if len(points) >= n_boundary else points[:0],
         limiter=points[n_boundary : n_boundary + n_limiter],
         declared_limiter_points=n_limiter,

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Callable
 
 import numpy as np
 
@@ -11,10 +10,8 @@ from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._flux import FluxMap, Rays
 from texels.orbits.fields._polygons import encloses, valid_polygon
 from texels.orbits.files._cocos import COCOS, cocos_factors, format_psi_scale, nearest_psi_scale
+from texels.orbits.files._columns import Warn
 from texels.orbits.files._geqdsk import Geqdsk
-
-Warn = Callable[[str], None]
-"""A function that is told of each way in which a file disagrees with itself."""
 
 # As a fraction of the flux between axis and boundary. Sound files agree with their grids to 0.002.
 FLUX_TOLERANCE = 0.02

@@ -37,9 +37,19 @@ from texels.orbits._state import InitialValues, Markers, OrbitRun, ParticleState
 from texels.orbits.diagnostics._accumulators import MomentumAverages, StepSum, TrajectoryBuffer
 from texels.orbits.diagnostics._derived import MODEL, Diagnostics
 from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.fields._polygons import valid_polygon
+from texels.orbits.files._netcdf_checks import (
+    Shape,
+    check_continuation_shapes,
+    check_equilibrium,
+    check_shapes,
+    check_values,
+    require,
+)
 from texels.orbits.pushers import find_pusher
 from texels.orbits.pushers._boris import ParticleCoordinates
 from texels.orbits.pushers._dormand_prince import CentreCoordinates
+from texels.runtime import not_negative, one_of, positive
 
 FORMAT = "texels orbits 1"
 # The members of each kind of record, in the order that they have along its last axis in the file.
@@ -193,9 +203,10 @@ def _equilibrium_group(data: EquilibriumData) -> NetcdfGroup:
 
 def _read_equilibrium(root: dict[str, Any], group: NetcdfGroup) -> Equilibrium:
     attributes, arrays = _attributes(group), _arrays(group)
+    check_equilibrium(attributes, arrays)
     data = EquilibriumData(
-        source=root["equilibrium"],
-        notes=tuple(root["equilibrium_notes"].splitlines()),
+        source=str(root["equilibrium"]),
+        notes=tuple(str(root["equilibrium_notes"]).splitlines()),
         psi_axis=attributes["psi_axis"],
         psi_boundary=attributes["psi_boundary"],
         current=attributes["current"],
@@ -245,13 +256,15 @@ def _continuation_group(markers: Markers) -> NetcdfGroup:
     return NetcdfGroup(variables=_variables(arrays))
 
 
-def _read_markers(settings: Settings, time: np.ndarray, arrays: dict[str, Any]) -> Markers:
+def _read_markers(
+    settings: Settings, duration: float, time: np.ndarray, arrays: dict[str, Any]
+) -> Markers:
     coordinates = find_pusher(settings.method).coordinates
 
-    def saved_points(name: str, kind: Any) -> RecordArray[Any]:
+    def saved_points(name: str, kind: Any, length: int) -> RecordArray[Any]:
         if name in arrays:
             return _from_file(kind, arrays[name])
-        return RecordArray.full(kind, (len(time), 0), np.nan, settings.dtype)
+        return RecordArray.full(kind, (len(time), length), np.nan, settings.dtype)
 
     impact, passes, sums = arrays["impact"], arrays["passes"], arrays["sums"]
     events = Events(
@@ -270,7 +283,7 @@ def _read_markers(settings: Settings, time: np.ndarray, arrays: dict[str, Any]) 
         PoincareEvent(
             turns=arrays["turns"],
             count=arrays["pierced"],
-            points=saved_points("section", PoincarePoint),
+            points=saved_points("section", PoincarePoint, settings.poincare),
         ),
     )
     state = ParticleState(
@@ -280,7 +293,9 @@ def _read_markers(settings: Settings, time: np.ndarray, arrays: dict[str, Any]) 
         dt=arrays["dt"],
         mass_per_charge=arrays["rigidity"],
         events=events,
-        trajectory=TrajectoryBuffer(saved_points("path", coordinates)),
+        trajectory=TrajectoryBuffer(
+            saved_points("path", coordinates, settings.trajectory_length(duration))
+        ),
     )
     averages = MomentumAverages(
         early=_from_file(StepSum, sums[:, 0]), late=_from_file(StepSum, sums[:, 1])
@@ -301,27 +316,47 @@ def write_result(path: PathLike, results: Diagnostics) -> None:
 def read_result(path: PathLike) -> OrbitRun:
     """Load the run that `write_result` saved."""
     file = read_netcdf(path)
+    version = str(file.attributes.get("format"))
+    if version != FORMAT:
+        if version.startswith(FORMAT.rstrip("0123456789")):
+            raise FormatError(f"{path}: format '{version}' needs a newer texels")
+        raise FormatError(f"{path}: it is netCDF, but not a result saved by texels")
     try:
-        if (version := str(file.attributes["format"])) != FORMAT:
-            if version.startswith(FORMAT.rstrip("0123456789")):
-                raise FormatError(f"{path}: format '{version}' needs a newer texels")
-            raise KeyError("format")
         return _read_run(file)
-    except (KeyError, TypeError) as error:
-        raise FormatError(f"{path} is not a whole result saved by texels ({error})") from None
+    except KeyError as error:
+        raise FormatError(f"{path}: the saved result lacks {error}") from None
+    except (ArithmeticError, TypeError, ValueError) as error:
+        raise FormatError(f"{path}: the saved result is damaged: {error}") from None
+
+
+def _read_settings(root: dict[str, Any]) -> Settings:
+    return Settings(
+        method=find_pusher(root["method"]).name,
+        dt=positive("dt", root["dt"]) if "dt" in root else None,
+        tolerance=positive("tolerance", root["tolerance"]),
+        relativistic=bool(root["relativistic"]),
+        dtype=np.dtype(one_of("dtype", root["dtype"], ("float32", "float64"))),
+        interval=positive("interval", root["interval"]) if "interval" in root else None,
+        poincare=int(not_negative("poincare", root["poincare"])),
+    )
 
 
 def _read_run(file: NetcdfGroup) -> OrbitRun:
     root, arrays = _attributes(file), _arrays(file)
-    settings = Settings(
-        method=root["method"],
-        dt=float(root["dt"]) if "dt" in root else None,
-        tolerance=float(root["tolerance"]),
-        relativistic=bool(root["relativistic"]),
-        dtype=np.dtype(root["dtype"]),
-        interval=float(root["interval"]) if "interval" in root else None,
-        poincare=int(root["poincare"]),
-    )
+    settings, duration = _read_settings(root), not_negative("duration", root["duration"])
+    n, continuation = arrays["time"].size, _arrays(file.groups["continuation"])
+    shapes: dict[str, Shape] = {
+        "initial_position": (n, 3),
+        "initial_velocity": (n, 3),
+        "mass": (n,),
+        "charge": (n,),
+        "weight": (n,),
+        "time": (n,),
+        "wall_R": (None,),
+        "wall_Z": (None,),
+    }
+    check_shapes(arrays, {name: (shape, "float64") for name, shape in shapes.items()})
+    check_continuation_shapes(continuation, n, settings, duration)
     particles = Particles(
         arrays["initial_position"],
         arrays["initial_velocity"],
@@ -330,12 +365,12 @@ def _read_run(file: NetcdfGroup) -> OrbitRun:
         weight=arrays["weight"],
         relativistic=settings.relativistic,
     )
-    has_wall = "wall_R" in arrays
-    return OrbitRun(
-        equilibrium=_read_equilibrium(root, file.groups["equilibrium"]),
-        particles=particles,
-        wall=np.column_stack([arrays["wall_R"], arrays["wall_Z"]]) if has_wall else None,
-        settings=settings,
-        duration=float(root["duration"]),
-        markers=_read_markers(settings, arrays["time"], _arrays(file.groups["continuation"])),
-    )
+    wall = None
+    if "wall_R" in arrays or "wall_Z" in arrays:
+        wall = np.column_stack([arrays["wall_R"], arrays["wall_Z"]])
+        require(valid_polygon(wall) is not None, "wall_R or wall_Z")
+    equilibrium = _read_equilibrium(root, file.groups["equilibrium"])
+    markers = _read_markers(settings, duration, arrays["time"], continuation)
+    run = OrbitRun(equilibrium, particles, wall, settings, duration, markers)
+    check_values(run)
+    return run

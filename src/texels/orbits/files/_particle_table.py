@@ -1,7 +1,8 @@
 """Reading the columns of a table of particles, from CSV or Parquet."""
 
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,14 @@ from texels.io import (
     SPEED,
     FormatError,
     PathLike,
-    Units,
     find_columns,
+    read_bytes,
     read_table,
-    read_text,
 )
 from texels.orbits._constants import SPECIES, SPELLINGS, mass_and_charge
+from texels.orbits.files._columns import Columns, Warn, unused_columns_message
 
-COLUMNS: dict[str, tuple[list[str], Units | None]] = {
+COLUMNS: Columns = {
     **{name: ([name.lower()], LENGTH) for name in ("x", "y", "Z", "R")},
     **{name: ([name.lower()], SPEED) for name in ("vx", "vy", "vZ", "vR", "vphi")},
     "phi": (["phi", "φ"], ANGLE),
@@ -37,53 +38,118 @@ COLUMNS: dict[str, tuple[list[str], Units | None]] = {
 _SPECIES_NAMES = list(SPECIES)
 _OTHER_UNIT = re.compile(r"\b(keV|MeV|cm|mm|km|deg|amu)\b")
 _WORD = re.compile(r"(?<![\w.+-])[A-Za-z][\w+-]*")
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0")
 
 
-def read_particle_columns(path: PathLike) -> dict[str, np.ndarray]:
-    """Give the known columns that are there, in SI and eV. Species become mass and charge."""
-    with Path(path).open("rb") as file:
-        is_parquet = file.read(4) == b"PAR1"
-    headers, columns = _read_parquet(path) if is_parquet else _read_delimited(path)
-    found = {}
-    for name, (position, scale) in find_columns(path, headers, COLUMNS).items():
+class ColumnSet(NamedTuple):
+    """One way to give a particle's position and velocity."""
+
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+
+CARTESIAN = ColumnSet(("x", "y", "Z", "vx", "vy", "vZ"), ())
+CYLINDRICAL = ColumnSet(("R", "Z", "vR", "vphi", "vZ"), ("phi",))
+ENERGY_AND_PITCH = ColumnSet(("R", "Z", "energy", "pitch"), ("phi", "gyrophase"))
+
+
+class ParticleTable(NamedTuple):
+    """The first set of columns that a table has in full, and the columns that go with it.
+
+    They are in SI and eV. They include the weight, the mass and the charge where those are given.
+    """
+
+    column_set: ColumnSet
+    columns: dict[str, np.ndarray]
+
+
+def read_particle_table(path: PathLike, warn: Warn) -> ParticleTable:
+    """Read a table, and warn of each column in it that is not used."""
+    contents = read_bytes(path)
+    read = _read_parquet if contents.startswith(b"PAR1") else _read_delimited
+    headers, values, unused = read(path, contents)
+    found = find_columns(path, headers, COLUMNS)
+    column_sets = CARTESIAN, CYLINDRICAL, ENERGY_AND_PITCH
+    column_set = next((each for each in column_sets if found.keys() >= set(each.required)), None)
+    if column_set is None:
+        raise FormatError(
+            f"{path} needs columns x y z vx vy vz, or R Z vR vphi vZ, or R Z energy pitch; "
+            f"of those it has {' '.join(found) or 'none'}"
+        )
+    wanted = [*column_set.required, *column_set.optional, "weight", "mass", "charge"]
+    if not {"mass", "charge"} <= found.keys():
+        wanted.insert(0, "species")  # a column of mass or of charge then overrides the species'
+    used = {name: found[name] for name in wanted if name in found}
+
+    columns = {}
+    for name, (position, size) in used.items():
         try:
-            if name == "species" and is_parquet:
-                kinds, which = np.unique(columns[position].astype(str), return_inverse=True)
-                properties = np.array([mass_and_charge(str(kind)) for kind in kinds])
-                found["mass"], found["charge"] = properties.reshape(-1, 2)[which].T
-            elif name == "species":
-                found["mass"], found["charge"] = _decode_species(columns[position])
+            if name == "species":
+                columns["mass"], columns["charge"] = _masses_and_charges(values[position])
             else:
-                found[name] = columns[position].astype(float) * scale
+                with np.errstate(over="ignore"):
+                    columns[name] = values[position].astype(float) * size
         except (TypeError, ValueError) as error:
             raise FormatError(f"{path}, column {headers[position]!r}: {error}") from None
-    return found
+    positions = {position for position, _ in used.values()}
+    if unused := unused + [header for k, header in enumerate(headers) if k not in positions]:
+        warn(unused_columns_message(unused))
+    return ParticleTable(column_set, columns)
 
 
-def _read_parquet(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
+class _RawTable(NamedTuple):
+    """Columns as they are in a file, with species as text, and the names of those left unread."""
+
+    headers: list[str]
+    values: list[np.ndarray]
+    skipped: list[str]
+
+
+def _read_parquet(path: PathLike, contents: bytes) -> _RawTable:
     import pyarrow
     from pyarrow import parquet
 
     try:
-        table = parquet.read_table(path)
-    except pyarrow.ArrowException as error:
-        raise FormatError(f"{path}: {error}") from None
-    return table.column_names, [column.to_numpy() for column in table.columns]
+        table = parquet.ParquetFile(
+            pyarrow.BufferReader(contents), page_checksum_verification=True
+        ).read()
+        table.validate(full=True)
+        names = table.column_names
+        known = [k for k, name in enumerate(names) if _is_known(name)]
+        values = [table.column(k).to_numpy() for k in known]
+    except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise FormatError(f"{path}: not a whole Parquet file ({error})") from None
+    skipped = [name for name in names if not (_is_known(name) or _PANDAS_INDEX.fullmatch(name))]
+    return _RawTable([names[k] for k in known], values, skipped)
 
 
-def _read_delimited(path: PathLike) -> tuple[list[str], list[np.ndarray]]:
-    values, headers, lines = read_table(path, edit=_encode_species, keep=_is_known)
+def _read_delimited(path: PathLike, contents: bytes) -> _RawTable:
+    skipped: list[str] = []
+    values, headers, lines = read_table(
+        path, edit=_encode_species, keep=_is_known, on_skip=skipped.extend, contents=contents
+    )
     if headers is None:
         raise FormatError(f"{path}: the columns need a header, such as R,Z,energy,pitch")
-    above = read_text(path).split("\n")[: lines[0] - 1]
-    for line in above:  # a row of units would otherwise be passed over
-        if all("".join(header.split()) in "".join(line.split()) for header in headers):
-            continue
-        cells = re.findall(r"[\w/-]+", line)
-        unit = _OTHER_UNIT.search(line)
-        if unit and all(len(cell) <= len("km/s") for cell in cells):
-            raise FormatError(f"{path}: put {unit[0]} in its column's header, as in energy [keV]")
-    return list(headers), list(values.T)
+    above = contents.splitlines()[: lines[0] - 1]
+    _check_no_unit_is_missed(path, [line.decode() for line in above], headers)
+    columns = list(values.T)
+    if species := find_columns(path, headers, COLUMNS).get("species"):
+        position, _ = species
+        columns[position] = _decode_species(columns[position])
+    return _RawTable(list(headers), columns, skipped)
+
+
+def _check_no_unit_is_missed(path: PathLike, lines: list[str], headers: Sequence[str]) -> None:
+    """Refuse a line of units above the numbers that could not be matched to the columns."""
+    joined = "".join(headers)
+    for line in lines:
+        if all(len(cell) <= len("km/s") for cell in re.findall(r"[\w/-]+", line)):
+            names_columns = sum(map(_is_known, re.findall(r"\w+", line))) >= 4
+            missed = [unit for unit in _OTHER_UNIT.findall(line) if unit not in joined]
+            if missed and not names_columns:
+                raise FormatError(
+                    f"{path}: put {missed[0]} in its column's header, as in energy [keV]"
+                )
 
 
 def _is_known(header: str) -> bool:
@@ -105,8 +171,13 @@ def _encode_species(text: str) -> str:
 
 
 def _decode_species(codes: np.ndarray) -> np.ndarray:
-    """Give the masses and the charges of the species that `_encode_species` numbered."""
-    if not np.isin(-1 - codes, range(len(_SPECIES_NAMES))).all():
-        raise ValueError(f"species must be among {', '.join(_SPECIES_NAMES)}")
-    properties = np.array([mass_and_charge(name) for name in _SPECIES_NAMES])
-    return np.asarray(properties[-1 - codes.astype(int)].T)
+    """Give back the names that `_encode_species` numbered. Any other number stays a number."""
+    distinct, which = np.unique(codes, return_inverse=True)
+    names = {-1 - k: name for k, name in enumerate(_SPECIES_NAMES)}
+    return np.asarray(np.array([names.get(code, f"{code:g}") for code in distinct], object)[which])
+
+
+def _masses_and_charges(species: np.ndarray) -> np.ndarray:
+    distinct, which = np.unique(species.astype(str), return_inverse=True)
+    properties = np.array([mass_and_charge(str(name)) for name in distinct])
+    return np.asarray(properties.reshape(-1, 2)[which].T)

@@ -24,6 +24,7 @@ class AdaptivePusher:
     """The part of a `Pusher` that follows from `CentreCoordinates` and an adaptive step."""
 
     coordinates = CentreCoordinates
+    is_adaptive = True
     trajectory_copies = 8  # converting them to Cartesian takes several temporary arrays
 
     def step_warning(self, run: OrbitRun) -> str | None:

@@ -28,6 +28,7 @@ class FullOrbitPusher:
     coordinates = ParticleCoordinates
     clock = SECONDS
     has_inertia = True
+    is_adaptive = False
     needs_smooth_field = False
     trajectory_copies = 2  # the old and the new, while a run is continued
 
@@ -129,7 +130,7 @@ class _FixedStepIntegration:
             stop=stop,
             next_dt=np.where(abs(first_dt - dt) < 1e-6 * dt, dt, first_dt),
             last_dt=end - (stop - 1) * dt,
-            save_every=np.minimum(save_every, stop + 1).astype(np.int64),
+            save_every=np.clip(save_every, 1, stop + 1).astype(np.int64),
             early_stop=window,
             late_start=np.maximum(stop - window, window),
             initial_momentum=markers.initial.toroidal_momentum,

@@ -88,6 +88,8 @@ class Pusher(Protocol):
     clock: Clock
     has_inertia: bool
     """Whether what is followed has a mass, and so an energy and a mirror force."""
+    is_adaptive: bool
+    """Whether it chooses its steps to meet a tolerance."""
     needs_smooth_field: bool
     """Whether the equations read derivatives of the field."""
     trajectory_copies: int
