@@ -17,6 +17,8 @@ Spatial: TypeAlias = Any
 """A constant, an array at the cell centres, or a function of arrays of x, y (and z)."""
 
 AXES = "xyz"
+# Signed distances are held in float32, in which the sum of two this large is still finite.
+MAX_DISTANCE = np.float64(1e38)
 NAMED_SIDES = "periodic", "no-slip", "free-slip", "outflow"
 # These name other things in saved files and in pictures, so no scalar may have them.
 RESERVED_NAMES = {
@@ -255,8 +257,7 @@ def checked_obstacles(obstacles: list[Spatial], domain: Domain) -> list[np.ndarr
                     f"obstacle {k} is thinner than a cell along {AXES[axis]}, so fluid would pass "
                     "through it: use a finer grid, or a bool mask"
                 )
-        check_magnitude(f"obstacle {k}", values, np.dtype(np.float32))
-        distances.append(values.astype(np.float32))
+        distances.append(np.clip(values, -MAX_DISTANCE, MAX_DISTANCE).astype(np.float32))
     return distances
 
 
