@@ -89,7 +89,7 @@ def test_a_row_of_units_is_used(tmp_path, units):
     assert_allclose(Particles.load(tmp_path / "p.csv", SOLOVEV, species="deuteron").energy, 80e3)
 
 
-@pytest.mark.parametrize("units", ["# energy in keV", "[keV]"])
+@pytest.mark.parametrize("units", ["# in keV", "[keV]"])
 def test_units_that_fit_no_columns_are_never_passed_over(tmp_path, units):
     (tmp_path / "p.csv").write_text(f"R,Z,energy,pitch\n{units}\n2,0,80,0.5\n")
     with pytest.raises(tx.FormatError, match="keV"):
