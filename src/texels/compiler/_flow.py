@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 
 from texels.compiler._emitter import Scope, builder, inside, on_gpu, target
+from texels.compiler._maths import any_of
 from texels.compiler._tree import flatten, map_leaves, unflatten
 from texels.compiler._value import Number, Value, cast, common_type, match, where
 
@@ -173,7 +174,7 @@ def count(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
 
 
 def require(condition: Value, message: str) -> None:
-    """Raise `ValueError` on the CPU unless the condition holds. A GPU cannot raise, and goes on."""
+    """Raise `ValueError` on the CPU unless the condition holds in every lane. A GPU goes on."""
     if not on_gpu():
-        with builder().if_then((~condition.astype(np.bool_)).code, likely=False):
+        with builder().if_then(any_of(~condition.astype(np.bool_)).code, likely=False):
             target().emit_error(message)

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from texels.compiler import (
-    Array,
     Value,
     all_of,
     any_of,
@@ -15,12 +14,12 @@ from texels.compiler import (
     either,
     floor,
     fma,
-    last_not_above,
     maximum,
     minimum,
     rint,
     where,
 )
+from texels.texture._nodes import Nodes
 
 REPEATING = ("wrap", "mirror", "reflect")
 MODES = ("clamp", "border", *REPEATING, "extrapolate")
@@ -39,27 +38,12 @@ class Uniform(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Nodes:
-    """The geometry of an uneven axis. `ascending` holds its coordinates times `direction`."""
-
-    ascending: Array
-    direction: Value
-
-    def index_of(self, x: Value) -> tuple[Value, Value]:
-        """Give the fractional index at coordinate `x`, and its derivative."""
-        x = self.direction * x
-        cell = last_not_above(self.ascending, self.ascending.shape[0] - 1, x)
-        left, right = self.ascending.load(cell, 2).split()
-        return cell + (x - left) / (right - left), self.direction / (right - left)
-
-
-@dataclass(frozen=True)
 class Axis:
     """An axis of `length` texels that lie `stride` numbers apart.
 
     At most one field gives its geometry; with none, coordinates are indices. `uniform` holds it in
     float32 and in float64. `normalised` says that -1 and 1 are the end texels' "centres" or their
-    outer "edges", as in torch's `grid_sample`.
+    outer "edges", as in torch's `grid_sample`. `bounds` is given under `address="raise"`.
     """
 
     length: Value
@@ -68,6 +52,14 @@ class Axis:
     uniform: tuple[Uniform, Uniform] | None = None
     nodes: Nodes | None = None
     normalised: str | None = None
+    bounds: tuple[Value, Value] | None = None
+
+    def is_outside(self, x: Value) -> Value:
+        """Whether a coordinate is beyond the bounds by more than its own rounding. NaN is not."""
+        assert self.bounds is not None
+        low, high = (bound.astype(x.dtype) for bound in self.bounds)
+        slack = 2 * EPSILON[x.dtype.itemsize] * maximum(abs(low), abs(high))
+        return (x < low - slack) | (x > high + slack)
 
     def index_of(self, x: Value, snap: bool = False) -> tuple[Value, Value]:
         """Give the fractional index at coordinate `x`, and its derivative.

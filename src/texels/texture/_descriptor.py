@@ -6,8 +6,8 @@ import json
 import math
 import numbers
 import operator
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -15,11 +15,15 @@ import numpy as np
 
 from texels.runtime import Packed, one_of, run_when_compiling, shape_text, to_host
 from texels.texture._axis import MODES, REPEATING
-from texels.texture._geometry import AxisGeometry, geometry_of
+from texels.texture._geometry import AxisGeometry, geometry_of, periods_of
 from texels.texture.filters import FILTERS, Filter
 from texels.texture.sampling._unit import MARGIN
 
-OPTIONS = "ndim", "filter", "address", "fill", "origin", "spacing", "axes", "precision"
+MOST_AXES = 8
+OPTIONS = (
+    *("ndim", "filter", "address", "fill", "origin", "spacing", "axes", "precision"),
+    *("period", "missing"),
+)
 """The arguments of `Texture` that a descriptor is made from, in their order."""
 
 
@@ -28,10 +32,11 @@ class Descriptor:
     shape: tuple[int, ...]
     dtype: np.dtype
     filters: tuple[Filter, ...]
-    modes: tuple[str, ...]
+    address: tuple[str, ...]  # as the user names each axis's mode
     fill: complex
     geometry: tuple[AxisGeometry, ...]
     hardware: bool
+    skips_missing: bool
     normalised: str | None = None  # as in `Axis`, for `grid_sample`
     least_type: np.dtype = np.dtype(np.float32)  # noqa: RUF009 (It is the least precision of a sum.)
     samplers: dict[str, Packed] = field(default_factory=dict)
@@ -39,7 +44,17 @@ class Descriptor:
 
     @cached_property
     def ndim(self) -> int:
-        return len(self.modes)
+        return len(self.address)
+
+    @cached_property
+    def modes(self) -> tuple[str, ...]:
+        """The mode that each axis's filter works in."""
+        return tuple(map(_working_mode, self.filters, self.address))
+
+    @cached_property
+    def distinct_grid(self) -> tuple[int, ...]:
+        """The number of samples along each axis, without the repeated end of a period."""
+        return tuple(n - g.repeats_end for n, g in zip(self.shape, self.geometry, strict=False))
 
     @cached_property
     def channels(self) -> tuple[int, ...]:
@@ -48,7 +63,7 @@ class Descriptor:
     @cached_property
     def stored_grid(self) -> tuple[int, ...]:
         """The number of texels along each axis, after any prefilter."""
-        along = zip(self.filters, self.shape, self.modes, strict=False)
+        along = zip(self.filters, self.distinct_grid, self.modes, strict=True)
         return tuple(filter.stored_length(length, mode) for filter, length, mode in along)
 
     @cached_property
@@ -90,14 +105,16 @@ class Descriptor:
         """Give the arguments of a `Texture` like this one."""
         options = {
             "ndim": self.ndim,
-            "filter": self.filters[0].name,
-            "address": self.modes,
+            "filter": tuple(filter.name for filter in self.filters),
+            "address": self.address,
             "fill": self.fill,
             "precision": "hardware" if self.hardware else "exact",
+            "period": tuple(axis.period for axis in self.geometry),
+            "missing": "skip" if self.skips_missing else "propagate",
         }
         if any(axis.nodes is not None for axis in self.geometry):
             return {**options, "axes": self.axes()}
-        origin, spacing, _ = zip(*self.geometry, strict=True)
+        origin, spacing, *_ = zip(*self.geometry, strict=True)
         return {**options, "origin": origin, "spacing": spacing}
 
     @cached_property
@@ -137,6 +154,8 @@ class Descriptor:
         )
         if components == len(self.shape) - 1:
             return f"{message} If its last axis holds channels, pass ndim={components}."
+        if 1 < components < self.ndim and shape[:1] != (self.ndim,):
+            return f"{message} If its last axes hold channels, pass ndim={components}."
         if self.ndim == 1:
             return f"{message} Pass points[..., None]."
         if shape[:1] == (self.ndim,):
@@ -187,60 +206,118 @@ def describe(
     shape: tuple[int, ...],
     dtype: np.dtype,
     ndim: int | None = None,
-    filter: str = "linear",
+    filter: str | Sequence[str] = "linear",
     address: str | Sequence[str] = "clamp",
     fill: complex = 0.0,
     origin: Any = None,
     spacing: Any = None,
     axes: Any = None,
     precision: str = "exact",
+    period: Any = None,
+    missing: str = "propagate",
     normalised: str | None = None,
     least_type: str = "float32",
 ) -> Descriptor:
     if dtype.char in "gG":
         raise TypeError(f"values of {dtype} are not supported: convert them to 64 bits")
-    grid = _grid_shape(shape, ndim)
-    filters = (FILTERS[one_of("filter", filter, FILTERS)],) * len(grid)
-    modes = _modes(address, len(grid))
+    grid = grid_shape(shape, ndim)
+    filters = [FILTERS[name] for name in _each("filter", filter, FILTERS, len(grid))]
+    periods = periods_of(period, len(grid))
+    names = _address(address, periods)
     hardware = one_of("precision", precision, ("exact", "hardware")) == "hardware"
-    otherwise = "precision='hardware'" if hardware else None
-    needs_even = [f"filter='{f.name}'" if f.needs_even_axis else otherwise for f in filters]
-    geometry = geometry_of(grid, origin, spacing, axes, modes, needs_even)
-    native = dtype.newbyteorder("=")
-    descriptor = Descriptor(
-        shape, native, filters, modes, fill, geometry, hardware, normalised, np.dtype(least_type)
+    skips = one_of("missing", missing, ("propagate", "skip")) == "skip"
+    needs_even = [
+        _needs_even(*each, hardware) for each in zip(filters, names, periods, strict=True)
+    ]
+    prefers_even = [bool(n or f.taps > 2) for n, f in zip(needs_even, filters, strict=True)]
+    geometry = geometry_of(grid, origin, spacing, axes, periods, prefers_even)
+    d = Descriptor(
+        *(shape, dtype.newbyteorder("="), tuple(filters), names, fill, geometry),
+        *(hardware, skips, normalised, np.dtype(least_type)),
     )
-    _check_fill(descriptor)
-    for each, mode in zip(filters, modes, strict=True):
-        each.check(mode, fill)
+    _check_fill(d)
+    for k, (axis, mode) in enumerate(zip(geometry, d.modes, strict=True)):
+        filters[k].check(mode, fill)
+        if skips:
+            _check_skipping(filters[k], mode)
+        if axis.nodes is not None:
+            _check_uneven(k, axis, needs_even[k])
+            filters[k] = filters[k].on_nodes(axis.nodes, mode)
     if hardware:
-        _check_unit(descriptor)
-    return descriptor
+        _check_unit(d)
+    return replace(d, filters=tuple(filters))
 
 
 _remembered = lru_cache(maxsize=256, typed=True)(describe)
 
 
-def _grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:
+def grid_shape(shape: tuple[int, ...], ndim: int | None) -> tuple[int, ...]:
     count = len(shape) if ndim is None else operator.index(ndim)
-    if count not in (len(shape), len(shape) - 1):
+    if not 0 <= count <= len(shape):
         raise ValueError(
             f"ndim={count} does not fit values of shape {shape}: it must be their number of axes, "
-            "or one less if the last holds channels"
+            "or less if the last ones hold channels"
         )
-    if not 1 <= count <= 3:
-        hint = " If the last holds channels, pass ndim=3." if len(shape) == 4 else ""
-        raise ValueError(f"a texture has 1, 2 or 3 axes, not {count} (shape {shape}).{hint}")
+    if not 1 <= count <= MOST_AXES:
+        hint = " If the last ones hold channels, pass ndim." if count else ""
+        raise ValueError(f"a texture has 1 to {MOST_AXES} axes, not {count} (shape {shape}).{hint}")
     if not math.prod(shape):
         raise ValueError(f"values of shape {shape} are empty")
     return shape[:count]
 
 
-def _modes(address: str | Sequence[str], ndim: int) -> tuple[str, ...]:
-    modes = list(address) if isinstance(address, list | tuple) else [address] * ndim
-    if len(modes) != ndim:
-        raise ValueError(f"address has {len(modes)} modes but there are {ndim} axes")
-    return tuple(one_of("address", mode, MODES) for mode in modes)
+def _each(name: str, given: Any, choices: Collection[str], ndim: int) -> list[str]:
+    """Give a choice for each axis, from one for all or one each."""
+    names = list(given) if isinstance(given, list | tuple) else [given] * ndim
+    if len(names) != ndim:
+        noun = "modes" if name == "address" else "names"
+        raise ValueError(f"{name} has {len(names)} {noun} but there are {ndim} axes")
+    return [one_of(name, each, choices) for each in names]
+
+
+def _address(address: str | Sequence[str], periods: Sequence[float | None]) -> tuple[str, ...]:
+    """Give each axis's mode. One with a period wraps, and a mode given for all is for the rest."""
+    names = _each("address", address, (*MODES, "raise"), len(periods))
+    if not (isinstance(address, str) and None in periods):
+        for k, (name, period) in enumerate(zip(names, periods, strict=True)):
+            if period is not None and name not in ("wrap", "clamp", "raise"):
+                raise ValueError(f"axis {k} has a period, so it cannot have address='{name}'")
+    return tuple("wrap" if period else name for name, period in zip(names, periods, strict=True))
+
+
+def _working_mode(filter: Filter, address: str) -> str:
+    return filter.bounded_mode if address == "raise" else address
+
+
+def _needs_even(filter: Filter, address: str, period: float | None, hardware: bool) -> str | None:
+    """Name what needs an axis to be evenly spaced, if anything does."""
+    if filter.needs_even_axis:
+        return f"filter='{filter.name}'"
+    if address in REPEATING and period is None:
+        return f"address='{address}'"
+    return "precision='hardware'" if hardware else None
+
+
+def _check_uneven(k: int, axis: AxisGeometry, needs_even: str | None) -> None:
+    if needs_even is not None:
+        raise ValueError(
+            f"{needs_even} needs evenly spaced axes, but a node of axis {k} is "
+            f"{axis.unevenness:.2g} of a step off. Uneven axes take the exact 'nearest', 'linear' "
+            "and 'cubic' filters, with 'clamp', 'border', 'extrapolate', 'raise' or a period."
+        )
+
+
+def _check_skipping(filter: Filter, mode: str) -> None:
+    """Refuse weights that can be negative, since those that are left could add up to zero."""
+    if filter.has_negative_weights or filter.has_prefilter:
+        raise ValueError(
+            f"missing='skip' has no meaning for filter='{filter.name}', whose weights can be "
+            "negative. Use 'nearest', 'linear' or 'bspline'."
+        )
+    if mode == "extrapolate" and filter.taps > 1:
+        raise ValueError(
+            "missing='skip' has no meaning for address='extrapolate', whose weights can be negative"
+        )
 
 
 def _check_fill(descriptor: Descriptor) -> None:
@@ -258,7 +335,14 @@ def _check_fill(descriptor: Descriptor) -> None:
 def _check_unit(descriptor: Descriptor) -> None:
     """Refuse what the texture unit lacks."""
     d = descriptor
-    lacks = [f"address='{mode}'" for mode in d.modes if mode in ("reflect", "extrapolate")]
+    along = zip(d.address, d.modes, strict=True)
+    lacks = [f"address='{name}'" for name, mode in along if mode in ("reflect", "extrapolate")]
+    if d.ndim > 3:
+        lacks.append("more than 3 axes")
+    if d.skips_missing:
+        lacks.append("missing='skip'")
+    if not d.is_nearest and any(filter.taps == 1 for filter in d.filters):
+        lacks.append("filter='nearest' on only some of the axes")
     for filter in d.filters:
         if filter.has_negative_weights:
             lacks.append(f"filter='{filter.name}', whose weights can be negative")

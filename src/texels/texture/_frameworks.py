@@ -5,7 +5,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,13 @@ class Framework(NamedTuple):
     is_abstract: Callable[[AnyArray], bool] = lambda _: False  # it has a shape, but no memory
     detached: Callable[[AnyArray], AnyArray] = lambda array: array
     needs_gradient: Callable[[AnyArray], bool] = lambda _: False
+    xp: Any = None  # its module of functions with NumPy's names
+    asarray: Any = None  # of an array, and of others whose device it should take
+    astype: Any = None  # of an array and a NumPy type
+    descriptor: Any = None  # of its values and their options
+
+    def owns(self, array: AnyArray) -> bool:
+        return framework_of(array) is self
 
 
 frameworks: dict[str, Framework] = {}

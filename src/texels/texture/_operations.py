@@ -1,16 +1,18 @@
 """Sampling and its adjoints inside a `Call`: checking the arrays, and choosing the kernel."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from texels.compiler import WIDEST_ACCESS, Static
-from texels.runtime import CPU, AnyArray, Call, Native, array_module, flat
+from texels.runtime import CPU, AnyArray, Call, Native, array_module, flat, to_host
 from texels.texture._descriptor import Descriptor
 from texels.texture._storage import Storage, as_real
 from texels.texture.sampling import _batch_kernels, _kernels
 from texels.texture.sampling._batch_kernels import BatchLayout
+from texels.texture.sampling._bounds import OutsideError, first_outside
 from texels.texture.sampling._texels import WIDEST_TEXEL
 
 _SINGLE, _DOUBLE = np.dtype(np.float32), np.dtype(np.float64)
@@ -40,6 +42,7 @@ def sample(call: Call, storage: Storage, points: AnyArray, order: int, out: AnyA
     """Give the texture, or its derivatives of one order, at the caller's points."""
     descriptor, given = storage.descriptor, call.view(points, "points")
     moved, rows = points_on_device(call, given), descriptor.rows_of(given.shape)
+    check_inside(storage, moved, rows)
     call.protect(storage.values)
     result = call.output(rows + descriptor.sample_shape(order), descriptor.result_type(order), out)
     run_sample(storage, Batch(1, math.prod(rows)), moved, result, order)
@@ -54,22 +57,59 @@ def splat(call: Call, storage: Storage, points: AnyArray, weights: AnyArray) -> 
     amounts = call.read(amounts, descriptor.filtered)
     if amounts.shape != shape:
         amounts = call.read(call.xp.broadcast_to(amounts, shape))
-    grid = call.output(
-        descriptor.stored_grid + descriptor.channels, descriptor.filtered, zeroed=True
+    check_inside(storage, moved, rows)
+    batch, stored = Batch(1, math.prod(rows)), descriptor.stored_grid + descriptor.channels
+    if descriptor.skips_missing:
+        presence = (storage.values == storage.values).astype(descriptor.filtered)
+        total = _present_weight(storage, presence, batch, moved).reshape(shape)
+        amounts = call.xp.where(total == 0, 0, amounts / call.xp.where(total == 0, 1, total))
+    grid = call.output(stored, descriptor.filtered, zeroed=True)
+    run_vjp(storage, batch, moved, amounts, grid, None, 0)
+    grid = prefilter_adjoint(descriptor, call.device, grid)
+    return call.result(grid * presence if descriptor.skips_missing else grid, may_round=True)
+
+
+def _present_weight(storage: Storage, presence: Native, batch: Batch, points: Native) -> Native:
+    """Give the sum of the weights of the texels that are not missing, at each point."""
+    d = storage.descriptor
+    plain = replace(
+        d, dtype=d.filtered, fill=int(d.fill == d.fill), skips_missing=False, samplers={}
     )
-    run_vjp(storage, Batch(1, math.prod(rows)), moved, amounts, grid, None, 0)
-    return call.result(prefilter_adjoint(descriptor, call.device, grid), may_round=True)
+    total = array_module(storage.device).empty((batch.points, *d.channels), d.filtered)
+    run_sample(Storage(plain, presence, storage.device), batch, points, total, 0)
+    return total
+
+
+def check_inside(storage: Storage, points: Native, rows: tuple[int, ...]) -> None:
+    """Name the first point that `address="raise"` refuses. The points are on the device."""
+    d = storage.descriptor
+    if "raise" not in d.address:
+        return
+    first = first_outside(storage.device, storage.sampler, points, d.ndim)
+    if first is None:
+        return
+    point, ends = (
+        to_host(points.reshape(-1, d.ndim)[first]),
+        np.array([x[[0, -1]] for x in d.axes()]),
+    )
+    beyond = np.maximum(ends.min(axis=1) - point, point - ends.max(axis=1))
+    axis = int(np.nanargmax(np.where(np.array(d.address) == "raise", beyond, -np.inf)))
+    name = f"points{[int(i) for i in np.unravel_index(first, rows)] or ''}"
+    raise OutsideError(name, [float(str(x)) for x in point], axis, ends[axis].tolist())
 
 
 def prefilter_adjoint(descriptor: Descriptor, device: str, grid: Native) -> Native:
     """Turn a gradient to the stored texels into one to the values. It may have leading axes."""
     d, leading = descriptor, grid.shape[: grid.ndim - len(descriptor.shape)]
-    if not d.has_prefilter:
+    if not d.has_prefilter and d.stored_grid == d.shape[: d.ndim]:
         return grid
-    parts = as_real(grid)
+    parts, xp = as_real(grid), array_module(device)
     for axis, (filter, mode) in enumerate(zip(d.filters, d.modes, strict=True)):
-        parts = filter.prefilter_adjoint(device, parts, len(leading) + axis, mode, d.shape[axis])
-    return array_module(device).ascontiguousarray(parts).view(d.filtered).reshape(leading + d.shape)
+        position = len(leading) + axis
+        parts = filter.prefilter_adjoint(device, parts, position, mode, d.distinct_grid[axis])
+        if d.geometry[axis].repeats_end:
+            parts = xp.pad(parts, [(0, int(k == position)) for k in range(parts.ndim)])
+    return xp.ascontiguousarray(parts).view(d.filtered).reshape(leading + d.shape)
 
 
 def run_sample(storage: Storage, batch: Batch, points: Native, out: Native, order: int) -> None:

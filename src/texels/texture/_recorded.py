@@ -32,6 +32,7 @@ from texels.runtime import (
 from texels.texture._descriptor import Descriptor, describe, deserialise, serialise
 from texels.texture._operations import (
     Batch,
+    check_inside,
     points_on_device,
     prefilter_adjoint,
     run_sample,
@@ -174,7 +175,9 @@ class RecordedSampling:
         )
         if d.hardware and not batch.shares_values:
             d = replace(d, hardware=False, samplers={})
-        return Storage(d, values, call.device), batch, moved
+        storage = Storage(d, values, call.device)
+        check_inside(storage, moved, moved.shape[:first] + d.rows_of(moved.shape[first:]))
+        return storage, batch, moved
 
     def _sample_each(self, storage: Storage, batch: Batch, points: Native, out: Native) -> None:
         """Sample a batch through the texture unit, which takes one texture at a time."""

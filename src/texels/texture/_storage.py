@@ -3,6 +3,7 @@
 import math
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,15 @@ from texels.runtime import (
     Signature,
     address_of,
     array_module,
-    constant,
     first_true,
     flat_at,
     move,
     pack,
     texture_object,
 )
-from texels.texture._axis import REPEATING, Axis, Nodes, Uniform
+from texels.texture._axis import REPEATING, Axis, Uniform
 from texels.texture._descriptor import Descriptor
-from texels.texture._geometry import AxisGeometry
+from texels.texture._nodes import Nodes
 from texels.texture.sampling._sampler import Sampler
 from texels.texture.sampling._texels import WIDEST_TEXEL
 from texels.texture.sampling._unit import MARGIN, TextureUnit
@@ -39,6 +39,32 @@ def as_real(array: Native) -> Native:
     return array[..., None].view(array.real.dtype) if array.dtype.kind == "c" else array
 
 
+def kernel_axes(d: Descriptor, device: str) -> tuple[Axis, ...]:
+    """Give the axes of the stored texels as a kernel's argument."""
+    axes = _plain_axes(d, d.stored_grid)
+    return tuple(replace(axis, **_geometry(d, k, device)) for k, axis in enumerate(axes))
+
+
+def _plain_axes(d: Descriptor, shape: Sequence[int]) -> tuple[Axis, ...]:
+    index: Any = np.int32 if math.prod(shape) * d.numbers < MOST_FOR_INT32 else np.int64
+    strides = [math.prod(shape[k + 1 :]) * d.numbers for k in range(len(shape))]
+    axes = zip(shape, strides, d.modes, strict=True)
+    return tuple(Axis(index(length), index(stride), mode) for length, stride, mode in axes)
+
+
+def _geometry(d: Descriptor, k: int, device: str) -> dict[str, Any]:
+    axis, fields = d.geometry[k], dict[str, Any](normalised=d.normalised)
+    if d.address[k] == "raise":
+        fields["bounds"] = tuple(sorted(axis.coordinates(d.shape[k])[[0, -1]].astype(np.float64)))
+    if axis.nodes is not None:
+        fields["nodes"] = Nodes.on_device(axis.nodes, axis.period, device)
+    elif (axis.origin, axis.spacing) != (0, 1):
+        exact = np.array([axis.origin, axis.spacing, 1 / axis.spacing])
+        with np.errstate(over="ignore"):
+            fields["uniform"] = Uniform(*exact.astype(np.float32)), Uniform(*exact)
+    return fields
+
+
 class Storage:
     """The memory of a texture on one device, and the kernel argument that points into it.
 
@@ -49,7 +75,7 @@ class Storage:
     def __init__(self, descriptor: Descriptor, values: Native, device: str) -> None:
         self.descriptor, self.device = descriptor, device
         self.values = move(values, device)
-        self.texels = self._prefiltered(self.values)
+        self.texels = self._prefiltered(self._distinct())
         self.signature: Signature | None = None
         if descriptor.hardware and not descriptor.is_nearest:
             unit, texture = self._unit()  # CuPy's texture object must outlive its handle.
@@ -76,8 +102,8 @@ class Storage:
         values: Any = flat_at(0, size, as_real(self.texels).dtype, None)
         return Sampler(
             values=values,
-            axes=self._axes(d.stored_grid, d.geometry),
-            filters=d.filters,
+            axes=kernel_axes(d, self.device),
+            filters=tuple(filter.on_device(self.device) for filter in d.filters),
             width=Static(WIDEST_TEXEL // 2 if windowed else d.numbers),
             fill=tuple(d.fill_parts),
             coordinate_type=np.dtype(np.float64 if needs_float64 else np.float32),
@@ -85,9 +111,19 @@ class Storage:
             has_short_axis=any(n < f.taps for n, f in zip(d.stored_grid, d.filters, strict=True)),
             windowed=windowed,
             alignment=Static(1 if windowed else d.numbers),
+            skips_missing=d.skips_missing,
+            transform=None,
             has_channel_axis=bool(d.channels),
             unit=unit,
         )
+
+    def _distinct(self) -> Native:
+        """Give the values without the repeated end of any period."""
+        d = self.descriptor
+        if d.distinct_grid == d.shape[: d.ndim]:
+            return self.values
+        kept = self.values[..., *map(slice, d.distinct_grid + d.channels)]
+        return array_module(self.device).ascontiguousarray(kept)
 
     def _prefiltered(self, values: Native) -> Native:
         d, xp = self.descriptor, array_module(self.device)
@@ -105,29 +141,11 @@ class Storage:
             texels = filter.prefilter(self.device, texels, axis, mode, d.fill_parts)
         return xp.ascontiguousarray(texels)
 
-    def _axes(self, shape: Sequence[int], geometry: Sequence[AxisGeometry]) -> tuple[Axis, ...]:
-        numbers = self.descriptor.numbers
-        index: Any = np.int32 if math.prod(shape) * numbers < MOST_FOR_INT32 else np.int64
-        strides = [math.prod(shape[k + 1 :]) * numbers for k in range(len(shape))]
-        axes = zip(shape, strides, self.descriptor.modes, geometry, strict=True)
-        return tuple(Axis(index(n), index(s), mode, **self._geometry(g)) for n, s, mode, g in axes)
-
-    def _geometry(self, axis: AxisGeometry) -> dict[str, Any]:
-        if self.descriptor.normalised:
-            return {"normalised": self.descriptor.normalised}
-        if axis.nodes is not None:
-            direction = np.sign(axis.spacing)
-            return {"nodes": Nodes(constant(axis.nodes * direction, self.device), direction)}
-        if (axis.origin, axis.spacing) == (0, 1):
-            return {}
-        exact = np.array([axis.origin, axis.spacing, 1 / axis.spacing])
-        with np.errstate(over="ignore"):
-            return {"uniform": (Uniform(*exact.astype(np.float32)), Uniform(*exact))}
-
     def _unit(self) -> tuple[TextureUnit, Any]:
         """Copy the texels to the texture unit, or to its model, and give CuPy's object too."""
         d, xp = self.descriptor, array_module(self.device)
-        values = self.values.astype(d.filtered, copy=False).reshape(d.shape)
+        values = self._distinct().astype(d.filtered, copy=False)
+        values = values.reshape(d.distinct_grid + d.channels)
         along = list(zip(d.filters, d.modes, strict=True))
         margins = [
             MARGIN * (filter.has_prefilter and mode not in REPEATING) for filter, mode in along
@@ -145,6 +163,6 @@ class Storage:
                 texels = xp.concatenate([texels, texels[..., :1]], axis=-1)
             texture = texture_object(texels, d.modes, np.resize(d.fill_parts, 4))
             texels, handle = xp.empty(0, np.float32), texture.ptr
-        axes = self._axes(shape, [AxisGeometry(0, 1)] * d.ndim)
+        axes = _plain_axes(d, shape)
         unit: Any = np.uint64(handle), texels.reshape(-1), axes, tuple(map(Static, margins))
         return TextureUnit(*unit), texture

@@ -7,8 +7,8 @@ from texels.compiler._memory import Array
 from texels.compiler._value import Value, cast, where
 
 
-def last_not_above(ascending: Array, length: Value, x: Value) -> Value:
-    """Find the last of the first `length` entries that is at most `x`, or 0.
+def last_not_above(ascending: Array, length: Value, x: Value, start: Value | None = None) -> Value:
+    """Find the last of `length` entries from `start` that is at most `x`, or else the first of them.
 
     It bisects in the same number of steps for every lane.
     """
@@ -18,4 +18,5 @@ def last_not_above(ascending: Array, length: Value, x: Value) -> Value:
         half = width >> 1
         return where(ascending[first + half] <= x, first + half, first), width - half
 
-    return loop(lambda state: state[1] > 1, halve, (cast(0, np.int64).spread(x.lanes), length))[0]
+    first = cast(0, np.int64) if start is None else start
+    return loop(lambda state: state[1] > 1, halve, (first.spread(x.lanes), length))[0]

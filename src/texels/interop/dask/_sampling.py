@@ -16,14 +16,14 @@ def _sample(values: Native, points: dask.array.Array, options: str) -> dask.arra
     rows = len(descriptor.rows_of(points.shape))
     points = points[..., None] if rows == points.ndim else points.rechunk({rows: -1})
     name = f"texture-{tokenize(sent.values, options)}"
-    axes = tuple(range(rows))
+    axes, channels = tuple(range(rows)), tuple(range(-len(descriptor.channels), 0))
     return dask.array.blockwise(
         PortableTexture.sample,
-        axes + (-1,) * len(descriptor.channels),
+        axes + channels,
         *(dask.delayed(sent, name=name), None),
         *(placement.device if placement else CPU, None),
         *(points, (*axes, rows)),
-        new_axes=dict(zip([-1], descriptor.channels, strict=False)),
+        new_axes=dict(zip(channels, descriptor.channels, strict=True)),
         concatenate=True,
         meta=np.empty((0,) * (rows + len(descriptor.channels)), descriptor.result),
     )

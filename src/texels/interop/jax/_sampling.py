@@ -173,8 +173,7 @@ def _is_traced(array: jax.Array) -> bool:
 
 def _as_arrays(values: Any, points: Any, options: str) -> tuple[jax.Array, jax.Array]:
     """Give the values, in a type whose samples JAX can hold, and the points with their last axis."""
-    if not isinstance(values, jax.Array):
-        values = jnp.asarray(narrowed(to_host(values), may_round=True))
+    values = _asarray(values)
     operation, points = _operation(values, options), jnp.asarray(points)
     if (allowed := jax.dtypes.canonicalize_dtype(operation.dtype)) != operation.dtype:
         values = values.astype(allowed)
@@ -198,4 +197,15 @@ def _splat(values: Any, points: Any, weights: Any, options: str) -> jax.Array:
     return splat_p.bind(values.astype(dtype), points, amounts, options=options)
 
 
-frameworks["jax"] = Framework(_is_traced, _sample, _splat, _is_traced)
+def _asarray(array: Any, *_: Any) -> jax.Array:
+    is_own = isinstance(array, jax.Array)
+    return array if is_own else jnp.asarray(narrowed(to_host(array), may_round=True))
+
+
+frameworks["jax"] = Framework(
+    *(_is_traced, _sample, _splat, _is_traced),
+    xp=jnp,
+    asarray=_asarray,
+    astype=lambda array, dtype: array.astype(jax.dtypes.canonicalize_dtype(dtype)),
+    descriptor=lambda values, options: _operation(values, options).descriptor,
+)

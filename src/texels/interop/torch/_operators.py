@@ -33,7 +33,10 @@ def operation_of(values: Tensor, options: str) -> RecordedSampling:
     """For a shape that the compiler has left open, give one that is right in its axes and types."""
     shape = tuple(values.shape)
     if not all(type(length) is int for length in shape):
-        shape, options = (1,) * len(shape), amended(options, axes=None, precision="exact")
+        shape, options = (
+            (1,) * len(shape),
+            amended(options, axes=None, period=None, precision="exact"),
+        )
     return recorded_sampling(shape, numpy_type(values.dtype), options)
 
 

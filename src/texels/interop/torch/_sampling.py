@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from texels.interop.torch import _autograd as autograd
-from texels.interop.torch._arrays import needs_gradient, torch_type
+from texels.interop.torch._arrays import needs_gradient, numpy_type, torch_type
 from texels.interop.torch._operators import operation_of
-from texels.runtime import eager, library_of
-from texels.texture import Framework, frameworks
+from texels.runtime import eager, library_of, to_host
+from texels.texture import Framework, frameworks, recorded_sampling
 
 
 def _tracks(tensor: Tensor) -> bool:
@@ -47,6 +47,19 @@ def _splat(values: Any, points: Any, weights: Any, options: str) -> Tensor:
     return autograd.gradients(*arguments, options, True, False)[0]
 
 
+def _asarray(array: Any, *others: Any) -> Tensor:
+    if isinstance(array, Tensor):
+        return array
+    device = next(other.device for other in others if isinstance(other, Tensor))
+    return torch.as_tensor(np.array(to_host(array), order="C"), device=device)
+
+
 frameworks["torch"] = Framework(
-    _tracks, _sample, _splat, autograd.is_abstract, Tensor.detach, needs_gradient
+    *(_tracks, _sample, _splat, autograd.is_abstract, Tensor.detach, needs_gradient),
+    xp=torch,
+    asarray=_asarray,
+    astype=lambda tensor, dtype: tensor.to(torch_type(dtype)),
+    descriptor=lambda values, options: (
+        recorded_sampling(tuple(values.shape), numpy_type(values.dtype), options).descriptor
+    ),
 )

@@ -9,6 +9,8 @@ import numpy as np
 
 from texels.io import FormatError, PathLike, read_table
 from texels.runtime import shape_text
+from texels.texture._descriptor import MOST_AXES
+from texels.texture._times import is_time
 
 
 def is_xarray(values: Any) -> bool:
@@ -28,9 +30,9 @@ def grid_from_xarray(array: Any, ndim: int | None) -> tuple[Any, list[np.ndarray
         )
     axes = [array[name].values for name in array.dims[:ndim]]
     for name, nodes in zip(array.dims, axes, strict=False):
-        if nodes.dtype.kind not in "iuf":
+        if nodes.dtype.kind not in "iuf" and not is_time(nodes):
             raise TypeError(
-                f"coordinate '{name}' holds {nodes.dtype}, not real numbers. Convert it, or if it "
+                f"coordinate '{name}' holds {nodes.dtype}, not numbers or times. Convert it, or if it "
                 f"names channels, make it the last dimension and pass ndim={array.ndim - 1}."
             )
     return array.data, axes
@@ -43,8 +45,8 @@ def grid_from_table(
 
     `options` are those of `read_table`.
     """
-    if ndim not in (1, 2, 3):
-        raise ValueError(f"ndim must be 1, 2 or 3, not {ndim!r}")
+    if ndim not in range(1, MOST_AXES + 1):
+        raise ValueError(f"ndim must be from 1 to {MOST_AXES}, not {ndim!r}")
     rows, names, lines = read_table(path, **options)
     if rows.shape[1] <= ndim:
         raise FormatError(
@@ -61,6 +63,11 @@ def grid_from_table(
         at = np.unravel_index(flat, shape)
         return "(" + ", ".join(f"{axis[i]:.10g}" for axis, i in zip(axes, at, strict=True)) + ")"
 
+    if math.prod(shape) >= 2**62:
+        raise FormatError(
+            f"{path}: the first {ndim} columns span a {shape_text(shape)} grid, but there are "
+            f"{len(rows)} rows"
+        )
     flat = np.asarray(np.ravel_multi_index(indices, shape))
     order = np.argsort(flat, kind="stable")
     repeats = np.flatnonzero(np.diff(flat[order]) == 0)

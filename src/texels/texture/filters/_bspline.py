@@ -1,9 +1,13 @@
 """The uniform cubic B-spline, which smooths the samples and does not pass through them."""
 
+import math
 from collections.abc import Sequence
 
 from texels.compiler import Value, cast
 from texels.texture.filters._filter import Blend, Filter
+
+# The coefficients of an interpolating spline answer a change in one sample by powers of this.
+POLE = math.sqrt(3) - 2
 
 
 class BSpline(Filter):

@@ -21,11 +21,10 @@ from texels.compiler import (
 )
 from texels.runtime import Native, array_module, compiled
 from texels.texture._axis import Axis
-from texels.texture.filters._bspline import BSpline
-from texels.texture.filters._filter import Location
+from texels.texture.filters._bspline import POLE, BSpline
+from texels.texture.filters._filter import Filter, Location
+from texels.texture.filters._uneven_spline import UnevenSpline
 
-# The coefficients answer a change in one sample by powers of this.
-POLE = math.sqrt(3) - 2
 # Samples each way that a coefficient depends on, by the size of its type: POLE ** reach < eps / 10.
 PREFILTER_REACH = {4: 14, 8: 29}
 # Under clamp the edge sample is this share of the first coefficient, and the rest of the second.
@@ -38,7 +37,11 @@ class CubicSpline(BSpline):
     """Under `extrapolate` it is the not-a-knot spline, whose end polynomials go on for ever."""
 
     name, reach = "cubic", 31  # POLE ** 30 is 7e-18.
-    has_prefilter = True
+    has_prefilter, needs_even_axis = True, False
+    bounded_mode = "extrapolate"
+
+    def on_nodes(self, nodes: np.ndarray, mode: str) -> Filter:
+        return UnevenSpline.through(nodes, mode)
 
     def check(self, mode: str, fill: complex) -> None:
         if mode == "border" and not np.isfinite(fill):

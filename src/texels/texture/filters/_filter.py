@@ -32,6 +32,7 @@ class Location(NamedTuple):
     t: Value
     rate: Value | None  # dt/dx
     ramp: Ramp | None = None
+    cell: Value | None = None  # for a filter whose weights differ from cell to cell
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class Filter(ABC):
     has_negative_weights: ClassVar[bool] = False
     has_prefilter: ClassVar[bool] = False
     needs_even_axis: ClassVar[bool] = True
+    bounded_mode: ClassVar[str] = "clamp"
+    """The address mode that shapes the edge cells under `address="raise"`."""
 
     @abstractmethod
     def weights(self, t: Value, order: int) -> tuple[Value, ...]:
@@ -78,6 +81,18 @@ class Filter(ABC):
         w, (a, b, c, d) = at.weights(order), texels
         start = w[0] * (a - b) if order else fma(w[0], a - b, b)
         return fma(w[2], c - b, fma(w[3], d - b, start))
+
+    def on_nodes(self, nodes: np.ndarray, mode: str) -> Filter:
+        """Give the filter for an axis with these uneven nodes."""
+        return self
+
+    def on_device(self, device: str) -> Filter:
+        """Give the filter as a kernel's argument, with any tables on the device."""
+        return self
+
+    def in_cell(self, cell: Value | None) -> Filter:
+        """Give the filter whose `weights` are those of a located cell."""
+        return self
 
     def check(self, mode: str, fill: complex) -> None:  # noqa: B027
         """Refuse an address mode or a fill that the filter cannot take."""

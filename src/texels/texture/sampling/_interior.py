@@ -10,15 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Value, isfinite, isnan, on_gpu, where
+from texels.compiler import Value, any_of, choose, either, isfinite, isnan, on_gpu, where
 from texels.texture._axis import SNAP
 from texels.texture.filters import Blend, Stencil, lerp, times
 from texels.texture.sampling._jets import Jet, contract, splits, value_of
+from texels.texture.sampling._skipping import presence, renormalised
 from texels.texture.sampling._texels import Cell, TexelGrid
 
 
 def interior(grid: TexelGrid, cell: Cell, order: int) -> Jet:
     """Give the jet up to `order` at located points."""
+    jet = _of_all_texels(grid, cell, order)
+    if not grid.skips_missing:
+        return jet
+    has_missing = isnan(value_of(jet))
+
+    def without_missing() -> Jet:
+        # A smaller weight may come only from rounding a node's coordinate, which the fallback knows.
+        found = renormalised(grid, lambda each, k: _of_all_texels(each, cell, k), order, SNAP)
+        return choose(has_missing, found, jet)
+
+    return either(any_of(has_missing), without_missing, lambda: jet)
+
+
+def _of_all_texels(grid: TexelGrid, cell: Cell, order: int) -> Jet:
     jet = per_coordinate(cell, _blended(grid, cell, order, Blend))
     value = value_of(jet)
     # Adding 0 * value carries a NaN to the derivatives that do not depend on it.
@@ -69,15 +84,17 @@ def _blended(grid: TexelGrid, cell: Cell, order: int, kind: type[Blend]) -> Jet:
     if not on_gpu():
         return by_rows(grid, cell, order, kind)
     # A row's texels are used together, before other threads push them out of the cache.
-    blends = [kind(f, at.t) for f, at in zip(grid.filters, cell.locations, strict=True)]
+    blends = [kind(f, at.t) for f, at in grid.filters_at(cell)]
     read = lambda values: grid.texels(values, cell.offset)  # noqa: E731
     return contract(blends, grid.rows, read, grid.values, order, grid.looped)
 
 
 def by_rows(grid: TexelGrid, cell: Cell, order: int, kind: type[Blend] = Blend) -> Jet:
     """Blend whole rows first, while they fill vector registers, and the last axis last."""
-    *outer, (last, along) = zip(grid.filters, cell.locations, strict=True)
+    *outer, (last, along) = grid.filters_at(cell)
     lane_order = _lane_order(last.taps * grid.width * grid.dtype.itemsize, cell.offset.lanes)
+    if grid.transform is not None:  # It may hold a number for each lane.
+        lane_order.sort()
     offset, back = cell.offset.pick(lane_order), list(np.argsort(lane_order))
     blends = [kind(filter, at.t, lane_order) for filter, at in outer]
     read = lambda values: grid.texels(values, offset, last.taps)  # noqa: E731
@@ -118,9 +135,11 @@ class _NanProbe(Blend):
 def needs_fallback(grid: TexelGrid, cell: Cell, value: Value) -> Value:
     """Tell which channels of the fast path's value may be wrong. It reads the texels again."""
     is_doubtful, coverage = ~isfinite(value), cell.coverage
-    if coverage is not None:
+    if coverage is not None and not grid.skips_missing:
         is_doubtful &= coverage != 0
     if on_gpu():  # Only the threads in doubt would take the fallback.
         return is_doubtful
+    if grid.skips_missing:
+        return is_doubtful & (value_of(_of_all_texels(presence(grid), cell, 0)) != 0)
     is_missing = isnan(value_of(by_rows(grid, cell, 0, _NanProbe)))
     return is_doubtful & ~(is_missing if coverage is None else is_missing & (coverage > SNAP))

@@ -9,12 +9,16 @@ from texels.compiler import (
     LaneGroup,
     Span,
     Value,
+    clip,
     count,
+    isnan,
     join_channels,
     maximum,
     minimum,
     on_gpu,
+    rint,
     when,
+    where,
 )
 from texels.runtime import compiled
 from texels.texture.sampling._jets import Jet, tensor_entries
@@ -29,6 +33,24 @@ def as_row(sampler: Sampler, jet: Jet, order: int) -> Value:
         return jet[entries[0]]
     starts = range(0, sampler.width, parts)
     return join_channels([jet[orders].channel(k, parts) for k in starts for orders in entries])
+
+
+def as_type(value: Value, dtype: np.dtype) -> Value:
+    """Convert a result. An integer is rounded, with halves to even, and saturated; NaN gives 0."""
+    if dtype.kind == "f" or value.dtype in (dtype, np.bool_):
+        return value.astype(dtype)
+    if dtype.kind == "b":
+        return value > 0.5 if value.dtype.kind == "f" else value > 0
+    limits = np.iinfo(dtype)
+    if value.dtype.kind != "f":
+        own = np.iinfo(value.dtype)
+        return clip(value, max(limits.min, own.min), min(limits.max, own.max)).astype(dtype)
+    value = value if dtype.kind == "u" else where(isnan(value), 0, value)
+    if dtype.itemsize < 4:
+        return rint(clip(value, limits.min, limits.max)).astype(np.int32).astype(dtype)
+    whole, beyond = rint(value), value.dtype.type(float(limits.max) + 1)  # a power of two
+    held = clip(whole, limits.min, np.nextafter(beyond, value.dtype.type(0)))
+    return where(whole >= beyond, limits.max, held.astype(dtype))
 
 
 def from_row(sampler: Sampler, row: Value, order: int) -> Jet:
@@ -71,7 +93,7 @@ def store_samples(
     if not sampler.windowed:
         for group, jet in sampler.stream(span, point_of, order):
             row = as_row(sampler, jet, order)
-            group.store(out, row)
+            group.store(out, as_type(row, out.dtype))
             if points is not None and group.lanes > 1:
                 group.prefetch_next_block(points, len(sampler.axes))
                 group.prefetch_next_block(out, row.channels)
@@ -81,7 +103,9 @@ def store_samples(
         point = point_of(group)
         for first, _ in windows(sampler):
             row = as_row(sampler, sampler.shifted(first).jet(point, order), order)
-            out.store((group.first * sampler.texel_numbers + first) * entries, row)
+            out.store(
+                (group.first * sampler.texel_numbers + first) * entries, as_type(row, out.dtype)
+            )
 
 
 def _resident(sampler: Sampler, points: Array, out: Array, order: int) -> int | None:

@@ -6,7 +6,8 @@ fallback, which knows every edge and takes one point at a time.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -40,6 +41,7 @@ from texels.compiler import (
     where,
 )
 from texels.texture._axis import NAN, Axis
+from texels.texture.filters import Stencil
 from texels.texture.sampling._interior import (
     along_rows,
     by_rows,
@@ -48,6 +50,7 @@ from texels.texture.sampling._interior import (
     per_coordinate,
 )
 from texels.texture.sampling._jets import Jet, contract, orders_up_to, tensor_entries, value_of
+from texels.texture.sampling._skipping import renormalised
 from texels.texture.sampling._texels import Cell, Point, TexelGrid
 from texels.texture.sampling._unit import TextureUnit
 
@@ -64,24 +67,51 @@ class Sampler(TexelGrid):
     @exposed
     def at(self, point: Any, channel: Value | None = None) -> Any:
         """Give the texture at a point: a number, or a `Vector` of its channels."""
-        sampler = self._of_channel(channel)
-        return sampler._as_result(value_of(sampler.jet(self._point(point), 0)))
+        return self._tensors(point, channel, 0)[0]
 
     @exposed
-    def value_and_gradient(self, point: Any, channel: Value | None = None) -> tuple[Any, Any]:
+    def value_and_gradient(self, point: Any, channel: Value | None = None) -> tuple[Any, ...]:
         """Give both from one reading of the texels. The gradient is indexed [channel][axis]."""
-        sampler = self._of_channel(channel)
-        jet = sampler.jet(self._point(point), 1)
-        slopes = [sampler._as_result(jet[orders]) for orders in tensor_entries(len(self.axes), 1)]
-        by_channel = map(Vector, zip(*slopes, strict=True)) if sampler.has_channel_axis else slopes
-        return sampler._as_result(value_of(jet)), Vector(tuple(by_channel))
+        return self._tensors(point, channel, 1)
 
     @exposed
     def gradient(self, point: Any, channel: Value | None = None) -> Any:
-        return self.value_and_gradient(point, channel)[1]
+        return self._tensors(point, channel, 1)[1]
+
+    @exposed
+    def hessian(self, point: Any, channel: Value | None = None) -> Any:
+        """Give the second derivatives, indexed [channel][axis][axis]."""
+        return self._tensors(point, channel, 2)[2]
+
+    def _tensors(self, point: Any, channel: Value | None, order: int) -> tuple[Any, ...]:
+        """Give the value and the derivatives of each order up to this one, as nested vectors."""
+        sampler, ndim = self._of_channel(channel), len(self.axes)
+        jet = sampler.jet(self._point(point), order)
+        channels = {orders: sampler._channels(texel) for orders, texel in jet.items()}
+
+        def tensor(k: int) -> Any:
+            found = zip(*(channels[orders] for orders in tensor_entries(ndim, k)), strict=True)
+            nested = [_nested(entries, ndim, k) for entries in found]
+            return Vector(tuple(nested)) if sampler.has_channel_axis else nested[0]
+
+        return tuple(map(tensor, range(order + 1)))
 
     def _point(self, point: Any) -> Point:
-        return components_of(point, len(self.axes), "a point of this texture")
+        """Check a point. One that `address="raise"` refuses is NaN where a kernel cannot raise."""
+        given = components_of(point, len(self.axes), "a point of this texture")
+        if (outside := self.outside(given)) is None:
+            return given
+        require(~outside, "a point is outside the grid of a texture with address='raise'")
+        return tuple(where(outside, NAN, x) for x in self.coordinates(given))
+
+    def outside(self, point: Point) -> Value | None:
+        """Whether a point is off an axis that has `address="raise"`, if any has."""
+        masks = [
+            axis.is_outside(x if x.dtype.kind == "f" else x.astype(np.float64))
+            for axis, x in zip(self.axes, point, strict=True)
+            if axis.bounds is not None
+        ]
+        return reduce(operator.or_, masks) if masks else None
 
     def _of_channel(self, channel: Value | None) -> Sampler:
         if channel is None:
@@ -96,11 +126,9 @@ class Sampler(TexelGrid):
         window = self.in_windows(parts, 1).shifted(clip(channel, 0, channels - 1) * parts)
         return replace(window, has_channel_axis=False, unit=None)
 
-    def _as_result(self, texel: Value) -> Any:
-        numbers: tuple[Any, ...] = texel.split()
-        if len(self.fill) == 2:
-            numbers = tuple(map(Complex, numbers[::2], numbers[1::2]))
-        return Vector(numbers) if self.has_channel_axis else numbers[0]
+    def _channels(self, texel: Value) -> tuple[Any, ...]:
+        numbers = texel.split()
+        return tuple(map(Complex, numbers[::2], numbers[1::2])) if len(self.fill) == 2 else numbers
 
     @property
     def needs_few_registers(self) -> bool:
@@ -211,7 +239,13 @@ class Sampler(TexelGrid):
     def fallback(self, point: Point, order: int) -> Jet:
         """Give the jet at any one point."""
         stencils, undefined = self.stencils(point, self.dtype, order)
+        if self.skips_missing:
+            jet = renormalised(self, lambda each, k: each._filtered(stencils, k), order, 0)
+        else:
+            jet = self._filtered(stencils, order)
+        return map_leaves(lambda d: where(undefined, NAN, d), jet)
 
+    def _filtered(self, stencils: list[Stencil], order: int) -> Jet:
         def taps(axis: int, offset: Value | None) -> list[Value | None]:
             return self.stencil_taps(stencils, axis, offset)
 
@@ -223,11 +257,10 @@ class Sampler(TexelGrid):
 
         origin = cast(0, self.axes[0].stride.dtype)
         if self.width > 1:
-            jet = contract(stencils, taps, read, origin, order, self.looped)
-        else:  # One texel would leave a vector register nearly empty.
-            rows = contract(stencils[:-1], taps, read_row, origin, order, self.looped)
-            jet = along_rows(stencils[-1], rows, 1, order)
-        return map_leaves(lambda d: where(undefined, NAN, d), jet)
+            return contract(stencils, taps, read, origin, order, self.looped)
+        # One texel would leave a vector register nearly empty.
+        rows = contract(stencils[:-1], taps, read_row, origin, order, self.looped)
+        return along_rows(stencils[-1], rows, 1, order)
 
     def _nearest(self, point: Point, order: int) -> Jet:
         taps, undefined = zip(*map(Axis.nearest, self.axes, self.coordinates(point)), strict=True)
@@ -294,6 +327,13 @@ class Sampler(TexelGrid):
             for k in range(lanes):
                 for row in rows:
                     row.prefetch(offsets.lane(k))
+
+
+def _nested(entries: Sequence[Any], side: int, depth: int) -> Any:
+    """Make vectors of vectors, `depth` deep, from a tensor's entries in C order."""
+    for _ in range(depth):
+        entries = [Vector(tuple(entries[k : k + side])) for k in range(0, len(entries), side)]
+    return entries[0]
 
 
 def derivatives(sampler: Sampler, point: Point, order: int) -> Jet:

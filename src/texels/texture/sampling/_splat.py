@@ -51,8 +51,7 @@ def splat_interior(grid: TexelGrid, cell: Cell, amounts: Jet, out: Array) -> Val
         is_left = (is_left & ~is_outside) | isnan(coverage)
         is_skipped = is_left | is_outside
     with when(~all_of(is_skipped), likely=True):
-        along = zip(grid.filters, cell.locations, strict=True)
-        weights = [_weights(filter, at, order, is_skipped) for filter, at in along]
+        weights = [_weights(filter, at, order, is_skipped) for filter, at in grid.filters_at(cell)]
         kept = {orders: _unless(is_skipped, amount) for orders, amount in amounts.items()}
         # Atomic additions are what a GPU waits for, so neighbouring points pool theirs first.
         pools = on_gpu() and not grid.windowed and grid.filters[-1].taps > 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -44,6 +45,8 @@ class TexelGrid:
     has_short_axis: bool  # An axis has fewer texels than its filter reads.
     windowed: bool  # A texel is wider than `width`.
     alignment: int  # Every read starts at a multiple of this many numbers.
+    skips_missing: bool
+    transform: Callable[[Value], Value] | None  # It is applied to each texel that is read.
 
     @property
     def dtype(self) -> np.dtype:
@@ -52,7 +55,10 @@ class TexelGrid:
 
     @property
     def fill_texel(self) -> Value:
-        return join_channels(self.fill * (self.width // len(self.fill)))
+        return self._transformed(join_channels(self.fill * (self.width // len(self.fill))))
+
+    def _transformed(self, texels: Value) -> Value:
+        return texels if self.transform is None else self.transform(texels)
 
     @property
     def is_nearest(self) -> bool:
@@ -96,7 +102,12 @@ class TexelGrid:
             starts = (values.shifted(k * self.texel_numbers) for k in range(count))
             return join_channels([self.texels(start, offset) for start in starts])
         stored = values.load(offset, count * self.width, multiple=self.alignment)
-        return (from_half(stored) if self.is_half else stored).astype(self.dtype)
+        return self._transformed((from_half(stored) if self.is_half else stored).astype(self.dtype))
+
+    def filters_at(self, cell: Cell) -> list[tuple[Filter, Location]]:
+        """Give each axis's filter as it is at a located point, and the location."""
+        pairs = zip(self.filters, cell.locations, strict=True)
+        return [(filter.in_cell(at.cell), at) for filter, at in pairs]
 
     def locate(self, point: Point, order: int, dtype: np.dtype | None = None) -> Cell:
         """Locate a point, keeping only what derivatives up to `order` need, as `dtype`."""

@@ -1,0 +1,1 @@
+"""Sampling on a whole new grid: resizing, and affine maps."""
