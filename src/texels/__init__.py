@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
-    from texels.interop.scipy import map_coordinates
+    from texels.interop.scipy import affine_transform, map_coordinates
     from texels.interop.torch import grid_sample
+    from texels.interop.xarray import interp
     from texels.io import FormatError
     from texels.runtime import devices, kernel, set_threads, timed
     from texels.texture import Texture
@@ -17,11 +18,13 @@ __all__ = [
     "FormatError",
     "Layout",
     "Texture",
+    "affine_transform",
     "bits",
     "cluster",
     "devices",
     "fluid",
     "grid_sample",
+    "interp",
     "kernel",
     "map_coordinates",
     "modem",
@@ -37,7 +40,9 @@ _MODULES = {
     "FormatError": "io",
     "Layout": "bits",
     "Texture": "texture",
+    "affine_transform": "interop.scipy",
     "grid_sample": "interop.torch",
+    "interp": "interop.xarray",
     "map_coordinates": "interop.scipy",
 }
 

@@ -1,7 +1,6 @@
-"""`advect` and `move_tracers`: the checked interface to carrying things along a given velocity."""
+"""`advect`: the checked interface to carrying a field along a given velocity."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.compiler import Static
+from texels.fluid._differentiable import departures, limited
 from texels.fluid.operators._semi_lagrangian import (
     NodePaths,
     correct_and_limit,
-    move_points,
     sample_departures,
 )
 from texels.runtime import (
@@ -30,12 +29,8 @@ from texels.runtime import (
     positive,
     real_number,
     shape_text,
-    wait,
 )
-from texels.texture import WIDEST_TEXEL, Texture
-
-# Tracer steps in one launch, which bounds the wait for Ctrl-C.
-STEPS_PER_LAUNCH = 256
+from texels.texture import WIDEST_TEXEL, Framework, Texture, tracker_of
 
 
 class _Scheme(NamedTuple):
@@ -70,6 +65,8 @@ def advect(
 ) -> AnyArray:
     """Carry a field along a velocity for a time: `out[x] = field(x - dt * velocity[x])`.
 
+    torch and JAX can differentiate it, to the field, the velocity and `dt`.
+
     Args:
         field: Shaped like the grid, with or without a last axis of channels. It may be `velocity`.
         velocity: Of shape (n0, n1, 2) or (n0, n1, n2, 3). One more channel is allowed, and ignored.
@@ -87,11 +84,68 @@ def advect(
     >>> tx.fluid.advect(dye, wind, dt=1.0)
     array([[0., 6., 2.]])
     """
-    dt, fill = _checked_step(dt, order), as_number("fill", fill)
     spacings = [spacing] if type(spacing) is float else np.ravel(spacing).tolist()
+    options = scheme, order, limiter, address, as_number("fill", fill), components, precision
+    if "raise" in address:
+        raise ValueError("advect does not take address='raise': fluid comes from outside the grid")
+    framework = tracker_of(field, velocity, None if type(dt) is float else dt)
+    if framework is not None and any(framework.is_recorded(x) for x in (field, velocity, dt)):
+        if out is not None or device is not None:
+            raise ValueError("out and device cannot be used with tracked arrays")
+        return _advect_tracked(framework, field, velocity, dt, spacings, *options)
+    dt = checked_step(dt, order)
     steps = [Variable(dt / positive("spacing", h)) for h in spacings]
-    options = scheme, order, limiter, address, fill, components, precision, device
-    return _advect(field, velocity, out, *options, *steps)
+    return _advect(field, velocity, out, *options, device, *steps)
+
+
+def _advect_tracked(
+    framework: Framework,
+    field: AnyArray,
+    velocity: AnyArray,
+    dt: AnyArray,
+    spacings: list[float],
+    scheme: str,
+    order: int,
+    limiter: bool,
+    address: str | Sequence[str],
+    fill: float,
+    components: str,
+    precision: str,
+) -> AnyArray:
+    chosen = _SCHEMES[one_of("scheme", scheme, _SCHEMES)]
+    field, velocity = (framework.asarray(x, field, velocity, dt) for x in (field, velocity))
+    _check_velocity_shape(tuple(velocity.shape))
+    axes = _component_axes(tuple(field.shape), tuple(velocity.shape), components, len(spacings))
+    step = checked_step(0.0 if framework.owns(dt) else dt, order)
+    precise = np.result_type(framework.descriptor(velocity, "{}").dtype, np.float32)
+    widths = np.array([positive("spacing", h) for h in spacings], precise)
+    cells = (dt if framework.owns(dt) else step) / framework.asarray(widths, velocity)
+    paths = partial(
+        departures, framework, velocity, axes, order=order, address=_without_border(address)
+    )
+    texture_of = partial(Texture, ndim=len(axes), address=address, fill=fill)
+    points = paths(cells)
+    found = texture_of(field, filter=chosen.filter, precision=precision).sample(points)
+    if chosen.corrects:
+        found = found + 0.5 * (field - texture_of(found, precision=precision).sample(paths(-cells)))
+    if limiter and chosen.overshoots:
+        found = limited(framework, found, texture_of(field, filter="nearest").sample, points)
+    return found
+
+
+def _component_axes(
+    field: tuple[int, ...], velocity: tuple[int, ...], components: str, spacings: int
+) -> range:
+    """Check the shapes, and give the component of the velocity that lies along each axis."""
+    grid = velocity[:-1]
+    if grid not in (field, field[:-1]):
+        raise ValueError(
+            f"field has shape {shape_text(field)} but velocity is on a {shape_text(grid)} grid"
+        )
+    if spacings not in (1, len(grid)):
+        raise ValueError(f"spacing has {spacings} entries but there are {len(grid)} axes")
+    is_reversed = one_of("components", components, ("axes", "xyz")) == "xyz"
+    return range(len(grid))[:: -1 if is_reversed else 1]
 
 
 @planned
@@ -110,16 +164,10 @@ def _advect(
     *dt_per_spacing: Variable,
 ) -> AnyArray:
     chosen = _SCHEMES[one_of("scheme", scheme, _SCHEMES)]
-    is_reversed = one_of("components", components, ("axes", "xyz")) == "xyz"
     with Call(field, velocity, out, device=device) as call:
-        values, speeds = call.view(field, "field"), _checked_velocity(call, velocity)
-        grid, ndim = speeds.shape[:-1], speeds.ndim - 1
-        if grid not in (values.shape, values.shape[:-1]):
-            raise ValueError(
-                f"field has shape {shape_text(values.shape)} but velocity is on a {shape_text(grid)} grid"
-            )
-        if len(dt_per_spacing) not in (1, ndim):
-            raise ValueError(f"spacing has {len(dt_per_spacing)} entries but there are {ndim} axes")
+        values, speeds = call.view(field, "field"), checked_velocity(call, velocity)
+        axes = _component_axes(values.shape, speeds.shape, components, len(dt_per_spacing))
+        ndim = len(axes)
         values = speeds if velocity is field else call.read(values)
         interpolated: Any = None
         if order > 1:
@@ -127,7 +175,7 @@ def _advect(
         paths = NodePaths(
             speeds,
             Static(speeds.shape[-1]),
-            tuple(map(Static, range(ndim)))[:: -1 if is_reversed else 1],
+            tuple(map(Static, axes)),
             (dt_per_spacing * ndim)[:ndim],
             Static(order),
             interpolated,
@@ -177,51 +225,7 @@ def _advect_channels(
     return correct_and_limit.run(call.device, grid, *arguments, flat(out))
 
 
-@eager
-def move_tracers(
-    points: AnyArray,
-    velocity: AnyArray,
-    dt: float,
-    steps: int = 1,
-    *,
-    order: int = 3,
-    origin: float | Sequence[float] = 0.0,
-    spacing: float | Sequence[float] = 1.0,
-    address: str | Sequence[str] = "clamp",
-    device: str | None = None,
-) -> AnyArray:
-    """Give where points (..., ndim) are after `steps` steps of `dt` through a steady velocity.
-
-    The velocity is as for `advect`, and is interpolated linearly. Node `i` is at
-    `origin + i * spacing`. On a wrapped axis, positions run on past the grid.
-
-    >>> import numpy as np, texels as tx
-    >>> tx.fluid.move_tracers([[1.0, 1.0]], np.full((4, 4, 2), [0.5, 0.0]), dt=1.0, steps=3)
-    array([[2.5, 1. ]])
-    """
-    dt = _checked_step(dt, order)
-    if operator.index(steps) < 0:
-        raise ValueError(f"steps cannot be negative: {steps}")
-    with Call(points, velocity, device=device) as call:
-        given, speeds = call.view(points, "points"), _checked_velocity(call, velocity)
-        ndim = speeds.ndim - 1
-        if given.shape[-1:] != (ndim,) or given.dtype.kind == "c":
-            raise ValueError(
-                f"points must be real, with a last axis of {ndim}; not {given.dtype} {given.shape}"
-            )
-        texture = Texture(speeds, ndim, address=address, origin=origin, spacing=spacing)
-        moved = call.read(given, np.result_type(given.dtype, speeds.dtype)).copy()
-        for done in range(0, steps, STEPS_PER_LAUNCH):
-            if done:
-                wait(call.device)
-            batch = moved.dtype.type(dt), min(STEPS_PER_LAUNCH, int(steps) - done), Static(order)
-            move_points.run(
-                call.device, moved.size // ndim, texture, flat(moved), *batch, flat(moved)
-            )
-        return call.result(moved, may_round=True)
-
-
-def _checked_step(dt: float, order: int) -> float:
+def checked_step(dt: float, order: int) -> float:
     if not math.isfinite(dt := real_number("dt", dt)):
         raise ValueError(f"dt must be finite, not {dt}")
     if order not in (1, 2, 3):
@@ -229,18 +233,22 @@ def _checked_step(dt: float, order: int) -> float:
     return dt
 
 
-def _checked_velocity(call: Call, velocity: AnyArray) -> Native:
+def checked_velocity(call: Call, velocity: AnyArray) -> Native:
     """Check a velocity, and give it on the call's device as floats."""
     speeds = call.view(velocity, "velocity")
-    ndim = speeds.ndim - 1
-    if ndim not in (2, 3) or not ndim <= speeds.shape[-1] <= ndim + 1:
-        raise ValueError(
-            f"velocity has shape {shape_text(speeds.shape)}, but needs a 2D or 3D grid and then a "
-            "last axis of components, such as 64×64×2, 64×64×64×3 or 64×64×64×4"
-        )
+    _check_velocity_shape(speeds.shape)
     if speeds.dtype.kind == "c":
         raise TypeError("velocity must be real, not complex")
     return call.read(speeds, np.result_type(speeds.dtype, np.float32))
+
+
+def _check_velocity_shape(shape: tuple[int, ...]) -> None:
+    ndim = len(shape) - 1
+    if ndim not in (2, 3) or not ndim <= shape[-1] <= ndim + 1:
+        raise ValueError(
+            f"velocity has shape {shape_text(shape)}, but needs a 2D or 3D grid and then a "
+            "last axis of components, such as 64×64×2, 64×64×64×3 or 64×64×64×4"
+        )
 
 
 def _without_border(address: str | Sequence[str]) -> str | list[str]:

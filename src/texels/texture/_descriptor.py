@@ -217,7 +217,9 @@ def describe(
     missing: str = "propagate",
     normalised: str | None = None,
     least_type: str = "float32",
+    snaps: bool = True,
 ) -> Descriptor:
+    """Check the options. Without `snaps`, a cubic takes a nearly even axis as it is."""
     if dtype.char in "gG":
         raise TypeError(f"values of {dtype} are not supported: convert them to 64 bits")
     grid = grid_shape(shape, ndim)
@@ -229,7 +231,9 @@ def describe(
     needs_even = [
         _needs_even(*each, hardware) for each in zip(filters, names, periods, strict=True)
     ]
-    prefers_even = [bool(n or f.taps > 2) for n, f in zip(needs_even, filters, strict=True)]
+    prefers_even = [
+        bool(n or (snaps and f.taps > 2)) for n, f in zip(needs_even, filters, strict=True)
+    ]
     geometry = geometry_of(grid, origin, spacing, axes, periods, prefers_even)
     d = Descriptor(
         *(shape, dtype.newbyteorder("="), tuple(filters), names, fill, geometry),

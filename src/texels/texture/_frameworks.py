@@ -34,6 +34,10 @@ class Framework(NamedTuple):
     def owns(self, array: AnyArray) -> bool:
         return framework_of(array) is self
 
+    def is_recorded(self, array: AnyArray) -> bool:
+        """Whether a result that depends on the array must be made by the framework's operations."""
+        return self.owns(array) and (self.is_abstract(array) or self.needs_gradient(array))
+
 
 frameworks: dict[str, Framework] = {}
 

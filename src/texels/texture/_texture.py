@@ -127,7 +127,7 @@ class Texture(KernelArgument):
         >>> import pathlib, tempfile, texels as tx
         >>> path = pathlib.Path(tempfile.mkdtemp(), "depths.csv")
         >>> _ = path.write_text("x,depth\\n0,5\\n10,7\\n")
-        >>> tx.Texture.from_table(path, ndim=1).sample([1.0])
+        >>> tx.Texture.from_table(path, ndim=1).sample([[1.0]])
         array([5.2])
         """
         axes, values, _ = grid_from_table(path, ndim)
@@ -214,7 +214,7 @@ class Texture(KernelArgument):
         `weights` broadcast to the shape that `sample` gives. A NaN point adds nothing.
 
         >>> import texels as tx
-        >>> tx.Texture([0.0, 0.0, 0.0]).splat([0.25], [8.0])
+        >>> tx.Texture([0.0, 0.0, 0.0]).splat([[0.25]], [8.0])
         array([6., 2., 0.])
         """
         return self._in_seconds(self._splat, points, weights)
@@ -259,7 +259,7 @@ class Texture(KernelArgument):
         >>> import texels as tx
         >>> t = tx.Texture([0.0, 0.0])
         >>> t.update([2.0, 4.0])
-        >>> t.sample([0.5])
+        >>> t.sample([[0.5]])
         array([3.])
         """
         values = values.data if is_xarray(values) else values
@@ -340,9 +340,6 @@ class Texture(KernelArgument):
     def _placement(self) -> Placement:
         return self._contents.placement
 
-    def _call(self, *arrays: AnyArray) -> Call:
-        return Call(*arrays, owner=(self._contents.placement, self._contents.given))
-
     def _storage(self, device: str) -> Storage:
         storage, _, _, copies = self._contents
         if device == storage.device:
@@ -370,17 +367,32 @@ class Texture(KernelArgument):
         return (descriptor, placement, given), address, size
 
 
+def texture_call(texture: Texture, *arrays: AnyArray, device: str | None = None) -> Call:
+    """Give the `Call` for work on a texture and some arrays."""
+    return Call(
+        *arrays, device=device, owner=(texture._contents.placement, texture._contents.given)
+    )
+
+
+def first_axis_coordinates(texture: Texture, given: Any) -> Any:
+    """Give coordinates along the first axis as kernels take them. `None` is its first node."""
+    if given is None:
+        return texture._descriptor.geometry[0].origin
+    times = texture._times or TimeAxes((None,), (None,))
+    return times.seconds(0, given)
+
+
 @eager
 @planned
 def _sample(texture: Texture, points: AnyArray, order: int, out: AnyArray) -> AnyArray:
-    with texture._call(points, out) as call:
+    with texture_call(texture, points, out) as call:
         return _operations.sample(call, texture._storage(call.device), points, order, out)
 
 
 @eager
 @planned
 def _splat(texture: Texture, points: AnyArray, weights: AnyArray) -> AnyArray:
-    with texture._call(points, weights) as call:
+    with texture_call(texture, points, weights) as call:
         return _operations.splat(call, texture._storage(call.device), points, weights)
 
 
@@ -403,5 +415,5 @@ def _checked_resample(
 def _planned_resample(
     texture: Texture, grid: GridMap, dtype: np.dtype, *entries: Variable
 ) -> AnyArray:
-    with texture._call() as call:
+    with texture_call(texture) as call:
         return _resample.resample(call, texture._storage(call.device), grid, dtype, entries)

@@ -10,13 +10,17 @@ from texels.compiler import (
     Span,
     Value,
     Vector,
+    choose,
+    dot,
+    isnan,
     join_channels,
     maximum,
     minimum,
     repeat,
+    where,
 )
 from texels.runtime import compiled
-from texels.texture import Sampler, store_samples
+from texels.texture import Sampler, store_samples, value_of
 
 
 def runge_kutta(
@@ -103,15 +107,37 @@ def correct_and_limit(
 
 @compiled(grain=256)
 def move_points(
-    span: Span, velocity: Sampler, points: Array, dt: Value, steps: Value, order: int, out: Array
+    span: Span,
+    velocity: Sampler,
+    points: Array,
+    dt: Value,
+    steps: Value,
+    order: int,
+    has_left: Array,
 ) -> None:
-    """Move each point by `steps` Runge-Kutta steps through a steady velocity."""
+    """Move each point by `steps` Runge-Kutta steps. With too few channels, the first axis is time.
+
+    A point that would leave a grid with `address="raise"` stays where it is, and is marked.
+    """
     ndim = len(velocity.axes)
+    clock = (1,) * (velocity.width < ndim)
 
     def speed_at(x: Vector) -> Vector:
-        return Vector(velocity.at(x).components[:ndim])
+        return Vector((*clock, *value_of(velocity.jet(x.components, 0)).split())[:ndim])
+
+    def step(_: Value, state: tuple[Vector, Value]) -> tuple[Vector, Value]:
+        x, is_out = state
+        moved = runge_kutta(order, x, speed_at(x), speed_at, dt)
+        if velocity.skips_missing:
+            is_aground = isnan(dot(moved, moved))
+            held = (where(is_aground, *pair) for pair in zip(x, moved, strict=True))
+            moved = Vector((*(x[0] + dt for _ in clock), *list(held)[len(clock) :]))
+        for outside in (velocity.outside(each.components) for each in (x, moved)):
+            is_out = is_out if outside is None else is_out | outside
+        return choose(is_out, x, moved), is_out
 
     for group in span.groups(8):
-        start = Vector(group.load(points, ndim).split())
-        end = repeat(steps, lambda _, x: runge_kutta(order, x, speed_at(x), speed_at, dt), start)
-        group.store(out, join_channels(end.components))
+        start = Vector(group.load(points, ndim).split()), group.load(has_left) != 0
+        end, is_out = repeat(steps, step, start)
+        group.store(points, join_channels(end.components))
+        group.store(has_left, is_out)

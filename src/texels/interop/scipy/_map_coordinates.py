@@ -18,7 +18,7 @@ def map_coordinates(
     cval: float = 0.0,
     prefilter: bool = True,
 ) -> AnyArray:
-    """`scipy.ndimage.map_coordinates`, for orders 0, 1 and 3 and up to three axes, on any device.
+    """`scipy.ndimage.map_coordinates`, for orders 0, 1 and 3 and up to eight axes, on any device.
 
     The first axis of `coordinates` holds the components. To sample one array often, keep a `Texture`.
 
