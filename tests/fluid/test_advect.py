@@ -118,3 +118,25 @@ def test_tracers_go_round(device):
     options = {"origin": -2, "spacing": 0.5, "device": device}
     moved = tx.fluid.move_tracers(points, place[..., ::-1] * [-1, 1], np.pi / 600, 600, **options)
     np.testing.assert_allclose(moved, -points, atol=1e-7)
+
+
+def test_drifters_follow_a_current_that_grows_with_time(device):
+    days = np.array(["2026-01-01", "2026-01-02", "2026-01-04"], "M8[s]")
+    current = np.zeros((3, 4, 5, 2), "f4")
+    current[..., 1] = np.array([0.0, 0.5, 1.5])[:, None, None]  # 0.5 m/s more each day
+    axes = [days, [0, 1e4, 3e4, 4e4], np.linspace(0, 4e5, 5)]
+    sea = tx.Texture(current, 3, axes=axes, device=device)
+    hour, starts = np.timedelta64(1, "h"), [[2e4, 0.0], [2e4, 1e3]]
+    found = tx.fluid.move_tracers(starts, sea, hour, 48, time=days[:2])
+    np.testing.assert_allclose(found, [[2e4, 86400], [2e4, 1e3 + 2 * 86400]], rtol=1e-6)
+
+
+def test_a_drifter_stops_on_a_coast_or_is_named_when_it_leaves(device):
+    current = np.ones((10, 1))
+    current[6:] = np.nan
+    coast = tx.Texture(current, 1, missing="skip", device=device)
+    found = tx.fluid.move_tracers([[0.0], [3.0], [8.0]], coast, 0.25, 16)[:, 0]
+    assert found[0] == pytest.approx(4) and 5.5 < found[1] <= 6 and found[2] == 8
+    bounded = tx.Texture(np.ones((10, 1)), 1, address="raise", device=device)
+    with pytest.raises(ValueError, match=r"points\[1\] leaves the grid"):
+        tx.fluid.move_tracers([[0.0], [8.0]], bounded, 0.25, 16)

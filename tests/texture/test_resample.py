@@ -77,7 +77,9 @@ def test_antialiasing_removes_stripes_and_keeps_a_ramp(device, filter):
     matrix = np.array([[3.2, -2.4, 55], [2.4, 3.2, 40]])
     ramp = 0.1 * points_of((7, 7), matrix)[..., 0]
     assert abs(texture.resample((7, 7), matrix) - ramp).max() > 0.5
-    assert abs(texture.resample((7, 7), matrix, antialias=True) - ramp).max() < 0.2
+    # A box of four texels passes 12% of these stripes, and is up to a texel off centre on the ramp.
+    most = 0.12 + 0.1 if filter == "nearest" else 0.05
+    assert abs(texture.resample((7, 7), matrix, antialias=True) - ramp).max() < most
 
 
 def test_images_are_opencvs(device):

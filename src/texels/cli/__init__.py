@@ -13,12 +13,13 @@ import typer
 
 import texels
 from texels.cli import _bench, _demo, _devices, _fluid, _modem, _orbits, _sample, _telemetry, _time
+from texels.cli._repeats import WarnOfRepeats
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
 app.command()(_bench.bench)
 app.command()(_devices.devices)
-app.command()(_sample.sample)
+app.command(cls=WarnOfRepeats)(_sample.sample)
 app.add_typer(_fluid.app, name="fluid")
 app.add_typer(_modem.app, name="modem")
 app.add_typer(_orbits.app, name="orbits")
@@ -43,8 +44,9 @@ def _options(
 
 # The library's messages name Python's arguments. These are the flags for them.
 _FLAGS = {
-    r"(?<!\S)(address|cocos|filter|interpolation|ndim|precision)=(?:'([\w-]+)'|(\d+))": r"--\1 \2\3",
+    r"(?<!\S)(address|cocos|filter|interpolation|missing|ndim|precision)=(?:'([\w-]+)'|(\d+))": r"--\1 \2\3",
     r"errors='nat'": "--nat",
+    r"antialias=True": "--antialias",
     r"relativistic=True": "--relativistic",
 }
 

@@ -16,6 +16,7 @@ Units = Mapping[str, float]
 
 LENGTH: Units = {"m": 1, "cm": 1e-2, "mm": 1e-3, "km": 1e3}
 TIME: Units = {"s": 1, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ns": 1e-9, "ps": 1e-12}
+DURATION: Units = {**TIME, "min": 60, "h": 3600, "d": 86400}
 ENERGY: Units = {"eV": 1, "keV": 1e3, "MeV": 1e6, "GeV": 1e9, "J": 1 / ELEMENTARY_CHARGE}
 SPEED: Units = {"m/s": 1, "km/s": 1e3, "cm/s": 1e-2}
 ANGLE: Units = {"rad": 1, "deg": math.pi / 180}

@@ -25,6 +25,8 @@ from texels.texture._times import duration_in_seconds as duration_in_seconds
 from texels.texture._times import epoch_of as epoch_of
 from texels.texture._times import is_time as is_time
 from texels.texture._times import seconds_since as seconds_since
+from texels.texture.files._dates import coordinate_columns as coordinate_columns
+from texels.texture.files._dates import parse_point as parse_point
 from texels.texture.files._grids import grid_from_table as grid_from_table
 from texels.texture.files._plot import plot_texture as plot_texture
 from texels.texture.files._points import column_names as column_names

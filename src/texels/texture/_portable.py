@@ -27,8 +27,8 @@ class PortableTexture:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_made": {}}
 
-    def sample(self, device: str, points: AnyArray) -> AnyArray:
+    def sample(self, device: str, points: AnyArray, order: int = 0) -> AnyArray:
         with _lock:
             if device not in self._made:
                 self._made[device] = Texture(self.values, **self.options, device=device)
-        return self._made[device].sample(points)
+        return self._made[device]._derivatives(points, order, None)

@@ -76,7 +76,8 @@ def _interp_dataset(
         coordinates = {name: c.variable for name, c in array.coords.items()} | coordinates
     for name, target in targets.items():
         coordinates[name] = target.labels.copy(deep=False)
-        coordinates[name].attrs = data[name].attrs | target.labels.attrs
+        if not isinstance(given[name], xr.DataArray):
+            coordinates[name].attrs = data[name].attrs | target.labels.attrs
     return xr.Dataset(variables, coordinates, data.attrs)
 
 
@@ -108,7 +109,10 @@ def _interp_numbers(variable: xr.Variable, targets: Targets, method: Method) -> 
 
     outer = {name: target for name, target in targets.items() if is_outer(name, target)}
     points = {name: target for name, target in targets.items() if name not in outer}
-    dtype = np.result_type(variable.dtype, np.float64)
+    given_type, is_copied = variable.dtype, method.filter == "nearest"
+    dtype = np.result_type(
+        given_type, np.float32 if is_copied and given_type.kind in "fc" else float
+    )
     if outer:
         sizes = [dict(t.labels.sizes) or {f"<{name}>": 1} for name, t in outer.items()]
         axes = [t.axis(method, size) for t, size in zip(outer.values(), sizes, strict=True)]
@@ -128,7 +132,11 @@ def _interp_numbers(variable: xr.Variable, targets: Targets, method: Method) -> 
     if method.fill is not None and not np.isnan(method.fill):
         for target in targets.values():
             variable = variable.where(~target.is_outside, method.fill)
-    return variable
+    return (
+        variable.astype(given_type, copy=False)
+        if given_type.kind in "fc" and is_copied
+        else variable
+    )
 
 
 def _applied(

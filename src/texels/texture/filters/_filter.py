@@ -44,7 +44,8 @@ class Blend:
     lane_order: Sequence[int] | None = None
 
     def in_lane_order(self, factor: Value) -> Value:
-        return factor if self.lane_order is None else factor.pick(self.lane_order)
+        is_same = self.lane_order is None or factor.lanes == 1
+        return factor if is_same else factor.pick(self.lane_order or ())
 
     def weights(self, order: int) -> list[Value]:
         return [self.in_lane_order(w) for w in self.filter.weights(self.t, order)]
