@@ -141,3 +141,21 @@ def test_advect_follows_its_time_step_from_call_to_call(xp):
     for scheme in "linear", "maccormack":
         for dt in 0.5, 0.25, 0.75, 1.0, -0.5:
             assert float(tx.fluid.advect(dye, wind, dt, scheme)[0, 4]) == 4 - dt
+
+
+def test_a_plan_follows_slices_of_its_arguments_and_its_result(xp):
+    runs = []
+
+    @planned
+    def halves(a):
+        runs.append(1)
+        with Call(a) as call:
+            given, out = call.read(call.view(a, "a")), call.output((8,), float)
+            for part in slice(0, 4), slice(4, 8):
+                add_reversed.run(call.device, 4, given[part], given[4:], 1.0, out[part])
+            return call.result(out)
+
+    kept = [xp.arange(8.0) * k for k in range(5)]
+    for a in kept:
+        assert halves(a).tolist() == (a + xp.tile(a[:3:-1], 2)).tolist()
+    assert len(runs) == 2

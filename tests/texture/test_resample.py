@@ -182,3 +182,27 @@ def test_every_kernel_compiles_for_the_gpu(ptx):
             [1, 1]
         )
     assert len(code) >= 6
+
+
+@pytest.mark.parametrize("address", ["clamp", "wrap", "border"])
+@pytest.mark.parametrize("shape", [(900, 1100), (700, 90)])
+def test_a_large_resize_in_bands_gives_the_samples(address, shape):
+    values = rng.random((500 if shape[0] > 500 else 1500, 420, 3))
+    values[77, 5] = np.nan
+    texture, scales = tx.Texture(values, 2, "keys", address), np.divide(values.shape[:2], shape)
+    expected = texture.sample(points_of(shape, np.c_[np.diag(scales), scales / 2 - 0.5]))
+    for _ in range(3):
+        np.testing.assert_allclose(texture.resample(shape), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("address", ["border", "wrap"])
+def test_a_colour_image_gives_what_its_planes_give(device, channels, address):
+    image = rng.integers(0, 256, (9, 7, channels), np.uint8)
+    points = np.concatenate([rng.uniform(-3, 11, (99, 2)), [[8, 6], [np.inf, 1], [np.nan, 1]]])
+    points[20:60] += 50
+    for method in "sample", "gradient":
+        found = getattr(tx.Texture(image, 2, "linear", address, 9, device=device), method)(points)
+        for k in range(channels):
+            plane = tx.Texture(image[..., k].astype("f4"), 2, "linear", address, 9)
+            np.testing.assert_allclose(found[:, k], getattr(plane, method)(points), atol=1e-4)

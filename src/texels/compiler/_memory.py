@@ -49,6 +49,11 @@ class Array:
     def size(self) -> Any:
         return math.prod(self.shape)
 
+    @property
+    def location(self) -> Value:
+        """The address of the first element, even of memory that the kernel declares."""
+        return Value(builder().ptrtoint(self._pointer(0), ir.IntType(64)), np.uint64)
+
     def view(self, dtype: DTypeLike) -> Array:
         """Give the same memory as a flat array of another type."""
         new = np.dtype(dtype)

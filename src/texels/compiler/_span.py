@@ -15,7 +15,7 @@ from texels.compiler._flow import count, either, when
 from texels.compiler._maths import any_of, maximum, minimum
 from texels.compiler._memory import Array, scratch
 from texels.compiler._tree import flatten, unflatten
-from texels.compiler._value import INT32, Number, Value, cast, join_lanes
+from texels.compiler._value import INT32, Number, Value, cast, join_lanes, where
 
 T = TypeVar("T")
 
@@ -92,6 +92,15 @@ class LaneGroup:
         offset, whole = self.first * value.channels, value.spread(self.lanes, value.channels)
         if self.lanes == 1:
             return array.store(offset, whole, multiple=value.channels)
+
+        if whole.size & (whole.size - 1):
+            # LLVM splits a vector of this size into scalars if it is used in another basic block.
+            padded, is_full = scratch(array.dtype, whole.size), self.live == self.lanes
+            target = where(is_full, array.shifted(offset).location, padded.location)
+            Array(target, (), array.dtype).store(0, whole)
+            with when(~is_full, likely=False):
+                array.shifted(offset).copy_from(padded, self.live * value.channels)
+            return None
 
         def store_live_lanes() -> None:
             padded = scratch(array.dtype, whole.size)

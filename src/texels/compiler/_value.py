@@ -216,6 +216,16 @@ class Value:
         order = [int(lane) * self.channels + k for lane in lanes for k in range(self.channels)]
         return self.shuffle(order, len(lanes))
 
+    def permute(self, lanes: Value) -> Value:
+        """Give the lanes that a value names, of one channel. LLVM makes it one instruction."""
+        codes = (
+            builder().extract_element(self.code, lanes.lane(k).code) for k in range(lanes.lanes)
+        )
+        result = ir.Constant(llvm_type(self.dtype, lanes.lanes), ir.Undefined)
+        for k, code in enumerate(codes):
+            result = builder().insert_element(result, code, INT32(k))
+        return Value(result, self.dtype, lanes.lanes)
+
     def lane(self, lane: int | Value) -> Value:
         """Give one work item's numbers."""
         if self.lanes == 1:

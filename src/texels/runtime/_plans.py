@@ -88,7 +88,7 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
 
     The function must look at its arrays' contents only through kernels, and work through one `Call`.
     Its second run for some types, shapes and options is recorded. A plan is made if the kernels used
-    only the arguments in place, the `Call`'s outputs and scratch, and `constant` tables. Otherwise, and while
+    only the arguments in place, slices of them, the `Call`'s outputs and scratch, and `constant` tables. Otherwise, and while
     anything is being timed or recorded, the function simply runs.
     """
     plans: dict[Hashable, _Plan | int] = {}  # A number counts the runs that have made no plan.
@@ -174,7 +174,9 @@ class _Plan:
             if size and addresses[k] != written
         ]
         self._known = [*addresses, *map(address_of, outputs)]
+        self._sizes = [*sizes, *(array.nbytes for array in outputs)]
         self._fixed: list[bytes] = []
+        self._slices: list[tuple[int, int]] = []  # of known arrays: which one, and at what offset
         self._tables: list[Native] = []
         self._launches = [(launch.launcher, *self._template(launch)) for launch in record.launches]
         self._result = _finder(result, arguments, record, outputs)
@@ -192,7 +194,9 @@ class _Plan:
             elif (table := _constants.get(address)) is not None:
                 self._tables.append(table)
             elif address:
-                raise _UnplannableError
+                layout += f"{k - start}sQ"
+                picks += [self._keep(launch.words[start:k]), self._slice_at(address)]
+                start = k + 8
         layout += f"{len(launch.words) - start}s0s"
         picks += [self._keep(launch.words[start:]), self._keep(b"")]
         return struct.Struct(layout).pack, operator.itemgetter(*picks)
@@ -200,6 +204,15 @@ class _Plan:
     def _keep(self, piece: bytes) -> int:
         self._fixed.append(piece)
         return len(self._known) + len(self._fixed) - 1
+
+    def _slice_at(self, address: int) -> int:
+        """Give the field for an address inside one known array. Such fields count from the end."""
+        places = enumerate(zip(self._known, self._sizes, strict=True))
+        found = [(k, address - start) for k, (start, size) in places if 0 < address - start < size]
+        if len(found) != 1:
+            raise _UnplannableError
+        self._slices.insert(0, found[0])
+        return -len(self._slices)
 
     def fits(self, addresses: Sequence[int]) -> bool:
         """Whether no array that is written overlaps another argument."""
@@ -210,7 +223,7 @@ class _Plan:
 
     @property
     def is_only_launches(self) -> bool:
-        return not self._allocations
+        return not (self._allocations or self._slices)
 
     def replay(self, *addresses: int) -> None:
         contexts, fields = self._enter and self._enter(), [*addresses, *self._fixed]
@@ -226,6 +239,8 @@ class _Plan:
         try:
             outputs = [allocate() for allocate in self._allocations]
             fields = [*addresses, *map(address_of, outputs), *self._fixed]
+            if self._slices:
+                fields += [fields[k] + offset for k, offset in self._slices]
             for launcher, pack, pick in self._launches:
                 launcher(pack(*pick(fields)))
             return self._result(arguments, outputs, self._wrap)

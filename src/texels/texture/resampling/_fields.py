@@ -10,7 +10,7 @@ from texels.runtime import AnyArray, Call
 from texels.texture._descriptor import Descriptor, describe
 from texels.texture._operations import Batch, run_sample
 from texels.texture._storage import Storage, as_real
-from texels.texture.resampling._separable import AxisTable, run_passes
+from texels.texture.resampling._passes import AxisPass, run_passes
 from texels.texture.resampling._weights import axis_weights
 
 
@@ -36,7 +36,7 @@ def sample_outer(values: AnyArray, axes: Mapping[int, FieldAxis], dtype: np.dtyp
         result = call.output(tuple(shape), dtype)
         for k, axis in axes.items() if result.size else ():
             d = _descriptor([axis], texels.dtype, dtype)
-            tables[k] = AxisTable.on_device(axis_weights(d, 0, axis.targets), dtype, call.device)
+            tables[k] = AxisPass(axis_weights(d, 0, axis.targets), dtype, call.device)
             if d.has_prefilter:
                 parts = as_real(texels.astype(dtype, copy=False))
                 parts = d.filters[0].prefilter(call.device, parts, k, d.modes[0], d.fill_parts)

@@ -13,7 +13,7 @@ from texels.texture._missing import parts, quotient
 from texels.texture._storage import Storage, as_real
 from texels.texture.resampling._affine import AffineMap, launch_shape, sample_affine
 from texels.texture.resampling._mapping import GridMap
-from texels.texture.resampling._separable import AxisTable, run_passes
+from texels.texture.resampling._passes import AxisPass, run_passes
 from texels.texture.resampling._weights import AxisWeights, axis_weights
 
 
@@ -55,11 +55,11 @@ def resample(
 
 
 @lru_cache(maxsize=32)
-def _tables(grid: GridMap, device: str) -> dict[int, AxisTable]:
+def _tables(grid: GridMap, device: str) -> dict[int, AxisPass]:
     d = grid.descriptor
     along = [axis_weights(d, k, grid.coordinates(k), grid.stretch(k)) for k in range(d.ndim)]
     changed = [k for k, each in enumerate(along) if not _is_identity(each, d.stored_grid[k])]
-    return {k: AxisTable.on_device(along[k], d.filtered, device) for k in changed or [0]}
+    return {k: AxisPass(along[k], d.filtered, device) for k in changed or [0]}
 
 
 def _is_identity(given: AxisWeights, length: int) -> bool:
@@ -69,7 +69,7 @@ def _is_identity(given: AxisWeights, length: int) -> bool:
 
 
 def _run(
-    call: Call, storage: Storage, tables: dict[int, AxisTable], is_sum: bool, out: Native
+    call: Call, storage: Storage, tables: dict[int, AxisPass], is_sum: bool, out: Native
 ) -> None:
     d, texels = storage.descriptor, storage.texels
     if d.dtype.kind == "c" and d.has_prefilter:
@@ -83,8 +83,8 @@ def _run(
         run_passes(call, values, tables, _parts_of(fill_value, d.filtered), sums[-1])
     means = quotient(call.xp, sums[0], sums[1], np.nan).reshape(1, -1)
     copy = AxisWeights(np.zeros((1, 1), int), np.ones((1, 1)), np.zeros(1))
-    convert = {0: AxisTable.on_device(copy, d.filtered, call.device)}
-    return run_passes(call, means, convert, _parts_of(0, d.filtered), out)
+    convert = {0: AxisPass(copy, d.filtered, call.device)}
+    return run_passes(call, means, convert, _parts_of(0, d.filtered), out.reshape(1, -1))
 
 
 def _parts_of(number: complex, dtype: np.dtype) -> np.ndarray:
@@ -98,7 +98,7 @@ def _blurred(call: Call, storage: Storage, grid: GridMap) -> Storage:
     if max(stretches) == 1:
         return storage
     tables = {
-        k: AxisTable.on_device(axis_weights(d, k, nodes, stretches[k]), d.filtered, call.device)
+        k: AxisPass(axis_weights(d, k, nodes, stretches[k]), d.filtered, call.device)
         for k, nodes in enumerate(d.axes())
         if stretches[k] > 1 or d.filters[k].has_prefilter or d.geometry[k].repeats_end
     }

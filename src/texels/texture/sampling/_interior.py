@@ -6,20 +6,38 @@ beside a NaN texel. `needs_fallback` tells those points from the ones whose answ
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from texels.compiler import Value, any_of, choose, either, isfinite, isnan, on_gpu, where
+from texels.compiler import (
+    Value,
+    all_of,
+    any_of,
+    choose,
+    either,
+    isfinite,
+    isnan,
+    join_channels,
+    on_gpu,
+    where,
+)
 from texels.texture._axis import SNAP
 from texels.texture.filters import Blend, Stencil, lerp, times
 from texels.texture.sampling._jets import Jet, contract, splits, value_of
+from texels.texture.sampling._narrow import ByteChannel, PaddedTriples
 from texels.texture.sampling._skipping import presence, renormalised
 from texels.texture.sampling._texels import Cell, TexelGrid
 
 
 def interior(grid: TexelGrid, cell: Cell, order: int) -> Jet:
     """Give the jet up to `order` at located points."""
+    if cell.offset.lanes > 1 and grid.is_colour_image:
+        return _of_colour_image(grid, cell, order)
+    if cell.offset.lanes > 1 and grid.is_in_triples:
+        jet = _of_all_texels(PaddedTriples.of(grid), cell, order)
+        return {orders: d.channel(0, 3) for orders, d in jet.items()}
     jet = _of_all_texels(grid, cell, order)
     if not grid.skips_missing:
         return jet
@@ -31,6 +49,20 @@ def interior(grid: TexelGrid, cell: Cell, order: int) -> Jet:
         return choose(has_missing, found, jet)
 
     return either(any_of(has_missing), without_missing, lambda: jet)
+
+
+def _of_colour_image(grid: TexelGrid, cell: Cell, order: int) -> Jet:
+    channels, coverage = ByteChannel.all_of(grid), cell.coverage
+
+    def blended() -> tuple[Jet, ...]:
+        return tuple(_of_all_texels(channel, cell, order) for channel in channels)
+
+    if coverage is None or order:
+        jets = blended()
+    else:
+        fills = tuple({(0, 0): channel.fill_texel} for channel in channels)
+        jets = either(all_of(coverage == 0), lambda: fills, blended)
+    return {orders: join_channels([jet[orders] for jet in jets]) for orders in jets[0]}
 
 
 def _of_all_texels(grid: TexelGrid, cell: Cell, order: int) -> Jet:
@@ -81,6 +113,9 @@ def _coverage_derivative(cell: Cell, orders: Sequence[int]) -> Value | None:
 
 
 def _blended(grid: TexelGrid, cell: Cell, order: int, kind: type[Blend]) -> Jet:
+    if isinstance(grid, ByteChannel):
+        blends = [kind(f, at.t) for f, at in grid.filters_at(cell)]
+        return contract(blends, partial(grid.taps, cell.offset), lambda texel: texel, 0, order, 0)
     if not on_gpu():
         return by_rows(grid, cell, order, kind)
     # A row's texels are used together, before other threads push them out of the cache.
@@ -137,7 +172,8 @@ def needs_fallback(grid: TexelGrid, cell: Cell, value: Value) -> Value:
     is_doubtful, coverage = ~isfinite(value), cell.coverage
     if coverage is not None and not grid.skips_missing:
         is_doubtful &= coverage != 0
-    if on_gpu():  # Only the threads in doubt would take the fallback.
+    # On a GPU only the threads in doubt would take the fallback, and an integer is never NaN.
+    if on_gpu() or not grid.may_hold_nan:
         return is_doubtful
     if grid.skips_missing:
         return is_doubtful & (value_of(_of_all_texels(presence(grid), cell, 0)) != 0)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -157,13 +157,17 @@ class Sampler(TexelGrid):
 
     @property
     def group_lanes(self) -> int:
-        """The points that finish together. A texel of 3 numbers fits no register, so it goes alone."""
-        return self.locating_lanes if self.width in (1, 2, 4) and not self.windowed else 1
+        """The points that finish together. A wide texel fills registers by itself."""
+        is_narrow = self.width in (1, 2, 4) or self.is_in_triples
+        return self.locating_lanes if is_narrow and not self.windowed else 1
 
     @property
     def lanes(self) -> int:
         """The points to blend at once: as many as keep their rows in registers."""
-        row = self.filters[-1].taps * self.width * max(self.dtype.itemsize, 4)
+        if self.is_colour_image:
+            return self.locating_lanes
+        width = 4 if self.is_in_triples else self.width
+        row = self.filters[-1].taps * width * max(self.dtype.itemsize, 4)
         if row & (row - 1):
             return 1
         return self.locating_lanes if row <= 16 else max(1, 2 * register_bytes() // row)
@@ -197,14 +201,14 @@ class Sampler(TexelGrid):
         jet = self._interior(prepared, lanes, step, order)
         if self.is_always_interior:
             return jet
-        return self._corrected(jet, lambda: self._doubts(prepared, step, jet), point, order)
+        doubts = partial(self._doubts, prepared, step, value_of(jet))
+        return self._corrected(jet, doubts, point, order)
 
     def _interior(self, prepared: Prepared, lanes: int, step: int, order: int) -> Jet:
         parts = [interior(self, prepared(k, step), order) for k in range(0, lanes, step)]
         return {orders: join_lanes([part[orders] for part in parts]) for orders in parts[0]}
 
-    def _doubts(self, prepared: Prepared, step: int, jet: Jet) -> Value:
-        value = value_of(jet)
+    def _doubts(self, prepared: Prepared, step: int, value: Value) -> Value:
         return join_lanes(
             [
                 needs_fallback(self, prepared(k, step), value.pick(range(k, k + step)))
@@ -308,10 +312,15 @@ class Sampler(TexelGrid):
             self.prefetch(prepared, group.lanes)
             step = min(self.lanes, group.lanes)
             jet = self._interior(prepared, group.lanes, step, order)
+            # With integer texels, only the point can make a sample NaN, so one channel tells.
+            value = value_of(jet) if self.may_hold_nan else value_of(jet).channel(0)
+            may_be_wrong = any_of(~isfinite(value))
             yield group, jet
             if not self.is_always_interior:
-                with when(any_of(~isfinite(value_of(jet))), likely=False):
-                    for item in group.items_where(self._doubts(prepared, step, jet)):
+                with when(may_be_wrong, likely=False):
+                    if value.channels == 3:  # Kept until here, it would be split into scalars.
+                        value = value_of(self._interior(prepared, group.lanes, step, 0))
+                    for item in group.items_where(self._doubts(prepared, step, value)):
                         yield item, self.fallback(point_of(item), order)
 
     def prefetch(self, prepared: Prepared, lanes: int) -> None:

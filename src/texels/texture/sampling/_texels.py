@@ -66,6 +66,23 @@ class TexelGrid:
         return all(filter.taps == 1 for filter in self.filters)
 
     @property
+    def may_hold_nan(self) -> bool:
+        return self.is_half or self.values.dtype.kind == "f" or self.skips_missing
+
+    @property
+    def is_colour_image(self) -> bool:
+        """Whether it has two linear axes, and three or four bytes a texel."""
+        is_bilinear = [filter.taps for filter in self.filters] == [2, 2]
+        is_plain = not (self.windowed or self.skips_missing)
+        return self.values.dtype == np.uint8 and self.width in (3, 4) and is_bilinear and is_plain
+
+    @property
+    def is_in_triples(self) -> bool:
+        """Whether a texel is three numbers, and a row of taps has at least four."""
+        is_plain = not (self.windowed or self.skips_missing)
+        return self.width == 3 and self.filters[-1].taps > 1 and is_plain
+
+    @property
     def looped(self) -> int:
         return looped_axes([filter.taps for filter in self.filters])
 
