@@ -12,8 +12,8 @@ import pytest
 import texels
 
 ROOT = Path(texels.__file__).parent
-# These subpackages export for themselves, since each loads a heavy library.
-EXPORTING_SUBPACKAGES = "texels.interop.", "texels.compiler.numba_bridge"
+# These subpackages export for themselves, since each loads a heavy library or serves one caller.
+EXPORTING_SUBPACKAGES = "texels.interop.", "texels.compiler.numba_bridge", "texels.compiler.traced"
 
 
 def private_imports(source, package):

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
+    from texels.compiler.traced import fori_loop, while_loop
     from texels.interop.scipy import affine_transform, map_coordinates
     from texels.interop.torch import grid_sample
     from texels.interop.xarray import interp
     from texels.io import FormatError
     from texels.runtime import devices, kernel, set_threads, timed
+    from texels.runtime._vectorize import vectorize
     from texels.texture import Texture
 
 __version__ = "0.1.0"
@@ -23,6 +25,7 @@ __all__ = [
     "cluster",
     "devices",
     "fluid",
+    "fori_loop",
     "grid_sample",
     "interp",
     "kernel",
@@ -33,6 +36,8 @@ __all__ = [
     "telemetry",
     "timed",
     "timestamps",
+    "vectorize",
+    "while_loop",
 ]
 
 _PACKAGES = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
@@ -41,9 +46,12 @@ _MODULES = {
     "Layout": "bits",
     "Texture": "texture",
     "affine_transform": "interop.scipy",
+    "fori_loop": "compiler.traced",
     "grid_sample": "interop.torch",
     "interp": "interop.xarray",
     "map_coordinates": "interop.scipy",
+    "vectorize": "runtime._vectorize",
+    "while_loop": "compiler.traced",
 }
 
 if not TYPE_CHECKING:

@@ -172,3 +172,31 @@ def test_help_imports_no_numba():
 def test_only_a_users_kernel_imports_numba():
     script = "import sys, texels as tx; tx.Texture([1.0, 2]).sample([0.5]); print('numba' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+
+
+def test_a_row_goes_on_as_a_vector_with_numpys_functions(device, ptx):
+    @tx.kernel
+    def follow(i, t, points, h, out):
+        q, r = points[i], (0, 0.0, 0)
+        for _ in range(4):
+            q = q + h * t.at(q)
+            r = r + t.at(q)
+        v = t.at(q)
+        out[i, 0], out[i, 1], out[i, 2] = np.dot(v, points[i]), np.linalg.norm(q), sum(v)
+        out[i, 3], out[i, 4] = np.sum(np.cross(v, r)), t.shape[0] + t.shape[3] / t.ndim
+
+    rng = np.random.default_rng(2)
+    t = tx.Texture(rng.random((5, 6, 7, 3), "f4"), 3, "cubic")
+    points, out = 3 * rng.random((9, 3), "f4"), np.empty((9, 5))
+    follow[9](t, points, 0.25, out, device=device)
+    q, r = points, 0
+    for _ in range(4):
+        q = q + 0.25 * t.sample(q)
+        r = r + t.sample(q)
+    v = t.sample(q)
+    expected = (v * points).sum(1), np.linalg.norm(q, axis=1), v.sum(1), np.cross(v, r).sum(1)
+    np.testing.assert_allclose(out, np.stack([*expected, np.full(9, 6)], 1), atol=1e-4)
+    if device == "cpu":
+        with ptx() as code:
+            follow[8](t, points, 0.25, out)
+        assert code

@@ -173,17 +173,6 @@ def test_affine_transform_with_a_diagonal_and_an_output():
         tx.affine_transform(image, TURN, 1.0)
 
 
-def test_every_kernel_compiles_for_the_gpu(ptx):
-    image = rng.random((20, 30), "f4")
-    with ptx() as code:
-        tx.Texture(image, missing="skip").resample((5, 5), TURN, dtype="u1")
-        tx.Texture(image, address="border").resample((5, 50), antialias=True)
-        tx.Texture(image, None, "cubic", "raise", axes=[np.arange(20) ** 1.1, range(30)]).hessian(
-            [1, 1]
-        )
-    assert len(code) >= 6
-
-
 @pytest.mark.parametrize("address", ["clamp", "wrap", "border"])
 @pytest.mark.parametrize("shape", [(900, 1100), (700, 90)])
 def test_a_large_resize_in_bands_gives_the_samples(address, shape):

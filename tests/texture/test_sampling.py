@@ -239,7 +239,13 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
         texture.splat(points[:, 1:], 1)
         wide = tx.Texture(noise((5, 6, 20), "f4"), 2, address="border")
         wide.splat(points[:, 1:], wide.sample(points[:, 1:]))
-    assert not any(".f64" in text for text in code)
+        single = list(code)
+        image, turn = noise((20, 30), "f4"), [[0.8, -0.5, 3.0], [0.5, 0.8, -2.0]]
+        tx.Texture(image, missing="skip").resample((5, 5), turn, dtype="u1")
+        tx.Texture(image, address="border").resample((5, 50), antialias=True)
+        uneven = tx.Texture(image, None, "cubic", "raise", axes=[np.arange(20) ** 1.1, range(30)])
+        uneven.splat([1, 1], uneven.hessian([1, 1])[0, 0])
+    assert not any(".f64" in text for text in single)
     assert "ld.global.v4.f32" in code[0]
     assert any(text.count("tex.3d") == 8 for text in code)
 

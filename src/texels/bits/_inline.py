@@ -8,7 +8,7 @@ import numpy as np
 
 from texels.bits._fields import STRINGS, Field, bits_of, is_swapped, limits, meaning, word_type
 from texels.bits._stream import swapped
-from texels.compiler import Array, Value, Vector, all_of, cast, exposed, from_half, minimum, require
+from texels.compiler import Array, Value, Vector, cast, exposed, from_half, minimum, require
 
 MOST_ELEMENTS = 64
 
@@ -42,6 +42,11 @@ class InlineLayout:
             if source.dtype != np.uint8 or len(source.shape) != 1:
                 raise TypeError("a record must be a word, or a row of uint8")
             require(8 * source.size >= self._bits, "the row is shorter than the layout")
+        elif isinstance(source, Vector):
+            if getattr(source[0], "dtype", None) != np.uint8:
+                raise TypeError("a record must be a word, or a row of uint8")
+            if 8 * len(source) < self._bits:
+                raise TypeError("the row is shorter than the layout")
         elif not isinstance(source, Value) or source.dtype.kind not in "iu":
             raise TypeError("a record must be a word, or a row of uint8")
         return Record(self, source)
@@ -63,7 +68,7 @@ class InlineLayout:
                 low, high = limits(field)
                 kept = (typed.astype(value.dtype) == value) & ((typed < 0) == (value < 0))
                 require(
-                    all_of(kept & (typed >= low) & (typed <= high)),
+                    kept & (typed >= low) & (typed <= high),
                     f"a value does not fit field '{name}'",
                 )
             raw = bits_of(field, typed)
@@ -106,7 +111,8 @@ class Record:
             return word.astype(word_type(max(self.layout._bits, 32))) >> self.layout._shift(field)
         start, number = field.offset or 0, cast(0, np.uint64)
         for k in range(start // 8, (start + field.bits + 7) // 8):
-            byte = self.source[minimum(k, self.source.size - 1)].astype(np.uint64)
+            at: Any = minimum(k, self.source.size - 1) if isinstance(self.source, Array) else k
+            byte = self.source[at].astype(np.uint64)
             up = 8 * k - start if self.layout.bit_order == "lsb" else start + field.bits - 8 * k - 8
             number |= byte << up if up >= 0 else byte >> -up
         return number

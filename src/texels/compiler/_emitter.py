@@ -78,6 +78,31 @@ def inside(scope: Scope) -> Iterator[None]:
     scope.is_open = False
 
 
+class _NoTarget:
+    capability, register_bytes = None, 32
+
+    def emit_error(self, message: str) -> None: ...
+
+
+@contextmanager
+def dry_run() -> Iterator[None]:
+    """Throw away the instructions of the block, which is run to learn the types of its results."""
+    outer = getattr(_current, "trace", None)
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), []), "dry_run")
+    with emitting(
+        ir.IRBuilder(function.append_basic_block()), outer.target if outer else _NoTarget()
+    ):
+        yield
+
+
+def leave_kernel() -> None:
+    """End this thread's work, with no error."""
+    code = builder()
+    returns = code.function.function_type.return_type
+    code.ret_void() if returns == ir.VoidType() else code.ret(returns(None))
+    code.position_at_end(code.append_basic_block())
+
+
 def current_scope() -> Scope:
     return _trace().scopes[-1]
 

@@ -4,6 +4,7 @@ import dis
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from texels.compiler._tree import flatten, map_leaves, unflatten
 from texels.compiler._value import Number, Value, cast, common_type, match, where
 
 T = TypeVar("T")
+_failure_handler: ContextVar[Callable[[Value, str], object]] = ContextVar("failure_handler")
 
 
 def _branch(condition: Value, likely: bool | None) -> tuple[ir.Block, ir.Block]:
@@ -173,8 +175,20 @@ def count(start: Number, stop: Number, step: Number = 1) -> Iterator[Value]:
         states.append(states[0] + step)
 
 
+@contextmanager
+def failures_handled_by(handler: Callable[[Value, str], object]) -> Iterator[None]:
+    """Give the arguments of each `require` in the block to a handler, on both devices."""
+    token = _failure_handler.set(handler)
+    try:
+        yield
+    finally:
+        _failure_handler.reset(token)
+
+
 def require(condition: Value, message: str) -> None:
     """Raise `ValueError` on the CPU unless the condition holds in every lane. A GPU goes on."""
-    if not on_gpu():
+    if (handler := _failure_handler.get(None)) is not None:
+        handler(condition, message)
+    elif not on_gpu():
         with builder().if_then(any_of(~condition.astype(np.bool_)).code, likely=False):
             target().emit_error(message)

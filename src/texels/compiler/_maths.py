@@ -6,12 +6,12 @@ from functools import reduce
 import numpy as np
 from llvmlite import ir
 
-from texels.compiler._emitter import builder, call, on_gpu
+from texels.compiler._emitter import builder, on_gpu
 from texels.compiler._value import (
     BOOL,
     Number,
     Value,
-    each_element,
+    c_function,
     elementwise,
     intrinsic,
     libdevice,
@@ -54,11 +54,7 @@ def cos(x: Value) -> Value:
 
 
 def arctan2(y: Number, x: Number) -> Value:
-    a, b = match(y, x)
-    if on_gpu():
-        return libdevice("atan2", a, b)
-    name = "atan2f" if a.dtype.itemsize == 4 else "atan2"
-    return each_element(lambda p, q: call(name, p.type, p, q), a, b)
+    return c_function("atan2", y, x)
 
 
 def copysign(size: Number, sign: Number) -> Value:

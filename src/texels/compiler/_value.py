@@ -122,6 +122,10 @@ class Value:
             )
         return self._code
 
+    @property
+    def is_in_scope(self) -> bool:
+        return self._scope.is_open
+
     __add__, __radd__ = _both_ways(_operator("fadd", "add"))
     __sub__, __rsub__ = _both_ways(_operator("fsub", "sub"))
     __mul__, __rmul__ = _both_ways(_operator("fmul", "mul"))
@@ -345,6 +349,15 @@ def each_element(function: Callable[..., ir.Value], *values: Value) -> Value:
 
 def libdevice(name: str, *values: Value) -> Value:
     symbol = f"__nv_{name}{'f' if values[0].dtype.itemsize == 4 else ''}"
+    return each_element(lambda *codes: call(symbol, codes[0].type, *codes), *values)
+
+
+def c_function(name: str, *numbers: Number) -> Value:
+    """Call a float function of the C library that LLVM has no intrinsic for, a lane at a time."""
+    values = match(*numbers)
+    if on_gpu():
+        return libdevice(name, *values)
+    symbol = name + "f" * (values[0].dtype.itemsize == 4)
     return each_element(lambda *codes: call(symbol, codes[0].type, *codes), *values)
 
 

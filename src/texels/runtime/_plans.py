@@ -88,8 +88,8 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
 
     The function must look at its arrays' contents only through kernels, and work through one `Call`.
     Its second run for some types, shapes and options is recorded. A plan is made if the kernels used
-    only the arguments in place, slices of them, the `Call`'s outputs and scratch, and `constant` tables. Otherwise, and while
-    anything is being timed or recorded, the function simply runs.
+    only the arguments in place, the `Call`'s outputs and scratch, slices of those, and `constant`
+    tables. Otherwise, and while anything is being timed or recorded, the function simply runs.
     """
     plans: dict[Hashable, _Plan | int] = {}  # A number counts the runs that have made no plan.
 

@@ -114,6 +114,7 @@ class Storage:
             skips_missing=d.skips_missing,
             transform=None,
             has_channel_axis=bool(d.channels),
+            shape=d.shape,  # type: ignore[arg-type]
             unit=unit,
         )
 

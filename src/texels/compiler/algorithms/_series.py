@@ -24,7 +24,7 @@ def _exp2_series(bits: int) -> list[float]:
     return list(map(float, np.linalg.solve(np.vander(nodes, increasing=True), 2**nodes)))
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def polynomial(x: Value, coefficients: Sequence[float]) -> Value:
     total = cast(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = fma(total, x, coefficient)
@@ -41,7 +41,7 @@ def fast_exp2(x: Value) -> Value:
     rounder = 1.5 * 2.0**kind.nmant + (kind.maxexp - 1)
     rounded = x + rounder
     power = (rounded.view(words) << kind.nmant).view(x.dtype)
-    return _polynomial(x - (rounded - rounder), _exp2_series(kind.bits)) * power
+    return polynomial(x - (rounded - rounder), _exp2_series(kind.bits)) * power
 
 
 def fast_log(x: Value) -> Value:
@@ -56,7 +56,7 @@ def fast_log(x: Value) -> Value:
     near_one = (x.view(words) - (twos << kind.nmant)).view(x.dtype)
     ratio = (near_one - 1) / (near_one + 1)
     series = [2 / (2 * k + 1) for k in range(5 if kind.bits == 32 else 10)]
-    rest = ratio * _polynomial(ratio * ratio, series)
+    rest = ratio * polynomial(ratio * ratio, series)
     return fma(twos.astype(np.int32).astype(x.dtype), math.log(2), rest)
 
 
@@ -67,7 +67,7 @@ def on_circle(word: Value) -> tuple[Value, Value]:
     """
     angle = (word << 2).view(np.int32).astype(np.float32) * (math.pi / 2**33)
     square, terms = angle * angle, [(-1) ** (k // 2) / math.factorial(k) for k in range(10)]
-    along, across = _polynomial(square, terms[::2]), angle * _polynomial(square, terms[1::2])
+    along, across = polynomial(square, terms[::2]), angle * polynomial(square, terms[1::2])
     swap, sign = (word & 1 << 30) != 0, word & 1 << 31
     x, y = where(swap, across, along), where(swap, along, across)
     return (x.view(np.uint32) ^ sign).view(np.float32), (y.view(np.uint32) ^ sign).view(np.float32)

@@ -3,6 +3,7 @@
 Importing this package imports Numba, so nothing does until a user's function needs it.
 """
 
+from texels.compiler.numba_bridge import _vectors  # noqa: F401 (It registers them with Numba.)
 from texels.compiler.numba_bridge._cpu import build_for_cpu, describe_cpu, load_for_cpu
 from texels.compiler.numba_bridge._cuda import describe_cuda, to_ptx
 from texels.compiler.numba_bridge._snapshot import Snapshot

@@ -17,7 +17,7 @@ from numba import types
 from numba.core import cgutils, errors, imputils
 from numba.core.registry import cpu_target
 from numba.core.typing import templates
-from numba.extending import NativeValue, box, lower_builtin, models, overload, register_model, unbox
+from numba.extending import NativeValue, box, lower_builtin, models, register_model, unbox
 from numba.np.arrayobj import populate_array
 from numba.np.numpy_support import as_dtype, from_dtype
 
@@ -26,7 +26,7 @@ from texels.compiler._emitter import builder, emitting, on_gpu, target
 from texels.compiler._memory import Array
 from texels.compiler._tree import Branch, describe, flatten, unflatten
 from texels.compiler._value import Value, cast, element_type, is_number, match
-from texels.compiler._vector import Complex, Vector
+from texels.compiler._vector import Complex, Vector, components_of
 
 
 class NumbaTarget:
@@ -61,6 +61,23 @@ class VectorType(TreeType, types.IterableType):  # type: ignore[misc]
     @property
     def iterator_type(self) -> Any:
         return result_type(_components, (self,)).iterator_type
+
+    def unify(self, _: Any, other: Any) -> Any:
+        """Let a variable that starts as an array's row or a tuple go on as a vector."""
+        if isinstance(other, types.Array):
+            dtypes = [as_dtype(other.dtype)] * len(self.dtypes) if other.ndim == 1 else []
+        elif isinstance(other, types.BaseTuple):
+            dtypes = [
+                as_dtype(k)
+                for k in map(types.unliteral, other)
+                if k in types.real_domain | types.integer_domain
+            ]
+        else:
+            is_alike = isinstance(other, VectorType) and other.structure == self.structure
+            dtypes = other.dtypes if is_alike else []
+        if len(dtypes) != len(self.dtypes):
+            return None
+        return VectorType(self.structure, (np.result_type(*dtypes, *self.dtypes),) * len(dtypes))
 
 
 @register_model(TreeType)
@@ -223,7 +240,7 @@ def _attribute(
     return lowering(read)(numba_context, code, _signature(read, (tree,)), (value,))
 
 
-def _expose_operator(name: Any, formula: Callable[..., Any], *patterns: tuple[Any, ...]) -> None:
+def expose_operator(name: Any, formula: Callable[..., Any], *patterns: tuple[Any, ...]) -> None:
     def generic(_: Any, kinds: Sequence[Any], keywords: Any) -> Any:
         for pattern in patterns:
             if len(kinds) == len(pattern) and all(map(isinstance, kinds, pattern)):
@@ -235,21 +252,17 @@ def _expose_operator(name: Any, formula: Callable[..., Any], *patterns: tuple[An
         lower_builtin(name, *pattern)(lowering(formula))
 
 
-_OPERANDS = types.Integer, types.Float, types.BaseTuple, types.Array
-for _name in "add", "sub", "mul", "truediv":
-    for _key in _name, f"i{_name}":
-        _expose_operator(
-            getattr(operator, _key),
-            getattr(operator, _name),
-            (VectorType, VectorType),
-            *((VectorType, other) for other in _OPERANDS),
-            *((other, VectorType) for other in _OPERANDS if _key == _name),
-        )
-_expose_operator(operator.neg, operator.neg, (VectorType,))
-_expose_operator(len, len, (VectorType,))
-_expose_operator(
-    operator.getitem, operator.getitem, (VectorType, types.Integer), (TreeType, types.StringLiteral)
-)
+@imputils.lower_cast(types.Array, VectorType)  # type: ignore[untyped-decorator]
+@imputils.lower_cast(types.BaseTuple, VectorType)  # type: ignore[untyped-decorator]
+@imputils.lower_cast(VectorType, VectorType)  # type: ignore[untyped-decorator]
+def _as_vector(
+    numba_context: Any, code: ir.IRBuilder, old: Any, new: VectorType, value: Any
+) -> Any:
+    with emitting(code, NumbaTarget(numba_context, code)):
+        given = from_numba(old, value)
+        is_vector = isinstance(given, Vector)
+        parts = flatten(given)[0] if is_vector else components_of(given, len(new.dtypes), "the row")
+        return to_numba(new, tuple(map(cast, parts, new.dtypes)))
 
 
 def _components(vector: Vector) -> tuple[Any, ...]:
@@ -287,20 +300,3 @@ def _unbox(kind: TreeType, argument: ir.Value, c: Any) -> Any:
         c.builder.store(to_numba(kind, leaves), result)
         c.pyapi.decref(words)
     return NativeValue(c.builder.load(result), is_error=failed)
-
-
-@overload(operator.setitem, jit_options={"forceinline": True})
-def _assign(array, index, vector):  # type: ignore[no-untyped-def]
-    if not (isinstance(array, types.Array) and isinstance(vector, VectorType)):
-        return None
-
-    def assign(array, index, vector):  # type: ignore[no-untyped-def]
-        if isinstance(index, int) and not -len(array) <= index < len(array):
-            raise IndexError("index is out of bounds")
-        row = array[index]
-        if len(row) != len(vector):
-            raise ValueError("the row's length is not the vector's")
-        for k in range(len(vector)):
-            row[k] = vector[k]
-
-    return assign

@@ -26,7 +26,10 @@ class AxisPass:
     """The weights along one axis, in each of the forms that a kernel may want."""
 
     def __init__(self, weights: AxisWeights, dtype: np.dtype, device: str) -> None:
-        self.results, self.table = len(weights.indices), pack(AxisTable.on_device(weights, dtype, device))
+        self.results, self.table = (
+            len(weights.indices),
+            pack(AxisTable.on_device(weights, dtype, device)),
+        )
         self.windows = cache(partial(WindowTable.of, weights)) if device == CPU else lambda *_: None
         self.band = cache(partial(_band, weights, dtype))
 

@@ -44,7 +44,9 @@ class WindowTable:
         tables: Any = (
             constant(starts.ravel(), CPU, np.int64),
             # LLVM finds the permutation of float64 only if the offsets are as wide.
-            constant((sources - starts).ravel(), CPU, np.uint8 if dtype.itemsize == 4 else np.int64),
+            constant(
+                (sources - starts).ravel(), CPU, np.uint8 if dtype.itemsize == 4 else np.int64
+            ),
             constant(given.weights[result].transpose(0, 2, 1).ravel(), CPU, dtype),
         )
         return cls(*tables, Static(taps), Static(lanes))  # type: ignore[misc]

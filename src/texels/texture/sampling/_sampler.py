@@ -62,7 +62,12 @@ AHEAD, FAR, LARGE = 16, 1 << 19, 1 << 20
 @dataclass(frozen=True)
 class Sampler(TexelGrid):
     has_channel_axis: bool
+    shape: tuple[Value, ...]  # of the values that the texture was made from
     unit: TextureUnit | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes)
 
     @exposed
     def at(self, point: Any, channel: Value | None = None) -> Any:
@@ -120,6 +125,8 @@ class Sampler(TexelGrid):
                     "too many channels for a vector: name one, as in t.at(point, channel)"
                 )
             return self
+        if channel.lanes > 1 or channel.dtype.kind not in "iu":
+            raise TypeError("the channel must be an integer that is the same for every item")
         parts = len(self.fill)
         channels = self.texel_numbers // parts
         require((channel >= 0) & (channel < channels), "no such channel")
