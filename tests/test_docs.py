@@ -1,4 +1,7 @@
-"""The manual's `python` blocks run, page by page, and so do the examples."""
+"""The manual's `python` blocks run, page by page, and so do the examples.
+
+An `output` block that follows one must be what it prints.
+"""
 
 import re
 import runpy
@@ -8,19 +11,23 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```output\n(.*?)^```)?", re.M | re.S)
 PAGES = {
-    page.name: "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.M | re.S))
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    str(page.relative_to(ROOT)): BLOCK.findall(page.read_text("utf-8"))
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 
 
-@pytest.mark.parametrize("page", [name for name, code in PAGES.items() if code])
-def test_page(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [name for name, blocks in PAGES.items() if blocks])
+def test_page(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    for library in re.findall(r"^import (\w+)", PAGES[page], re.M):
-        if library in ("torch", "jax"):
+    names = {"__name__": "manual"}
+    for code, output in PAGES[page]:
+        for library in re.findall(r"^import (torch|jax)", code, re.M):
             pytest.importorskip(library)
-    exec(compile(PAGES[page], page, "exec"), {"__name__": "manual"})
+        exec(compile(code, page, "exec"), names)
+        printed = capsys.readouterr().out
+        assert not output or printed.split() == output.split()
 
 
 @pytest.mark.parametrize("name", sorted(path.name for path in ROOT.glob("examples/*.py")))

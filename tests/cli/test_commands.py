@@ -188,3 +188,20 @@ def test_advect_on_a_full_disk_keeps_the_old_file(tmp_path):
     )
     assert run.returncode == 1 and re.fullmatch(r"error: out.npy: .*\n", run.stderr)
     assert (tmp_path / "out.npy").read_bytes() == b"old" and len(list(tmp_path.iterdir())) == 2
+
+
+def test_every_command_takes_threads(command, tmp_path, monkeypatch):
+    import typer
+
+    from texels.cli import app
+
+    groups = typer.main.get_command(app).commands.values()
+    commands = [
+        each for group in groups for each in getattr(group, "commands", {0: group}).values()
+    ]
+    assert len(commands) > 15 and all("--threads" in c.params[-1].opts for c in commands)
+    asked = []
+    monkeypatch.setattr("texels.set_threads", asked.append)
+    np.save(tmp_path / "line.npy", [0.0, 2.0])
+    run = command("sample", tmp_path / "line.npy", "--at", 0.5, "--threads", 1)
+    assert run.out.endswith("0.5,1.0\n") and asked == [1, None]

@@ -13,18 +13,21 @@ import typer
 
 import texels
 from texels.cli import _bench, _demo, _devices, _fluid, _modem, _orbits, _sample, _telemetry, _time
-from texels.cli._repeats import WarnOfRepeats
+from texels.cli._threads import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
 app.command()(_bench.bench)
 app.command()(_devices.devices)
-app.command(cls=WarnOfRepeats)(_sample.sample)
+app.command()(_sample.sample)
 app.add_typer(_fluid.app, name="fluid")
 app.add_typer(_modem.app, name="modem")
 app.add_typer(_orbits.app, name="orbits")
 app.add_typer(_telemetry.app, name="telemetry")
 app.add_typer(_time.app, name="time")
+for _group in app, _fluid.app, _modem.app, _orbits.app, _telemetry.app, _time.app:
+    for _command in _group.registered_commands:
+        _command.cls = Command
 
 
 def _print_version(wanted: bool) -> None:

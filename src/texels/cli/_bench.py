@@ -1,9 +1,6 @@
 """`texels bench`."""
 
 import time
-from typing import Annotated
-
-import typer
 
 import texels
 from texels.cli._common import DeviceOption
@@ -11,12 +8,7 @@ from texels.cli._common import DeviceOption
 ROUNDS = 5
 
 
-def bench(
-    device: DeviceOption = "cpu",
-    threads: Annotated[
-        int | None, typer.Option(min=1, help="CPU threads; by default, all.")
-    ] = None,
-) -> None:
+def bench(device: DeviceOption = "cpu") -> None:
     """Print this machine's rates beside its copy bandwidth: the best of five runs of each.
 
     GB/s counts the bytes read and the bytes written.
@@ -24,7 +16,6 @@ def bench(
     from texels.cli._workloads import WORKLOADS
     from texels.runtime import Call, wait
 
-    texels.set_threads(threads)
     with Call(device=device) as call:
         print(*(f"{d.name}: {d.detail}" for d in texels.devices() if d.name == call.device))
         copy_rate = None

@@ -29,7 +29,12 @@ def thread_count() -> int:
 
 
 def set_threads(n: int | None) -> None:
-    """Run CPU kernels on at most `n` threads; `None` restores one for each usable core."""
+    """Run CPU kernels on at most `n` threads; `None` restores one for each usable core.
+
+    >>> import texels as tx
+    >>> tx.set_threads(1)
+    >>> tx.set_threads(None)
+    """
     global _threads, _executor
     if n is not None and operator.index(n) < 1:
         raise ValueError(f"the number of threads must be at least 1, not {n}")

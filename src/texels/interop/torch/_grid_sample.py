@@ -30,6 +30,11 @@ def grid_sample(
 
     `input` is (N, C, H, W) or (N, C, D, H, W). The last axis of `grid` is (x, y) or (x, y, z), from
     -1 to 1. "wrap" repeats the whole row of samples.
+
+    >>> import torch, texels as tx
+    >>> image, centre = torch.tensor([[[[0.0, 1.0], [2.0, 3.0]]]]), torch.zeros(1, 1, 1, 2)
+    >>> tx.grid_sample(image, centre, align_corners=True)
+    tensor([[[[1.5000]]]])
     """
     if not (isinstance(input, Tensor) and isinstance(grid, Tensor)):
         raise TypeError("input and grid must be torch tensors; for other arrays use Texture")

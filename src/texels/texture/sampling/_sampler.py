@@ -193,7 +193,7 @@ class Sampler(TexelGrid):
             pairs = zip(self.axes, self.coordinates(point), strict=True)
             indices = [axis.index_of(x)[0] for axis, x in pairs]
             jet = {(0,) * len(point): self.unit.sample(self.filters, indices, self.fill_texel)}
-        return self._corrected(jet, lambda: ~isfinite(value_of(jet)), lambda: point, order)
+        return self._corrected(jet, lambda value: ~isfinite(value), lambda: point, order)
 
     def finish(
         self,
@@ -208,7 +208,7 @@ class Sampler(TexelGrid):
         jet = self._interior(prepared, lanes, step, order)
         if self.is_always_interior:
             return jet
-        doubts = partial(self._doubts, prepared, step, value_of(jet))
+        doubts = partial(self._doubts, prepared, step)
         return self._corrected(jet, doubts, point, order)
 
     def _interior(self, prepared: Prepared, lanes: int, step: int, order: int) -> Jet:
@@ -224,13 +224,21 @@ class Sampler(TexelGrid):
         )
 
     def _corrected(
-        self, jet: Jet, doubts: Callable[[], Value], point: Callable[[], Point], order: int
+        self, jet: Jet, doubts: Callable[[Value], Value], point: Callable[[], Point], order: int
     ) -> Jet:
         """Replace the lanes that are in doubt by the fallback's answers."""
         lanes = value_of(jet).lanes
 
-        def correct() -> Jet:
-            mask, at = doubts(), point()
+        def carried(jet: Jet) -> dict[Any, Any]:
+            """LLVM would split a vector of triples into scalars to carry it past a branch."""
+            is_awkward = lanes > 1 and self.width == 3
+            return {orders: d.split() if is_awkward else (d,) for orders, d in jet.items()}
+
+        def joined(parts: dict[Any, Any]) -> Jet:
+            return {orders: join_channels(d) for orders, d in parts.items()}
+
+        def correct(jet: Jet) -> Jet:
+            mask, at = doubts(value_of(jet)), point()
             if lanes == 1:
                 return either(any_of(mask), lambda: self.fallback(at, order), lambda: jet)
             flags = scratch(np.bool_, mask.size)
@@ -245,7 +253,10 @@ class Sampler(TexelGrid):
                         buffer.store(lane * self.width, again[orders])
             return {o: buffer.load_lanes(0, lanes, self.width) for o, buffer in buffers.items()}
 
-        return either(any_of(~isfinite(value_of(jet))), correct, lambda: jet, likely=False)
+        parts = carried(jet)
+        may_be_wrong = any_of(reduce(operator.or_, [~isfinite(x) for x in value_of(parts)]))
+        corrected = lambda: carried(correct(joined(parts)))  # noqa: E731
+        return joined(either(may_be_wrong, corrected, lambda: parts, likely=False))
 
     def fallback(self, point: Point, order: int) -> Jet:
         """Give the jet at any one point."""
