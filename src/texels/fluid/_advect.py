@@ -176,7 +176,7 @@ def _advect(
             speeds,
             Static(speeds.shape[-1]),
             tuple(map(Static, axes)),
-            (dt_per_spacing * ndim)[:ndim],
+            (dt_per_spacing * ndim)[:ndim],  # type: ignore[arg-type]
             Static(order),
             interpolated,
         )

@@ -37,5 +37,7 @@ def limited(
     """Keep each value between the least and the greatest at the corners of its point's cell."""
     xp, corners = framework.xp, itertools.product((0.0, 1.0), repeat=points.shape[-1])
     cell = xp.floor(framework.detached(points))
-    texels = [nearest(cell + framework.asarray(np.float32(step), cell)) for step in corners]
+    texels = [
+        nearest(cell + framework.asarray(np.array(step, np.float32), cell)) for step in corners
+    ]
     return xp.minimum(reduce(xp.maximum, texels), xp.maximum(reduce(xp.minimum, texels), found))

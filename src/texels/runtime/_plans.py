@@ -238,7 +238,7 @@ class _Plan:
         contexts = self._enter and self._enter()
         try:
             outputs = [allocate() for allocate in self._allocations]
-            fields = [*addresses, *map(address_of, outputs), *self._fixed]
+            fields: list[Any] = [*addresses, *map(address_of, outputs), *self._fixed]
             if self._slices:
                 fields += [fields[k] + offset for k, offset in self._slices]
             for launcher, pack, pick in self._launches:

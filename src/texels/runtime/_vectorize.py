@@ -31,7 +31,7 @@ class Vectorized:
         if not callable(function):
             raise TypeError(f"vectorize takes a function, not {type(function).__name__}")
         self._function, self._signature = function, inspect.signature(function)
-        self._in_axes = tuple(in_axes) if isinstance(in_axes, list | tuple) else in_axes
+        self._in_axes: Any = tuple(in_axes) if isinstance(in_axes, list | tuple) else in_axes
         kinds = {p.kind for p in self._signature.parameters.values()}
         if kinds & {inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD}:
             raise TypeError("vectorize takes a function whose arguments can all be positional")

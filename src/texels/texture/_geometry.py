@@ -58,7 +58,7 @@ def per_axis(name: str, given: Any, ndim: int) -> list[float]:
 
 def periods_of(period: Any, ndim: int) -> list[float | None]:
     """Give each axis's period or `None`, from one for all or one each."""
-    is_each = isinstance(period, list | tuple) or getattr(period, "ndim", 0)
+    is_each = isinstance(period, list | tuple) or getattr(period, "ndim", 0) > 0
     given = list(period) if is_each else [period] * ndim
     if len(given) != ndim:
         raise ValueError(f"period has {len(given)} entries but there are {ndim} axes")

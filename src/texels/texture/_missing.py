@@ -24,7 +24,7 @@ def unmasked(values: AnyArray, skips_missing: bool) -> AnyArray:
         raise ValueError(
             "values has masked entries: pass missing='skip', or say what they hold with .filled()"
         )
-    return values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+    return np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
 
 
 def warn_of_unequal_ends(descriptor: Descriptor, values: Native) -> None:
@@ -71,7 +71,7 @@ def tracked_derivatives(
         [framework.sample(each, points, amended(text, order=k)) for k in range(order + 1)]
         for each, text in _plain_parts(framework, values, options)
     )
-    is_known, found = weights[0] != 0, []
+    is_known, found = weights[0] != 0, list[AnyArray]()
     for k, rest in enumerate(sums):
         widen: Callable[[AnyArray], AnyArray] = lambda array: array[..., *[None] * k]  # noqa: B023, E731
         if k:

@@ -39,11 +39,12 @@ def _cross(a: Any, b: Any) -> Vector:
 
 
 _PAIRS = [(VectorType, other) for other in (VectorType, types.BaseTuple, types.Array)]
-for _key, _formula in (np.dot, _dot), (np.cross, _cross):
-    expose_operator(_key, _formula, *_PAIRS, *(pair[::-1] for pair in _PAIRS[1:]))
+_function: Any
+for _function, _formula in (np.dot, _dot), (np.cross, _cross):
+    expose_operator(_function, _formula, *_PAIRS, *(pair[::-1] for pair in _PAIRS[1:]))
 expose_operator(np.linalg.norm, norm, (VectorType,))
-for _key in sum, np.sum:
-    expose_operator(_key, partial(reduce, operator.add), (VectorType,))
+for _function in sum, np.sum:
+    expose_operator(_function, partial(reduce, operator.add), (VectorType,))
 
 
 @overload(operator.setitem, jit_options={"forceinline": True})

@@ -91,35 +91,34 @@ def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
     return _astype(np.broadcast_to(scalars_of(fill_value), a.shape), dtype or a.dtype)
 
 
-_REARRANGING = (
+_REARRANGING: tuple[Any, ...] = (
     *(np.reshape, np.ravel, np.transpose, np.roll, np.flip, np.squeeze, np.expand_dims),
     *(np.broadcast_to, np.repeat, np.tile, np.diagonal, np.copy),
 )
-FUNCTIONS.update(
-    {
-        **{f: partial(_of_first, f) for f in (*_REARRANGING, np.trace, np.diff)},
-        **{f: partial(_of_two, f) for f in (np.dot, np.inner, np.outer, np.matmul, np.append)},
-        **{f: partial(_joined, f) for f in (np.stack, np.concatenate, np.hstack, np.vstack)},
-        **dict.fromkeys((np.min, np.amin), partial(_reduced, np.minimum, traced)),
-        **dict.fromkeys((np.max, np.amax), partial(_reduced, np.maximum, traced)),
-        np.sum: partial(_reduced, np.add, _widened),
-        np.prod: partial(_reduced, np.multiply, _widened),
-        np.any: partial(_reduced, np.logical_or, partial(_astype, dtype=bool)),
-        np.all: partial(_reduced, np.logical_and, partial(_astype, dtype=bool)),
-        np.cumsum: lambda a, axis=None: _of_first(np.cumsum, _widened(a), axis),
-        np.mean: _mean,
-        np.argmin: partial(_position_of, np.less),
-        np.argmax: partial(_position_of, np.greater),
-        np.linalg.norm: _norm,
-        np.cross: _cross,
-        np.clip: _clip,
-        np.round: _round,
-        np.astype: _astype,
-        np.full_like: _full_like,
-        np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
-        np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
-        np.shape: lambda a: a.shape,
-        np.ndim: lambda a: a.ndim,
-        np.size: lambda a: a.size,
-    }
-)
+_FORMULAS: dict[Any, Callable[..., Any]] = {
+    **{f: partial(_of_first, f) for f in (*_REARRANGING, np.trace, np.diff)},
+    **{f: partial(_of_two, f) for f in (np.dot, np.inner, np.outer, np.matmul, np.append)},
+    **{f: partial(_joined, f) for f in (np.stack, np.concatenate, np.hstack, np.vstack)},
+    **dict.fromkeys((np.min, np.amin), partial(_reduced, np.minimum, traced)),
+    **dict.fromkeys((np.max, np.amax), partial(_reduced, np.maximum, traced)),
+    np.sum: partial(_reduced, np.add, _widened),
+    np.prod: partial(_reduced, np.multiply, _widened),
+    np.any: partial(_reduced, np.logical_or, partial(_astype, dtype=bool)),
+    np.all: partial(_reduced, np.logical_and, partial(_astype, dtype=bool)),
+    np.cumsum: lambda a, axis=None: _of_first(np.cumsum, _widened(a), axis),
+    np.mean: _mean,
+    np.argmin: partial(_position_of, np.less),
+    np.argmax: partial(_position_of, np.greater),
+    np.linalg.norm: _norm,
+    np.cross: _cross,
+    np.clip: _clip,
+    np.round: _round,
+    np.astype: _astype,
+    np.full_like: _full_like,
+    np.zeros_like: lambda a, dtype=None: _full_like(a, 0, dtype),
+    np.ones_like: lambda a, dtype=None: _full_like(a, 1, dtype),
+    np.shape: lambda a: a.shape,
+    np.ndim: lambda a: a.ndim,
+    np.size: lambda a: a.size,
+}
+FUNCTIONS.update(_FORMULAS)

@@ -247,7 +247,7 @@ def traced(thing: Any) -> Scalar | Tensor:
     """Give a number or a tensor, with one type for all its entries."""
     scalars = scalars_of(thing)
     if not scalars.ndim:
-        return scalars[()]  # type: ignore[no-any-return]
+        return scalars.item()  # type: ignore[no-any-return]
     dtype, is_weak = common_type_of(*scalars.flat)
 
     def unified(s: Scalar) -> Scalar:

@@ -59,7 +59,7 @@ class Table(Indexed):
         indices = list(index) if isinstance(index, tuple) else [index]
         check_traced_indices(indices, self.shape)
         indices += [slice(None)] * (self.ndim - len(indices))
-        start, shape, strides = self._start.value, [], []
+        start, shape, strides = self._start.value, list[int](), list[int]()
         for i, length, stride in zip(indices, self.shape, self._strides, strict=True):
             if isinstance(i, slice):
                 kept = range(length)[i]

@@ -43,7 +43,8 @@ def interp(
         raise TypeError(f"data must be a DataArray or a Dataset, not {type(data).__name__}")
     if coords and coords_kwargs:
         raise ValueError("give the new coordinates in coords or as keywords, but not both")
-    given, how = dict(coords or coords_kwargs), Method.checked(method, kwargs)
+    given: dict[Any, Any] = dict(coords or coords_kwargs)
+    how = Method.checked(method, kwargs)
     if unknown := [str(name) for name in given if name not in data.dims]:
         dimensions = ", ".join(map(str, data.dims))
         raise ValueError(f"{', '.join(unknown)} is not among the dimensions: {dimensions}")
@@ -89,7 +90,7 @@ def _interp_variable(variable: xr.Variable, targets: Targets, method: Method) ->
     if kind in "iufc":
         found = _interp_numbers(variable, used, method)
     elif kind in "Mm":
-        start, tick = variable.min(), np.timedelta64(1, np.datetime_data(variable.dtype)[0])
+        start, tick = variable.min(), np.array(1, f"m8[{np.datetime_data(variable.dtype)[0]}]")
         ticks = _interp_numbers((variable - start) / tick, used, method)
         found = start + ticks.round().astype(tick.dtype)
     else:  # Text and flags take the nearest value.

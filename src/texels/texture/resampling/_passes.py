@@ -100,7 +100,7 @@ def _run_pass(
     (outer, length, inner), out = sizes, flat(target)
     given: Any = flat(source), source.dtype == np.float16
     if inner > NARROW:
-        rest = tuple(fill), (length, inner), Static(4 if inner >= 512 else 1), out
+        rest: Any = tuple(fill), (length, inner), Static(4 if inner >= 512 else 1), out
         across_rows.run(device, (outer, along.results, inner), *given, along.table, *rest)
     elif (windows := along.windows(length, inner, fill.dtype)) is not None:
         rows, groups = (length * inner, along.results * inner), windows.starts.size // windows.taps

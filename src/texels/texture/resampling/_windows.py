@@ -41,7 +41,7 @@ class WindowTable:
         starts = np.minimum(sources.min(axis=2, keepdims=True), length * width - lanes)
         if (sources - starts).max() >= lanes:
             return None
-        tables: Any = (
+        tables: tuple[Any, Any, Any] = (
             constant(starts.ravel(), CPU, np.int64),
             # LLVM finds the permutation of float64 only if the offsets are as wide.
             constant(
@@ -49,7 +49,7 @@ class WindowTable:
             ),
             constant(given.weights[result].transpose(0, 2, 1).ravel(), CPU, dtype),
         )
-        return cls(*tables, Static(taps), Static(lanes))  # type: ignore[misc]
+        return cls(*tables, Static(taps), Static(lanes))
 
 
 @compiled(grain=4096, host_only=True)

@@ -60,7 +60,7 @@ def _of_colour_image(grid: TexelGrid, cell: Cell, order: int) -> Jet:
     if coverage is None or order:
         jets = blended()
     else:
-        fills = tuple({(0, 0): channel.fill_texel} for channel in channels)
+        fills = tuple(Jet({(0, 0): channel.fill_texel}) for channel in channels)
         jets = either(all_of(coverage == 0), lambda: fills, blended)
     return {orders: join_channels([jet[orders] for jet in jets]) for orders in jets[0]}
 

@@ -37,20 +37,20 @@ def as_row(sampler: Sampler, jet: Jet, order: int) -> Value:
 
 def as_type(value: Value, dtype: np.dtype) -> Value:
     """Convert a result. An integer is rounded, with halves to even, and saturated; NaN gives 0."""
-    if dtype.kind == "f" or value.dtype in (dtype, np.bool_):
+    if dtype.kind == "f" or value.dtype == dtype or value.dtype.kind == "b":
         return value.astype(dtype)
     if dtype.kind == "b":
         return value > 0.5 if value.dtype.kind == "f" else value > 0
-    limits = np.iinfo(dtype)
+    limits = np.iinfo(dtype.name)
     if value.dtype.kind != "f":
         own = np.iinfo(value.dtype)
         return clip(value, max(limits.min, own.min), min(limits.max, own.max)).astype(dtype)
     value = value if dtype.kind == "u" else where(isnan(value), 0, value)
     if dtype.itemsize < 4:
         return rint(clip(value, limits.min, limits.max)).astype(np.int32).astype(dtype)
-    whole, beyond = rint(value), value.dtype.type(float(limits.max) + 1)  # a power of two
-    held = clip(whole, limits.min, np.nextafter(beyond, value.dtype.type(0)))
-    return where(whole >= beyond, limits.max, held.astype(dtype))
+    whole, beyond = rint(value), np.array(float(limits.max) + 1, value.dtype)  # a power of two
+    held = clip(whole, limits.min, float(np.nextafter(beyond, 0 * beyond)))
+    return where(whole >= float(beyond), limits.max, held.astype(dtype))
 
 
 def from_row(sampler: Sampler, row: Value, order: int) -> Jet:

@@ -254,7 +254,7 @@ class Sampler(TexelGrid):
             return {o: buffer.load_lanes(0, lanes, self.width) for o, buffer in buffers.items()}
 
         parts = carried(jet)
-        may_be_wrong = any_of(reduce(operator.or_, [~isfinite(x) for x in value_of(parts)]))
+        may_be_wrong = any_of(reduce(operator.or_, [~isfinite(x) for x in parts[min(parts)]]))
         corrected = lambda: carried(correct(joined(parts)))  # noqa: E731
         return joined(either(may_be_wrong, corrected, lambda: parts, likely=False))
 
