@@ -1,4 +1,5 @@
 import importlib
+import os
 import pkgutil
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,6 +12,8 @@ import texels as tx
 from texels.cli import main
 from texels.runtime import Kernel, pack
 
+# JAX would take most of the GPU's memory in each of the processes that run the tests.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=40)
 settings.load_profile("quick")
 

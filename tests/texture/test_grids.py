@@ -235,6 +235,16 @@ def test_raise_names_the_first_point_outside(device):
             method(points)
 
 
+@pytest.mark.parametrize("filter", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize("nodes", [np.arange(6.0), uneven(6), -uneven(3)])
+def test_raise_changes_nothing_inside_the_grid(filter, nodes):
+    values, points = rng.normal(size=len(nodes)), np.r_[inside([nodes])[:, 0], nodes]
+    found = tx.Texture(values, None, filter, "raise", axes=[nodes]).sample(points)
+    expected = tx.Texture(values, None, filter, "extrapolate", axes=[nodes]).sample(points)
+    np.testing.assert_allclose(found, expected, atol=1e-12, equal_nan=False)
+    np.testing.assert_allclose(found[50:], values, atol=1e-12)
+
+
 @tx.kernel
 def curvature(i, texture, points, out):
     out[i] = texture.hessian(points[i])
@@ -244,7 +254,11 @@ def test_inside_a_kernel(device):
     axes, out = [uneven(5), uneven(6)], np.empty((50, 2, 2))
     texture = tx.Texture(rng.normal(size=(5, 6)), None, "cubic", "raise", axes=axes)
     curvature[50](texture, points := inside(axes), out, device=device)
-    np.testing.assert_allclose(out, texture.hessian(points), atol=1e-10)
+    spline = interpolate.RectBivariateSpline(
+        *axes, texture.sample(np.stack(np.meshgrid(*axes, indexing="ij"), -1))
+    )
+    np.testing.assert_allclose(out[:, 0, 1], spline.ev(*points.T, dx=1, dy=1), atol=1e-9)
+    np.testing.assert_allclose(out, texture.hessian(points), atol=1e-10, equal_nan=False)
     if device == "cpu":
         with pytest.raises(ValueError, match="outside the grid"):
             curvature[50](texture, points - 9, out)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -31,11 +33,22 @@ from texels.runtime._devices import CPU, ordinal, resolve
 from texels.runtime._launches import recorder
 
 
+class _Thread(threading.local):
+    has_context = False  # The driver needs one, which CUDA's runtime gives when a device is set.
+
+
+_thread = _Thread()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_thread, "has_context", False))
+
+
 def _enter_gpu(number: int, foreign: Sequence[Library]) -> ExitStack | None:
     """Make a GPU current, with the stream of the other libraries that have arrays on it."""
     cuda = _cuda.cupy().cuda
-    if not _cuda.survey()[0]:
+    if not _thread.has_context:
         resolve("cuda")
+        cuda.runtime.setDevice(cuda.runtime.getDevice())
+        _thread.has_context = True
     for library in foreign:
         if not library.stream or library.stream(number) != cuda.get_current_stream(number).ptr:
             break

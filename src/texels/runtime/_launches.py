@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import itertools
 import math
 import threading
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.compiler import ArgumentType, CpuEntry
+from texels.runtime import _cuda
 from texels.runtime._pool import run_chunks
 
 MOST_BLOCKS = 2**31 - 1, 65535, 65535
@@ -83,11 +85,18 @@ def gpu_launcher(
     grids, size = _grids(shape, threads, team, tiled), size + 16 * len(shape)
     if size > MOST_ARGUMENT_BYTES:
         raise ValueError(f"a GPU kernel's arguments take {size} bytes; 4096 is the limit")
-    parameter = np.dtype((np.void, size))
+    cuda = _cuda.cupy().cuda
+    start, current_stream = cuda.driver.launchKernel, cuda.get_current_stream
+    starts = [
+        (head, partial(start, function.ptr, *(*blocks, 1, 1)[:3], *(*block, 1, 1)[:3], 0))
+        for head, blocks, block in grids
+    ]
 
-    def launch(words: bytes) -> None:
-        for head, blocks, block in grids:
-            function(blocks, block, (np.frombuffer(head + words, parameter),))
+    def launch(words: bytes, _module: Any = function) -> None:
+        # Calling `function` would take microseconds to find the address of the one parameter.
+        for head, start in starts:
+            parameter = ctypes.c_char_p(head + words)
+            start(current_stream().ptr, ctypes.addressof(parameter), 0)
 
     return launch
 

@@ -163,7 +163,7 @@ class _Plan:
         self._enter, self._wrap = call.entry(), call.placement.library.wrap
         xp = array_module(call.device)
         self._allocations = [
-            functools.partial(xp.zeros if is_zeroed else xp.empty, array.shape, array.dtype)
+            functools.partial(xp.zeros if is_zeroed else xp.ndarray, array.shape, array.dtype)
             for array, is_zeroed in record.allocated
         ]
         self._written = [

@@ -50,6 +50,11 @@ def _adapter_for(module: str) -> str | None:
     return name
 
 
+def is_plain_type(kind: type) -> bool:
+    """Whether it is NumPy's array or CuPy's, which no framework tracks."""
+    return kind is np.ndarray or kind.__module__ == "cupy"
+
+
 def framework_of(array: AnyArray) -> Framework | None:
     name = _adapter_for(type(array).__module__)
     return None if name is None else frameworks[name]

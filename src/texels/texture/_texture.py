@@ -25,7 +25,7 @@ from texels.runtime import (
 )
 from texels.texture import _operations
 from texels.texture._descriptor import Descriptor, descriptor_for, grid_shape, serialise
-from texels.texture._frameworks import Framework, framework_of, tracker_of
+from texels.texture._frameworks import Framework, framework_of, is_plain_type, tracker_of
 from texels.texture._missing import (
     tracked_derivatives,
     tracked_splat,
@@ -184,7 +184,7 @@ class Texture(KernelArgument):
         >>> t.sample((np.datetime64("2026-01-02"), np.array([0, 50])))
         array([5., 6.])
         """
-        if type(points) is np.ndarray and self._source is None and self._times is None:
+        if is_plain_type(type(points)) and self._source is None and self._times is None:
             return _sample(self, points, 0, out)
         return self._in_seconds(self._derivatives, points, 0, out)
 

@@ -28,7 +28,7 @@ _CONTINUED = "clamp", "border"  # The table has `reach` more cells beyond each e
 @dataclass(frozen=True)
 class UnevenSpline(Filter):
     name, taps, reach = "cubic", 4, 31
-    has_prefilter, needs_even_axis = True, False
+    has_prefilter, needs_even_axis, bounded_mode = True, False, "extrapolate"
 
     polynomials: Array  # indexed [cell][power of t][tap]
     system: SplineSystem | None = None  # It stays on the host.

@@ -43,7 +43,7 @@ def as_type(value: Value, dtype: np.dtype) -> Value:
         return value > 0.5 if value.dtype.kind == "f" else value > 0
     limits = np.iinfo(dtype.name)
     if value.dtype.kind != "f":
-        own = np.iinfo(value.dtype)
+        own = np.iinfo(value.dtype)  # type: ignore[type-var]
         return clip(value, max(limits.min, own.min), min(limits.max, own.max)).astype(dtype)
     value = value if dtype.kind == "u" else where(isnan(value), 0, value)
     if dtype.itemsize < 4:
