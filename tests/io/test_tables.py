@@ -96,3 +96,9 @@ def test_columns_that_are_left_out_are_named(tmp_path):
 def test_a_very_long_row(tmp_path, quote):
     row = ",".join(f"{quote}{k}.5{quote}" for k in range(30000))
     assert read(tmp_path, f"{row}\n{row}\n")[0] == [(np.arange(30000) + 0.5).tolist()] * 2
+
+
+def test_whole_numbers_before_a_comma_and_a_blank(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x, y, h\n0, 0, 1.5\n1, 0, 3.25\n")
+    table = read_table(path)
+    assert (table.names, table.values.tolist()) == (("x", "y", "h"), [[0, 0, 1.5], [1, 0, 3.25]])

@@ -171,7 +171,7 @@ def _blanks_after(line: str, delimiter: str | None) -> int:
 def _number(cell: str) -> float | None:
     plain = _FORTRAN_EXPONENT.sub("e", cell).replace("\N{MINUS SIGN}", "-").replace(",", ".")
     try:
-        return None if "_" in plain else float(plain)
+        return None if "_" in plain or cell.endswith(",") else float(plain)
     except ValueError:
         return None
 
