@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
+    from texels import bits, cluster, coding, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
     from texels.interop.scipy import map_coordinates
     from texels.interop.torch import grid_sample
@@ -19,6 +19,7 @@ __all__ = [
     "Texture",
     "bits",
     "cluster",
+    "coding",
     "devices",
     "fluid",
     "grid_sample",
@@ -32,7 +33,7 @@ __all__ = [
     "timestamps",
 ]
 
-_PACKAGES = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
+_PACKAGES = {"bits", "cluster", "coding", "fluid", "modem", "orbits", "telemetry", "timestamps"}
 _MODULES = {
     "FormatError": "io",
     "Layout": "bits",

@@ -1,0 +1,91 @@
+"""Frame synchronisation under errors, inversions and slips."""
+
+import pickle
+
+import numpy as np
+import pytest
+
+from texels.coding import Link, LinkDecoder, ReedSolomon
+
+CODED, PLAIN = Link(446, reed_solomon=ReedSolomon(interleave=2)), Link(100)
+LINKS = pytest.mark.parametrize("link", [CODED, PLAIN], ids=["coded", "plain"])
+
+
+def sent(link, count, seed=0):
+    """Return a generator, random frames, and a row of bits for the CADU of each."""
+    rng = np.random.default_rng(seed)
+    frames = rng.integers(0, 256, (count, link.frame_length), np.uint8)
+    return rng, frames, np.unpackbits(link.encode(frames)).reshape(count, -1)
+
+
+def noise(rng, bits):
+    return rng.integers(0, 2, bits, np.uint8)
+
+
+@LINKS
+@pytest.mark.parametrize("offset", [0, 1, 7, 1003])
+@pytest.mark.parametrize("inverted", [0, 1])
+def test_any_offset_and_polarity_with_errors_in_every_marker(device, link, offset, inverted):
+    rng, frames, bits = sent(link, 20, offset)
+    bits[:, :32] ^= rng.random((20, 32)).argsort(axis=1) < 3
+    found = link.decode(np.packbits(np.append(noise(rng, offset), bits) ^ inverted), device=device)
+    assert np.array_equal(found.frames, frames)
+    assert found.bit_offset.tolist() == [offset + k * bits.shape[1] for k in range(20)]
+    assert found.inverted.tolist() == [inverted] * 20 and not len(found.failed)
+
+
+@LINKS
+@pytest.mark.parametrize("lost_bits", [1, 3, 8, 16, 200])
+def test_a_slip_loses_only_its_frame(link, lost_bits):
+    _, frames, bits = sent(link, 12)
+    stream = np.concatenate([*bits[:5], bits[5, :40], bits[5, 40 + lost_bits :], *1 - bits[6:]])
+    found = link.decode(np.packbits(stream))
+    assert np.array_equal(found.frames, np.delete(frames, 5, axis=0))
+    assert found.failed.tolist() == [5 * bits.shape[1]] * (link is CODED)
+
+
+@LINKS
+def test_neighbours_vouch_for_badly_damaged_markers(link):
+    _, frames, bits = sent(link, 12)
+    bits[[0, 11], :6] ^= 1
+    bits[4:7, : 16 if link is CODED else 8] ^= 1
+    assert np.array_equal(link.decode(np.packbits(bits)).frames, frames)
+
+
+@LINKS
+def test_noise_has_no_frames_and_lone_frames_are_found_in_it(link):
+    rng, frames, bits = sent(link, 5)
+    stream = np.concatenate([part for row in bits for part in (noise(rng, 200_003), row)])
+    assert np.array_equal(link.decode(np.packbits(stream)).frames, frames)
+    for nothing in b"", bytes(3), bytes(5000), rng.bytes(100_000):
+        assert link.decode(nothing).frames.shape == (0, link.frame_length)
+
+
+def test_a_marker_inside_frames_is_not_taken():
+    link, frames = Link(50, randomised=False), np.zeros((6, 50), np.uint8)
+    frames[:, 10:14] = list(link.marker)
+    assert np.array_equal(link.decode(link.encode(frames)).frames, frames)
+
+
+@LINKS
+@pytest.mark.parametrize("method", ["feed", "flush"])
+def test_pieces_give_what_the_whole_does(link, method):
+    rng, frames, bits = sent(link, 60)
+    bits[20, 100:500] ^= 1
+    data = np.packbits(np.concatenate([noise(rng, 13), *bits[:40], noise(rng, 9001), *bits[40:]]))
+    whole, decoder, parts = link.decode(data), LinkDecoder(link), []
+    for piece in np.array_split(data, 37):
+        parts.append(getattr(decoder, method)(piece))
+        decoder = pickle.loads(pickle.dumps(decoder))
+    parts.append(decoder.flush(data[:0]))
+    assert len(whole.frames) == len(frames) - (link is CODED)
+    for name in "frames", "bit_offset", "failed":
+        assert np.array_equal(np.concatenate([getattr(p, name) for p in parts]), getattr(whole, name))
+
+
+def test_real_cadus_are_encoded_as_they_were_received(data, device):
+    cadus = np.fromfile(data / "downlink/snpp/snpp_synchronized_cadus.dat", np.uint8)
+    link = Link(892, reed_solomon=ReedSolomon(interleave=4))
+    found = link.decode(cadus, device=device)
+    assert found.corrected.tolist() == [0] * 65
+    assert np.array_equal(link.encode(found.frames, device=device), cadus)
