@@ -15,6 +15,11 @@ KINDS = {
     "stray": "stretch of stray bytes",
     "gap": "sequence gap",
     "repeat": "repeated sequence count",
+    "order": "packet out of order",
+    "segment": "segment that is not joined",
+    "version": "packet whose version is not 0",
+    "lost": "gap in a frame count",
+    "frame": "frame that is damaged or out of place",
     "short": "packet shorter than its definition",
     "long": "packet longer than its definition",
     "unknown": "packet with no definition",
@@ -26,7 +31,13 @@ KINDS = {
 
 
 class TelemetryWarning(UserWarning):
-    """Some of a stream was lost, or does not fit its plan. The report has the details."""
+    """Some of a stream was lost, or does not fit its plan. The report has the details.
+
+    >>> import warnings, texels as tx
+    >>> with warnings.catch_warnings(action="ignore", category=tx.telemetry.TelemetryWarning):
+    ...     tx.telemetry.decode(b"noise").report.counts
+    {'stray': 1}
+    """
 
     __module__ = "texels.telemetry"
 
@@ -35,6 +46,10 @@ class Finding(NamedTuple):
     """One fault in a stream, `length` bytes from `offset` of `file`. With no APID, `apid` is -1.
 
     `value` is the packets missing in a gap, the bytes that a definition takes, or a raw value.
+
+    >>> import texels as tx
+    >>> print(tx.telemetry.index(bytes.fromhex("0051c00000002a 0051c00300002a")).report["gap"][0])
+    <bytes>, byte 7: APID 81: the sequence count skips 2
     """
 
     kind: str
@@ -65,8 +80,13 @@ def finding_columns(
     kind: str, detail: str, position: Any, length: Any, apid: Any, value: Any
 ) -> list[FindingColumns]:
     """Broadcast the columns into a list of one `FindingColumns`, or of none if they are empty."""
+    if not np.size(position):
+        return []
     columns = np.broadcast_arrays(np.atleast_1d(position), length, apid, value)
-    return [FindingColumns(kind, detail, *columns)] if len(columns[0]) else []
+    if (columns[0][1:] < columns[0][:-1]).any():
+        order = np.argsort(columns[0], kind="stable")
+        columns = tuple(column[order] for column in columns)
+    return [FindingColumns(kind, detail, *columns)]
 
 
 class SourceFiles(NamedTuple):
@@ -87,7 +107,8 @@ class Report:
     """The faults found in a stream, with their byte offsets. It is false if there are none.
 
     Iterate for each `Finding` in file order, or take those of one kind, as `report["gap"]`.
-    The kinds are cut, stray, gap, repeat, short, long, unknown, checksum, label, range and digit.
+    The kinds are cut, stray, gap, repeat, order, segment, version, lost, frame, short, long,
+    unknown, checksum, label, range and digit.
 
     >>> import texels as tx
     >>> report = tx.telemetry.index(bytes.fromhex("0051c00000002a ffff")).report
@@ -97,6 +118,8 @@ class Report:
 
     def __init__(self, files: SourceFiles, parts: Sequence[FindingColumns] = ()) -> None:
         self._files, self._findings = files, list(parts)
+        # The APIDs and counts of late packets that belong in gaps which were reported earlier.
+        self._recovered: tuple[np.ndarray, np.ndarray] | None = None
 
     def _add(
         self, kind: str, detail: str, position: Any, length: Any, apid: Any, value: Any = 0

@@ -3,8 +3,8 @@
 import io
 import mmap
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -13,10 +13,11 @@ import numpy as np
 
 from texels.io import FormatError, is_plain_file, open_input, read_bytes
 from texels.runtime import CPU, AnyArray, check_fits, placement_of, to_host
+from texels.telemetry._live import is_address, read_to_end
 from texels.telemetry._report import SourceFiles
 
 Source: TypeAlias = Any
-"""A path, a list of paths, an open binary file, bytes, or an array of uint8."""
+"""A path, a list of paths, an open binary file, a socket or its address, bytes, or an array of uint8."""
 
 
 def inputs_of(source: Source) -> list[Any]:
@@ -31,7 +32,7 @@ def inputs_of(source: Source) -> list[Any]:
 def name_of(item: Any) -> str:
     if isinstance(item, str | os.PathLike):
         return str(item)
-    return str(getattr(item, "name", "<bytes>"))
+    return str(getattr(item, "name", "<socket>" if hasattr(item, "recv_into") else "<bytes>"))
 
 
 class _MappedFile(mmap.mmap):
@@ -40,12 +41,16 @@ class _MappedFile(mmap.mmap):
 
 def _plain_size(item: Any) -> int:
     """Return the size of an uncompressed file, or 0 for any other input."""
-    is_plain = isinstance(item, str | os.PathLike) and is_plain_file(item)
+    is_plain = isinstance(item, str | os.PathLike) and not is_address(item) and is_plain_file(item)
     return os.path.getsize(item) if is_plain else 0
 
 
 def _bytes_of(item: Any) -> AnyArray:
-    if _plain_size(item):
+    if isinstance(item, bytes):
+        return np.frombuffer(item, np.uint8)
+    if is_address(item) or hasattr(item, "recv_into"):
+        item = read_to_end(item)
+    elif _plain_size(item):
         with Path(item).open("rb") as file:
             item = _MappedFile(file.fileno(), 0, access=mmap.ACCESS_READ)
     elif isinstance(item, str | os.PathLike):
@@ -101,6 +106,33 @@ def open_stream(item: Any) -> Any:
     )
 
 
+def rereader(item: Any, stream: Any) -> Callable[[], Iterator[np.ndarray]] | None:
+    """Return a function that yields an input's bytes again, or `None` if that cannot be done.
+
+    `stream` is the input as `open_stream` gave it, and has not been read yet.
+    """
+    start = None
+    if isinstance(item, str | os.PathLike):
+        if not Path(item).is_file():
+            return None
+    elif stream is item:
+        if not getattr(stream, "seekable", bool)():
+            return None
+        start = stream.tell()
+
+    def blocks() -> Iterator[np.ndarray]:
+        with open_stream(item) as again, ExitStack() as restoring:
+            if start is not None:
+                restoring.callback(again.seek, again.tell())
+                again.seek(start)
+            ended = False
+            while not ended:
+                block, ended = refill(again, np.zeros(0, np.uint8), 1 << 20)
+                yield block
+
+    return blocks
+
+
 class _ArrayStream:
     """An array of bytes that can be read as a file is."""
 
@@ -132,8 +164,8 @@ def refill(stream: Any, remainder: np.ndarray, size: int) -> tuple[np.ndarray, b
 class OverwriteGuard:
     """Keeps outputs from replacing an input, or a file in a folder that is an input."""
 
-    def __init__(self, inputs: Iterable[Path]) -> None:
-        self._inputs = set(map(_inode, inputs))
+    def __init__(self, inputs: Iterable[str | Path]) -> None:
+        self._inputs = {_inode(Path(path)) for path in inputs if not is_address(path)}
 
     def check(self, target: Path) -> Path:
         if target.exists() and self._inputs & {_inode(target), _inode(target.parent)}:

@@ -1,47 +1,43 @@
 """`StreamHistory`, the record of the packets that a stream has had so far."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from texels.runtime import Native
 from texels.telemetry.framing._primary_header import APID_MASK, VALID_IDS
 
 
-@dataclass(frozen=True)
 class StreamHistory:
     """The range of lengths of each packet ID, and the latest sequence count of each APID.
 
-    The lengths are 0 for an ID that has not been seen, and the count is -1 for such an APID. The
-    tables of lengths cover all 16-bit values, so that a kernel can index them with any two bytes.
+    The lengths are 0 for an ID that has not been seen, and the count is -1 for such an APID.
+    `ranges` holds the same as the table `lengths`, for the IDs that have been seen.
     """
 
-    min_length: Native
-    max_length: Native
-    last_count: Native
-
-    @classmethod
-    def empty(cls) -> "StreamHistory":
-        min_length, max_length = np.zeros((2, 1 << 16), np.int32)
-        return cls(min_length, max_length, np.full(APID_MASK + 1, -1, np.int32))
+    def __init__(self) -> None:
+        self.ranges: dict[int, tuple[int, int]] = {}
+        self.lengths = np.zeros((VALID_IDS, 2), np.int32)
+        self.min_length, self.max_length = self.lengths[:, 0], self.lengths[:, 1]
+        self.last_count = np.full(APID_MASK + 1, -1, np.int16)
 
     def add(self, packet_id: int, length: int) -> None:
         """Widen an ID's range of lengths to include this one."""
-        self.min_length[packet_id] = min(self.min_length[packet_id] or length, length)
-        self.max_length[packet_id] = max(self.max_length[packet_id], length)
+        low, high = self.ranges.get(packet_id, (length, length))
+        self.lengths[packet_id] = self.ranges[packet_id] = min(low, length), max(high, length)
 
-    def known_ids(self) -> np.ndarray:
-        return np.flatnonzero(self.max_length[:VALID_IDS])
+    def length_range(self) -> tuple[int, int]:
+        """Return the least and the greatest length of any packet so far."""
+        lows, highs = zip(*self.ranges.values(), strict=True) if self.ranges else ((0,), (0,))
+        return min(lows), max(highs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle only the IDs that have been seen, since the full tables take 512 kB."""
-        ids = self.known_ids()
-        return _restore, (ids, self.min_length[ids], self.max_length[ids], self.last_count)
+        """Pickle only the IDs that have been seen, since the full table takes 64 kB."""
+        return _restore, (self.ranges, self.last_count)
 
 
-def _restore(ids: Native, min_length: Native, max_length: Native, counts: Native) -> StreamHistory:
-    history = StreamHistory.empty()
-    history.min_length[ids], history.max_length[ids] = min_length, max_length
+def _restore(ranges: dict[int, tuple[int, int]], counts: np.ndarray) -> StreamHistory:
+    history = StreamHistory()
+    for packet_id, lengths in ranges.items():
+        history.lengths[packet_id] = history.ranges[packet_id] = lengths
     history.last_count[:] = counts
     return history

@@ -1,19 +1,27 @@
 """`Index`, which says where each packet of a stream is."""
 
+import copy
 import operator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from texels.bits import Field, read_fields
+from texels.bits import Field, read_fields, read_runs
 from texels.io import FormatError
-from texels.runtime import AnyArray, Call, move, to_host
+from texels.runtime import CPU, AnyArray, Call, Native, move, to_host
 from texels.telemetry._report import Report, SourceFiles
 from texels.telemetry._sources import mapped_file_size
 from texels.telemetry.framing._primary_header import IDLE_APID, apid_of, sequence_count_of
+from texels.telemetry.framing._scan import PacketColumns
 
 MAX_ROW_BYTES = 2**31 - 1
+
+
+def gather(data: np.ndarray, starts: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Return runs of bytes, end to end."""
+    joined: np.ndarray = read_runs(CPU, data, 8 * starts, sizes, Field("unsigned", 8))[1]
+    return joined
 
 
 class Index:
@@ -22,6 +30,11 @@ class Index:
     `offset`, `length`, `apid`, `sequence` and `file` have an entry for each packet. `offset` is
     that of its primary header, in bytes from the start of its file, and `length` includes that
     header. As an array it is rows of (offset, length, APID). `report` accounts for other bytes.
+
+    >>> import texels as tx
+    >>> found = tx.telemetry.index(bytes.fromhex("ff 0051c00000002a 0051c00100002b"))
+    >>> found.offset.tolist(), found.sequence.tolist(), len(found.data)
+    ([1, 8], [0, 1], 14)
     """
 
     def __init__(
@@ -36,18 +49,76 @@ class Index:
         identity: int | None = None,
         base: int = 0,
         first: int = 0,
+        origin: np.ndarray | None = None,
     ) -> None:
-        self.length, self.report = length, report
-        self._data, self._starts, self._header, self._types = data, at, header, types
+        self.report, self._data, self._types = report, data, types
+        self._columns = PacketColumns(at, length, header)  # on the device that found the packets
         self._common_id = identity  # the first 16 bits of every header, if all are the same
         self._position, self._first_packet = base, first  # bytes and packets in earlier batches
+        self._origin = origin  # each packet's place in the stream, if `data` is not the stream
+        self._end = base + len(data)  # the bytes of the stream up to the end of this batch
+        self._length_range: tuple[int, int] | None = None
+        self._is_unsegmented = False  # whether all packets are known to be whole
+        self._is_joined: np.ndarray | None = None  # which packets were made from segments
         self._selections: dict[str, Any] = {}
 
     @cached_property
+    def _starts(self) -> np.ndarray:
+        return to_host(self._columns.offset)
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        return to_host(self._columns.length)
+
+    @cached_property
+    def _header(self) -> Native:
+        return None if self._columns.header is None else to_host(self._columns.header)
+
+    def _positions(self, rows: Any) -> np.ndarray:
+        """Return where some packets start in the stream."""
+        if self._origin is not None:
+            return np.asarray(self._origin[rows])
+        return np.asarray(self._starts[rows] + self._position if self._position else self._starts[rows])
+
+    def _report(
+        self, kind: str, detail: str, rows: np.ndarray, values: Any = 0, report: Report | None = None
+    ) -> None:
+        """Add a finding for each of these packets, to this index's report or to another."""
+        if len(rows):
+            columns = self._positions(rows), self.length[rows], self.apid[rows].astype(np.int64)
+            (self.report if report is None else report)._add(kind, detail, *columns, values)
+
+    def _with_packets(
+        self, data: AnyArray, columns: PacketColumns, origin: np.ndarray, is_joined: np.ndarray | None
+    ) -> "Index":
+        """Return an index of other packets for the same part of the stream, with the same report."""
+        index = Index(data, *columns[:2], self.report, header=columns.header, origin=origin)
+        index._common_id, index._end, index._is_joined = self._common_id, self._end, is_joined
+        index._position, index._first_packet = self._position, self._first_packet
+        return index
+
+    def _take(self, rows: Any) -> "Index":
+        columns = PacketColumns(self._starts[rows], self.length[rows], self._header[rows])
+        is_joined = None if self._is_joined is None else self._is_joined[rows]
+        return self._with_packets(self._data, columns, self._positions(rows), is_joined)
+
+    def _copy(self) -> "Index":
+        """Return the same index with a report of its own, to which findings can be added."""
+        index = copy.copy(self)
+        index.report = Report(self.report._files, self.report._findings)
+        return index
+
+    @cached_property
+    def data(self) -> np.ndarray:
+        """The bytes of all the packets, end to end, as uint8."""
+        self._check_source(slice(None))
+        data, starts, lengths = to_host(self._data), self._starts, self.length
+        is_compact = lengths.sum() == len(data) and (np.diff(starts) == lengths[:-1]).all()
+        return data if is_compact else gather(data, starts, lengths)
+
+    @cached_property
     def _located(self) -> tuple[np.ndarray, np.ndarray]:
-        return self.report._files.locate(
-            self._starts + self._position if self._position else self._starts
-        )
+        return self.report._files.locate(self._positions(slice(None)))
 
     @property
     def offset(self) -> np.ndarray:
@@ -79,7 +150,7 @@ class Index:
         return list(types[~self._is_idle(types)].tolist())
 
     def __len__(self) -> int:
-        return len(self._starts)
+        return len(self._columns.offset)
 
     def __getitem__(self, rows: Any) -> np.ndarray:
         if isinstance(rows, tuple):
@@ -92,9 +163,9 @@ class Index:
     def __repr__(self) -> str:
         return f"<Index of {len(self):,} packets; {self.report}>"
 
-    def _check_source(self, rows: np.ndarray) -> None:
+    def _check_source(self, rows: np.ndarray | slice) -> None:
         """Refuse to read these packets from a mapped file that no longer holds them."""
-        if (size := mapped_file_size(self._data)) is None or self._header is None:
+        if (size := mapped_file_size(self._data)) is None or self._header is None or not len(self):
             return
         name, starts = self.report._files.names[0], self._starts[rows]
         if size < len(self._data):

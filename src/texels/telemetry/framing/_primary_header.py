@@ -7,6 +7,7 @@
 Here "packet ID" includes the version, and "header" as a number means the first two words.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ APID_MASK = 0x7FF
 APID_BITS = 5, 11  # the APID's offset in the header, and its width
 IDLE_APID = 2047
 COUNT_MODULUS = 1 << 14
+COUNTERS = 2 * (APID_MASK + 1)  # one for the telemetry of each APID, and one for its telecommands
+FLAGS_BITS = 16, 2  # the offset and the width of the sequence flags
 UNSEGMENTED = 0xC000  # the sequence flags of a packet that is not a segment
 
 
@@ -30,3 +33,15 @@ def apid_of(headers: Any) -> Any:
 def sequence_count_of(headers: Any) -> Any:
     """Return the sequence counts of a NumPy or CuPy array of headers, as uint16."""
     return headers.astype(np.uint16) % COUNT_MODULUS
+
+
+def counter_of(headers: Any) -> Any:
+    """Return the number of each header's sequence counter: its APID, plus 2048 for a telecommand."""
+    return headers >> 16 & APID_MASK | headers >> 17 & (APID_MASK + 1)
+
+
+def group_rows(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each value that occurs, in ascending order, with its rows in ascending order."""
+    order = np.argsort(keys, kind="stable")
+    for rows in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1) if len(keys) else ():
+        yield int(keys[rows[0]]), rows

@@ -52,6 +52,7 @@ from texels.telemetry.framing._primary_header import (
     VALID_IDS,
 )
 
+FEW_IDS = 16  # up to this many are sought one at a time, before any search for candidates
 SEARCH_BYTES = 1 << 18  # the bytes that one search for an anchor covers
 LONG_CHAIN = 4 * CHAIN_LENGTH  # enough for an ID to recur among those of other APIDs
 LONGEST_CHAIN = 16 * CHAIN_LENGTH
@@ -103,7 +104,9 @@ class Resynchroniser:
         if at + self.lead + HEADER_BYTES > self.size:
             return None
         packet_id, control, data_length = _unpack_header(self.bytes, at + self.lead)
-        if packet_id >= VALID_IDS or (packet_id == 0 and control < COUNT_MODULUS):
+        if packet_id >= VALID_IDS:
+            return None
+        if packet_id == 0 and control < COUNT_MODULUS and not self._continues_apid_0(at):
             return None
         if self.sync and self.bytes[at : at + len(self.sync)] != self.sync:
             return None
@@ -111,6 +114,22 @@ class Resynchroniser:
         return Candidate(
             at, at + self.lead + length, packet_id, control >= UNSEGMENTED, count, length
         )
+
+    def _continues_apid_0(self, at: int) -> bool:
+        """Return whether a header with no ID and no flags is a segment of APID 0, and not fill.
+
+        It is if it has the next count of that APID, or if the next header has the count after it.
+        """
+        _, count, data_length = _unpack_header(self.bytes, at + self.lead)
+        if not (count or data_length):
+            return False
+        if self.history.last_count[0] >= 0 and (count - self.history.last_count[0]) % COUNT_MODULUS == 1:
+            return True
+        after = at + 2 * self.lead + data_length + LENGTH_BIAS
+        if after + HEADER_BYTES > self.size:
+            return False
+        packet_id, control, _ = _unpack_header(self.bytes, after)
+        return bool(packet_id == 0 and (control - count) % COUNT_MODULUS == 1)
 
     def _chain(self, at: int, limit: int | None = None) -> Iterator[Candidate]:
         """Yield the chain that starts at an offset, up to `limit` candidates."""
@@ -120,15 +139,15 @@ class Resynchroniser:
             at, taken = candidate.end, taken + 1
 
     def has_known_id(self, candidate: Candidate) -> bool:
-        return bool(self.history.max_length[candidate.packet_id])
+        return candidate.packet_id in self.history.ranges
 
     def is_plausible(self, candidate: Candidate) -> bool:
         """Return whether the header alone is more likely real than not, where a packet is due."""
         return candidate.unsegmented or self.has_known_id(candidate) or bool(self.sync)
 
     def _is_familiar(self, candidate: Candidate) -> bool:
-        history, k = self.history, candidate.packet_id
-        return bool(history.min_length[k] <= candidate.length <= history.max_length[k])
+        shortest, longest = self.history.ranges.get(candidate.packet_id, (0, 0))
+        return shortest <= candidate.length <= longest
 
     def _count_step(self, candidate: Candidate) -> int | None:
         """Return how far its count is ahead of its APID's last, or `None` for a new APID."""
@@ -234,6 +253,20 @@ class Resynchroniser:
         accepted = candidate.end <= self.size and self._stands_alone(candidate, resume)
         return Decision(candidate if accepted else None, resume)
 
+    def must_wait(self, at: int) -> bool:
+        """Return whether, in a live stream, bytes yet to come could make this a packet."""
+        if at + self.lead + HEADER_BYTES > self.size:
+            return True
+        if (candidate := self.candidate_at(at)) is None:
+            return False
+        is_expected = self._is_familiar(candidate) or self._in_sequence(candidate)
+        if candidate.end > self.size and is_expected:
+            return True
+        if candidate.end <= self.size and (is_expected or self.decide(at).packet):
+            return False
+        resumed = self.candidate_at(self.search(at + 1, self.size) or self.size)
+        return resumed is None or (self.is_plausible(candidate) and not self.has_known_id(resumed))
+
     def _is_false_lock(self, candidate: Candidate) -> bool:
         """Return whether it lies in a low-entropy run with nothing to set it apart."""
         if candidate.unsegmented or self.sync or candidate.end == self.size:
@@ -262,6 +295,10 @@ class Resynchroniser:
         end_confirmed = self._end_is_confirmed(outer)
         chain = list(self._chain(outer.start, LONG_CHAIN))
         next_with_id = {link.packet_id: link for link in reversed(chain)}
+        if len(next_with_id) + len(self.history.ranges) <= FEW_IDS:
+            inside = self.bytes[outer.start + self.lead + 1 : outer.end + self.lead + 1].tobytes()
+            if not any(k.to_bytes(2) in inside for k in (*next_with_id, *self.history.ranges)):
+                return None
         for window in self._windows(outer.start + 1, outer.end):
             for inner in self._possible_anchors(window):
                 later = next_with_id.get(inner.packet_id)

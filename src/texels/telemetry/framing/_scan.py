@@ -1,96 +1,139 @@
-"""The kernel that follows length fields from packet to packet while the stream is in lock."""
+"""The kernels that follow length fields from packet to packet while the stream is in lock."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, byteswap, cast, either, loop, repeat
+from texels.compiler import Array, Number, Span, Value, byteswap, cast, either, loop, on_gpu, repeat
 from texels.runtime import Native, compiled
-from texels.telemetry.framing._history import StreamHistory
 from texels.telemetry.framing._primary_header import (
     APID_MASK,
     COUNT_MODULUS,
     HEADER_BYTES,
     LENGTH_BIAS,
+    VALID_IDS,
 )
 
 # Each header's position depends on the one before, so the processor cannot prefetch by itself.
 PREFETCH_BYTES = 2048
 
 
-@dataclass(frozen=True)
-class PacketColumns:
-    """A row for each packet. `count_step` is how far its APID's sequence count advanced."""
+class PacketColumns(NamedTuple):
+    """A row for each packet."""
 
     offset: Native
     length: Native
     header: Native
-    count_step: Native
+
+    @classmethod
+    def allocate(cls, rows: int, xp: Any = np) -> "PacketColumns":
+        return cls(xp.empty(rows, np.int64), xp.empty(rows, np.int32), xp.empty(rows, np.uint32))
+
+    def store(self, row: Number, offset: Number, length: Number, header: Number) -> None:
+        self.offset[row], self.length[row], self.header[row] = offset, length, header
 
 
-def _big_endian(data: Array, at: Value, dtype: type[np.unsignedinteger]) -> Value:
-    return byteswap(data.load(at, np.dtype(dtype).itemsize).view(dtype))
+class PacketReader(NamedTuple):
+    """Reads headers in a kernel. `lengths` is the table of a `StreamHistory`.
+
+    `end_confirms` says that a packet which ends with the data needs no successor.
+    """
+
+    data: Native
+    lead: Any
+    sync: Native
+    lengths: Native
+    end_confirms: Any
+
+    def _big_endian(self, at: Value, dtype: type[np.unsignedinteger]) -> Value:
+        return byteswap(self.data.load(at, np.dtype(dtype).itemsize).view(dtype))
+
+    def header_at(self, at: Value) -> tuple[Value, Value]:
+        """Return the first 32 bits and the length of the packet whose leading bytes start here."""
+        length = self._big_endian(at + self.lead + 4, np.uint16).astype(np.int64) + LENGTH_BIAS
+        return self._big_endian(at + self.lead, np.uint32), length
+
+    def after(self, at: Value, length: Value) -> Value:
+        end: Value = at + self.lead + length
+        return end
+
+    def prefetch(self, at: Value) -> None:
+        if not on_gpu():
+            self.data.prefetch(at + PREFETCH_BYTES)
+
+    def has_marker(self, at: Value) -> Value:
+        def compare(k: Value, same: Value) -> Value:
+            return same & (self.data[at + k] == self.sync[k])  # type: ignore[no-any-return]
+
+        return repeat(self.sync.size, compare, cast(True, np.bool_))
+
+    def familiar_length(self, at: Value) -> Value:
+        """Return the length of the packet at this byte if it is familiar, or else 0.
+
+        It is familiar if its ID has been seen, with lengths on both sides of its own or equal.
+        """
+
+        def check() -> Value:
+            header, length = self.header_at(at)
+            shortest, longest = self.lengths.load(2 * (header >> 16 & (VALID_IDS - 1)), 2, 2).split()
+            is_fill = header < COUNT_MODULUS  # the packet ID and the sequence flags are all zeros
+            familiar = (header >> 16 < VALID_IDS) & (shortest <= length) & (length <= longest)
+            familiar &= ~is_fill & (self.after(at, length) <= self.data.size) & self.has_marker(at)
+            return either(familiar, lambda: length, lambda: 0, likely=True)  # type: ignore[return-value]
+
+        inside = at + self.lead + HEADER_BYTES <= self.data.size
+        return either(inside, check, lambda: cast(0, np.int64), likely=True)
+
+    def is_confirmed(self, at: Value, length: Value, next_length: Value) -> Value:
+        """Return whether a packet is familiar, and so is the one after it."""
+        is_last = (self.after(at, length) == self.data.size) & self.end_confirms
+        return (length > 0) & ((next_length > 0) | is_last)  # type: ignore[no-any-return]
 
 
 @compiled(host_only=True)
 def follow_lengths(
-    _: Span,
-    data: Array,
-    stop: Value,
-    lead: Value,
-    sync: Array,
-    history: StreamHistory,
-    packets: PacketColumns,
-    cursor: Array,
+    _: Span, reader: PacketReader, stop: Value, counts: Array, out: PacketColumns, cursor: Array
 ) -> None:
-    """Record the packet at byte `cursor[0]` as row `cursor[1]`, and those after it.
+    """Record the packet at byte `cursor[0]` as row `cursor[1]`, and the confirmed ones after it.
 
-    It goes on while both the next packet and the one after that are familiar: their IDs have been
-    seen, with lengths on both sides of theirs or equal. It also stops at byte `stop`, and when
-    `packets` is full. `cursor` is left at the first packet and row that were not recorded.
+    It also stops at byte `stop`, and when `out` is full. `cursor` is left at the first packet and
+    row that were not recorded, and `counts` has the latest sequence count of each APID.
     """
-
-    def length_at(at: Value) -> Value:
-        return _big_endian(data, at + lead + 4, np.uint16).astype(np.int64) + LENGTH_BIAS
-
-    def familiar_length(at: Value) -> Value:
-        """Return the length of the packet at this byte if it is familiar, or else 0."""
-
-        def check() -> Value:
-            header, length = _big_endian(data, at + lead, np.uint32), length_at(at)
-            packet_id = header >> 16
-            familiar = (history.min_length[packet_id] <= length) & (
-                length <= history.max_length[packet_id]
-            )
-            is_fill = header < COUNT_MODULUS  # the packet ID and the sequence flags are all zeros
-            familiar &= ~is_fill & (at + lead + length <= data.size)
-            familiar = repeat(sync.size, lambda k, same: same & (data[at + k] == sync[k]), familiar)
-            return either(familiar, lambda: length, lambda: 0, likely=True)  # type: ignore[return-value]
-
-        inside = at + lead + HEADER_BYTES <= data.size
-        return either(inside, check, lambda: cast(0, np.int64), likely=True)
-
     State = tuple[Value, Value, Value, Value]
 
     def take(state: State) -> State:
         at, row, length, next_length = state
-        data.prefetch(at + PREFETCH_BYTES)
-        header = _big_endian(data, at + lead, np.uint32)
-        apid, count = (header >> 16) & APID_MASK, (header & (COUNT_MODULUS - 1)).astype(np.int32)
-        last = history.last_count[apid]
-        packets.offset[row], packets.length[row], packets.header[row] = at + lead, length, header
-        packets.count_step[row] = either(
-            last < 0, lambda: 1, lambda: (count - last) & (COUNT_MODULUS - 1), False
-        )
-        history.last_count[apid] = count
-        after = at + lead + length
-        return after, row + 1, next_length, familiar_length(after + lead + next_length)
+        reader.prefetch(at)
+        header, after = reader.header_at(at)[0], reader.after(at, length)
+        out.store(row, at + reader.lead, length, header)
+        counts[header >> 16 & APID_MASK] = header & (COUNT_MODULUS - 1)
+        return after, row + 1, next_length, reader.familiar_length(reader.after(after, next_length))
 
     def is_locked(state: State) -> Value:
         at, row, length, next_length = state
-        has_room: Value = (at < stop) & (row < packets.offset.size)
-        return has_room & (length > 0) & (next_length > 0)
+        has_room: Value = (at < stop) & (row < out.offset.size)
+        return has_room & reader.is_confirmed(at, length, next_length)
 
     at = cursor[0]
-    first = at, cursor[1], length_at(at), familiar_length(at + lead + length_at(at))
+    length = reader.header_at(at)[1]
+    first = at, cursor[1], length, reader.familiar_length(reader.after(at, length))
     cursor[0], cursor[1], *_rest = loop(is_locked, take, take(first))
+
+
+@compiled(host_only=True)
+def follow_any_lengths(_: Span, reader: PacketReader, out: PacketColumns, cursor: Array) -> None:
+    """Record every whole packet that has the marker, whatever its header holds."""
+
+    def fits(state: tuple[Value, Value]) -> Value:
+        def is_whole() -> Value:
+            return (reader.after(at, reader.header_at(at)[1]) <= size) & reader.has_marker(at)  # type: ignore[no-any-return]
+
+        at, size = state[0], reader.data.size
+        return either(at + reader.lead + HEADER_BYTES <= size, is_whole, lambda: cast(False, np.bool_))
+
+    def take(state: tuple[Value, Value]) -> tuple[Value, Value]:
+        (at, row), (header, length) = state, reader.header_at(state[0])
+        out.store(row, at + reader.lead, length, header)
+        return reader.after(at, length), row + 1
+
+    cursor[0], cursor[1] = loop(fits, take, (cursor[0], cursor[1]))

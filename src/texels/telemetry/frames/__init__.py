@@ -1,0 +1,1 @@
+"""Taking space packets out of TM and AOS transfer frames."""

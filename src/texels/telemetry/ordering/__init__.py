@@ -1,0 +1,1 @@
+"""What follows from sequence counts and flags: gaps, overlapping passes and segments."""
