@@ -80,7 +80,9 @@ def test_pieces_give_what_the_whole_does(link, method):
     parts.append(decoder.flush(data[:0]))
     assert len(whole.frames) == len(frames) - (link is CODED)
     for name in "frames", "bit_offset", "failed":
-        assert np.array_equal(np.concatenate([getattr(p, name) for p in parts]), getattr(whole, name))
+        assert np.array_equal(
+            np.concatenate([getattr(p, name) for p in parts]), getattr(whole, name)
+        )
 
 
 def test_real_cadus_are_encoded_as_they_were_received(data, device):

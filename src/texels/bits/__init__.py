@@ -4,6 +4,8 @@
 from texels.bits._columns import read_fields as read_fields
 from texels.bits._columns import read_runs as read_runs
 from texels.bits._fields import Field
+from texels.bits._fields import bits_of as bits_of
+from texels.bits._fields import meaning as meaning
 from texels.bits._labels import cut_labels as cut_labels
 from texels.bits._labels import join_labels as join_labels
 from texels.bits._layout import Layout

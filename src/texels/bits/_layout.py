@@ -37,12 +37,34 @@ from texels.runtime import (
     pack,
 )
 
+REST = "[...]"
+
+
+def _repeated_element(spelling: str | Field) -> Field | None:
+    """Return one element of a field that takes the rest of a packet, or `None` for another field."""
+    if not isinstance(spelling, str) or not (compact := spelling.replace(" ", "")).endswith(REST):
+        return None
+    stem = compact.removesuffix(REST).lower()
+    element = Field.parse(f"{stem}8" if stem in (*STRINGS, "pad") else stem)
+    if (
+        element.shape
+        or element.offset is not None
+        or (element.kind in STRINGS and element.bits != 8)
+    ):
+        raise ValueError(
+            f"write the rest of a packet as in 'u16{REST}', 'bytes{REST}' or 'text{REST}'"
+        )
+    return element
+
 
 class Layout(KernelArgument):
     """Named fields, one after another unless they give their offsets.
 
     With `bit_order="msb"` the first field is at the top of the first byte, or of the word, as in
     network and space protocols. With "lsb" it is at the bottom, as in C's bit fields.
+
+    In a telemetry plan, the last field can take the rest of the packet, as in `"i12[...]"`,
+    `"bytes[...]"` or `"text[...]"`. Then `rest` is its name and one element, and otherwise `None`.
 
     >>> import texels as tx
     >>> stamp = tx.Layout({"hour": "u5", "day": "u5", "month": "u4", "year": "u18"}, "lsb")
@@ -59,12 +81,19 @@ class Layout(KernelArgument):
         self._bit_order = one_of("bit_order", bit_order, ("msb", "lsb"))
         self._fields: dict[str, Field] = {}
         end = self._bits = 0
+        self.rest: tuple[str, Field] | None = None
         for name, spelling in fields.items():
             try:
-                field = Field.parse(spelling)
+                if self.rest:
+                    raise ValueError(f"nothing can follow '{self.rest[0]}', which takes the rest")
+                element = _repeated_element(spelling)
+                field = element or Field.parse(spelling)
                 is_swapped(field, bit_order)
             except (TypeError, ValueError) as error:
                 raise type(error)(f"field '{name}': {error}") from None
+            if element:
+                self.rest = name, element
+                continue
             offset = end if field.offset is None else field.offset
             self._fields[name], end = replace(field, offset=offset), offset + field.total_bits
             self._bits = max(self._bits, end)
@@ -84,7 +113,15 @@ class Layout(KernelArgument):
         return self._bit_order
 
     def _spelling(self) -> dict[str, str]:
-        return {name: str(field) for name, field in self._fields.items()}
+        rest = {self.rest[0]: f"{self.rest[1]}{REST}"} if self.rest else {}
+        return {name: str(field) for name, field in self._fields.items()} | rest
+
+    def _require_fixed_size(self) -> None:
+        if self.rest:
+            raise ValueError(
+                f"field '{self.rest[0]}' takes the rest of a packet, so this layout is only for a "
+                "telemetry plan"
+            )
 
     def __repr__(self) -> str:
         return f"Layout({self._spelling()}, bit_order={self.bit_order!r})"
@@ -96,6 +133,7 @@ class Layout(KernelArgument):
         return hash(repr(self))
 
     def _packed(self, device: str) -> Packed:
+        self._require_fixed_size()
         return pack(InlineLayout(self._as_json, self.bit_order))
 
     @cached_property
@@ -113,6 +151,7 @@ class Layout(KernelArgument):
         `bytes`, or a uint8 array that is flat or has a record along its last axis. If a layout has
         at most 8 bits, each element of a uint8 array is one record.
         """
+        self._require_fixed_size()
         with Call(data, device=device) as call:
             is_bytes = isinstance(data, BYTES)
             given = np.frombuffer(data, np.uint8) if is_bytes else whole_numbers(call, data, "data")
@@ -175,6 +214,7 @@ class Layout(KernelArgument):
         The columns broadcast against each other. Up to 64 bits give words of the smallest unsigned
         type, and more give uint8 with a record along the last axis.
         """
+        self._require_fixed_size()
         given = {**(columns if columns is not None else {}), **named}
         with Call(*given.values()) as call:
             raws, shape = self._encoded(call, given)

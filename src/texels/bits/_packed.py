@@ -22,6 +22,7 @@ def _layout_of(element: str | Field | Layout, bit_order: str | None) -> Layout:
         if field.offset or field.kind == "pad":
             raise ValueError(f"'{field}' is not a type for a packed array; use a Layout")
         return Layout({"values": field}, bit_order or "msb")
+    element._require_fixed_size()
     if bit_order not in (None, element.bit_order):
         raise ValueError(f"bit_order is {bit_order!r} but the layout's is {element.bit_order!r}")
     return element

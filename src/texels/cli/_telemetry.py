@@ -1,9 +1,9 @@
 """The `texels telemetry` commands."""
 
+import math
 import os
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -16,59 +16,69 @@ from texels.cli._common import (
     WorkDeviceOption,
     check_outputs,
     counted,
-    progress,
     timing,
 )
 from texels.cli._repeats import WarnOfRepeats
+from texels.cli._telemetry_sources import SourceOptions, with_source_options
 
 if TYPE_CHECKING:
     from texels.telemetry import FileReading, Plan
 
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
-FilesArgument = Annotated[
-    list[Path], typer.Argument(help="Files of packets, in order.", show_default=False)
-]
+LIVE_PART_SECONDS = 600
+
 FolderOption = Annotated[Path, typer.Option("--output", "-o", help="Folder for the results.")]
-PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of those. Repeatable.")
+PLAN = typer.Option("--plan", help="XTCE, a ccsdspy CSV file, or a folder of either. Repeatable.")
 PlanApidOption = Annotated[
     list[int] | None,
     typer.Option("--plan-apid", help="The APID that a CSV file defines. Repeatable."),
 ]
 RootOption = Annotated[str | None, typer.Option(help="XTCE's root container, if that is in doubt.")]
-PrefixOption = Annotated[int, typer.Option(help="Bytes to pass over before each packet.")]
-SyncOption = Annotated[
-    str | None, typer.Option(help="The marker before each packet, in hex: 1acffc1d.")
-]
 RawOption = Annotated[bool, typer.Option("--raw", help="Give raw values, not engineering values.")]
-CheckOption = Annotated[str | None, typer.Option(help="Drop packets that fail crc16 or sum16.")]
+CheckOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Drop packets that fail crc16 or sum16. For one APID: 81=crc16 or 81=none. Repeatable."
+    ),
+]
 StrictOption = Annotated[
     bool, typer.Option("--strict", help="Stop at any finding, and write no file.")
 ]
 
 
-@contextmanager
-def _reading(
-    title: str, files: list[Path], prefix: int, sync: str | None
-) -> Iterator["FileReading"]:
-    """Give a pass over the files, with a progress bar."""
-    from texels.io import is_plain_file
-    from texels.telemetry import FileReading, Framing
+def _checks(options: list[str] | None) -> dict[int | str, str | None]:
+    checks: dict[int | str, str | None] = {}
+    for option in _split_names(options):
+        apid, _, kind = option.lower().rpartition("=")
+        try:
+            key = int(apid, 16 if "x" in apid else 10) if apid else "default"
+        except ValueError:
+            raise ValueError(
+                f"--check takes a checksum, or APID=CHECKSUM, not {option!r}"
+            ) from None
+        if key in checks:
+            warnings.warn(
+                f"--check is given twice for {apid or 'all APIDs'}, and only the last is used",
+                stacklevel=1,
+            )
+        checks[key] = None if kind == "none" else kind
+    return checks
 
-    try:
-        marker = None if sync is None else bytes.fromhex(sync.lower().removeprefix("0x"))
-    except ValueError:
-        raise ValueError(f"--sync must be hex digits, such as 1acffc1d, not {sync!r}") from None
-    framing = Framing(prefix, marker)
-    total: Any = sum(file.stat().st_size for file in files)
-    if not all(map(is_plain_file, files)):
-        total = None  # The bar then shows only that work goes on.
-    with progress(title, total) as advance_to:
 
-        def show(size: int, packets: int | None = None) -> None:
-            advance_to(size, "" if packets is None else counted(packets, "packet"))
+def _print_table(rows: list[tuple[object, ...]]) -> None:
+    cells = [[f"{cell:,}" if isinstance(cell, int) else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(*map(str.rjust, row, widths), sep="  ")
 
-        yield FileReading(files, framing, show)
+
+def _print_alarms(alarms: Mapping[tuple[str, str, str], int]) -> None:
+    if alarms:
+        print("Out of limits:")
+        _print_table(
+            [("table", "field", "level", "values"), *((*key, n) for key, n in alarms.items())]
+        )
 
 
 def _warn_of_findings(reading: "FileReading", details: str = "") -> None:
@@ -79,9 +89,13 @@ def _warn_of_findings(reading: "FileReading", details: str = "") -> None:
 
 def _decode_on_cluster(
     reading: "FileReading", plan: "Plan | None", **options: Any
-) -> dict[str, tuple[Path, int]]:
+) -> list[tuple[Path, int]]:
     """Decode on a cluster, and return each table's folder and number of rows."""
     framing = reading.framing
+    if reading.is_live or framing.merge:
+        raise ValueError(
+            "--scheduler shares out whole files, so it cannot merge them or take a live source"
+        )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", texels.telemetry.TelemetryWarning)
         dataset = texels.cluster.decode(
@@ -89,12 +103,15 @@ def _decode_on_cluster(
             plan,
             prefix=framing.prefix,
             sync=framing.sync,
+            frames=framing.frames,
+            segments=framing.segments,
             progress=reading.progress,
             **options,
         )
     reading.add_findings(dataset.report)
+    reading.alarms.update(dataset.alarms)
     reading.require_packets(dataset.packets)
-    return {name: (folder, dataset.rows[name]) for name, folder in dataset.folders.items()}
+    return [(folder, dataset.rows[name]) for name, folder in dataset.folders.items()]
 
 
 def _split_names(options: list[str] | None) -> list[str]:
@@ -106,18 +123,35 @@ def _load_plan(paths: list[Path], apids: list[int] | None, root: str | None) -> 
 
 
 @app.command(cls=WarnOfRepeats)
-def info(files: FilesArgument, prefix: PrefixOption = 0, sync: SyncOption = None) -> None:
-    """Count the packets and the gaps of each APID, and list damage."""
-    with _reading("Reading", files, prefix, sync) as reading:
+@with_source_options
+def info(source: SourceOptions) -> None:
+    """Count the packets and the gaps of each APID and the frames of each channel, and list damage."""
+    with source.reading("Reading") as reading:
         summaries = texels.telemetry.summarise_apids(reading.indexes())
-    rows = [("APID", "packets", "bytes", "length", "gaps", "missing", "repeats")]
+    rows: list[tuple[object, ...]]
+    if reading.channels:
+        rows = [
+            (
+                "frames",
+                "spacecraft",
+                "virtual channel",
+                "received",
+                "idle",
+                "lost",
+                "corrected symbols",
+            )
+        ]
+        for (version, spacecraft, number), c in sorted(reading.channels.items()):
+            kind = "AOS" if version else "TM"
+            rows.append((kind, str(spacecraft), number, c.frames, c.idle, c.lost, c.corrected))
+        _print_table(rows)
+        print()
+    rows = [("APID", "packets", "bytes", "length", "gaps", "missing", "repeats", "out of order")]
     for apid, total in summaries.items():
         length = "-".join(map(str, sorted({total.min_length, total.max_length})))
-        counts = f"{total.gaps:,}", f"{total.missing:,}", f"{total.repeats:,}"
-        rows.append((str(apid), f"{total.packets:,}", f"{total.size:,}", length, *counts))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        print(*map(str.rjust, row, widths), sep="  ")
+        counts = total.gaps, total.missing, total.repeats, total.late
+        rows.append((str(apid), total.packets, total.size, length, *counts))
+    _print_table(rows if any(row[-1] for row in rows[1:]) else [row[:-1] for row in rows])
     packets = sum(summary.packets for summary in summaries.values())
     print(
         f"{counted(packets, 'packet')} in {reading.size:,} bytes; {reading.summary() or 'no findings'}"
@@ -129,8 +163,9 @@ def info(files: FilesArgument, prefix: PrefixOption = 0, sync: SyncOption = None
 
 
 @app.command(cls=WarnOfRepeats)
+@with_source_options
 def decode(
-    files: FilesArgument,
+    source: SourceOptions,
     output: FolderOption,
     plan: Annotated[list[Path] | None, PLAN] = None,
     format: Annotated[str, typer.Option("--format", help="parquet, csv or netcdf.")] = "parquet",
@@ -138,13 +173,21 @@ def decode(
     raw: RawOption = False,
     apid: PlanApidOption = None,
     root: RootOption = None,
-    prefix: PrefixOption = 0,
-    sync: SyncOption = None,
     check: CheckOption = None,
     strict: StrictOption = False,
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
+    alarms: Annotated[
+        bool, typer.Option("--alarms", help="Add NAME_alarm after each field that has limits.")
+    ] = False,
+    rotate: Annotated[
+        float | None,
+        typer.Option(
+            metavar="SECONDS",
+            help="Finish the files this often, and go on in numbered ones. For a live source, 600.",
+        ),
+    ] = None,
 ) -> None:
     """Write a file for each packet type, and report.csv. With no plan: headers and payloads.
 
@@ -158,31 +201,44 @@ def decode(
     if plan is None and (apid or root):
         raise ValueError("--plan-apid and --root say how to read a plan: give --plan too")
     loaded_plan = None if plan is None else _load_plan(plan, apid, root)
-    fields, inputs = _split_names(field) or None, [*files, *(plan or ())]
-    written: Mapping[str, tuple[Path, int]]
-    with timing(show_timing, scheduler), _reading("Decoding", files, prefix, sync) as reading:
+    if rotate is not None and (scheduler is not None or not rotate > 0):
+        raise ValueError(
+            "--rotate takes a positive number of seconds, and cannot go with --scheduler"
+        )
+    fields, inputs, checks = (
+        _split_names(field) or None,
+        [*source.paths, *(plan or ())],
+        _checks(check),
+    )
+    written: list[Path] = []
+    tables: Iterable[tuple[Path, int]]
+    with timing(show_timing, scheduler), source.reading("Decoding") as reading:
         if scheduler is None:
-            job = DecodeJob(loaded_plan, raw, fields, check, resolve(device or "cpu"))
-            written = reading.write_tables(job, output, format, strict, inputs)
+            job = DecodeJob(loaded_plan, raw, fields, checks, resolve(device or "cpu"))
+            seconds = rotate or (LIVE_PART_SECONDS if reading.is_live else math.inf)
+            tables = reading.write_tables(job, output, format, strict, inputs, alarms, seconds)
         else:
             OverwriteGuard(inputs).check(output / "report.csv")
-            written = _decode_on_cluster(
+            tables = _decode_on_cluster(
                 reading,
                 loaded_plan,
                 output=output,
                 format=format,
                 raw=raw,
                 fields=fields,
-                check=check,
+                check=checks,
                 strict=strict,
                 device=device,
                 scheduler=scheduler,
+                alarms=alarms,
             )
-    for path, rows in written.values():
-        print(f"{path}: {counted(rows, 'packet')}")
+        for path, rows in tables:
+            print(f"{path}: {counted(rows, 'packet')}", flush=True)
+            written.append(path)
+    _print_alarms(reading.alarms)
     if not written:
         raise ValueError(f"no packet was decoded: {reading.summary()}. See {output / 'report.csv'}")
-    if earlier := other_tables(output, [path for path, _ in written.values()] + inputs):
+    if earlier := other_tables(output, written + inputs):
         warnings.warn(
             f"{output} also holds tables that this run did not write: {', '.join(earlier)}",
             stacklevel=1,
@@ -191,16 +247,17 @@ def decode(
 
 
 @app.command(cls=WarnOfRepeats)
+@with_source_options
 def split(
-    files: FilesArgument,
+    source: SourceOptions,
     output: FolderOption,
     apid: Annotated[list[int] | None, typer.Option(help="Only this APID. Repeatable.")] = None,
-    prefix: PrefixOption = 0,
-    sync: SyncOption = None,
 ) -> None:
     """Write the packets of each APID to a file of its own."""
-    with _reading("Splitting", files, prefix, sync) as reading:
-        written = texels.telemetry.split_by_apid(reading.indexes(), output, apid or (), files)
+    with source.reading("Splitting") as reading:
+        written = texels.telemetry.split_by_apid(
+            reading.indexes(), output, apid or (), source.paths
+        )
     for path, count in written.items():
         print(f"{path}: {counted(count, 'packet')}")
     if not written:
@@ -209,8 +266,9 @@ def split(
 
 
 @app.command(cls=WarnOfRepeats)
+@with_source_options
 def plot(
-    files: FilesArgument,
+    source: SourceOptions,
     plan: Annotated[list[Path], PLAN],
     field: Annotated[list[str], typer.Option(help="A field to plot. Repeatable.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The picture.")] = Path(
@@ -231,19 +289,19 @@ def plot(
     raw: RawOption = False,
     apid: PlanApidOption = None,
     root: RootOption = None,
-    prefix: PrefixOption = 0,
-    sync: SyncOption = None,
     check: CheckOption = None,
 ) -> None:
-    """Draw fields against time."""
+    """Draw fields against time, with their limits."""
     from texels.telemetry import DecodeJob, TimeAxis, plot_fields
 
-    check_outputs(None, output, *plan, *files)
+    check_outputs(None, output, *plan, *source.paths)
     loaded_plan, fields = _load_plan(plan, apid, root), _split_names(field)
     code = time_code or ("seconds" if epoch else None)
     axis = TimeAxis(_split_names([time] if time else None), code, epoch, scale)
-    job = DecodeJob(loaded_plan, raw, fields + axis.fields_needed(loaded_plan), check, "cpu")
-    with _reading("Reading", files, prefix, sync) as reading:
+    job = DecodeJob(
+        loaded_plan, raw, fields + axis.fields_needed(loaded_plan), _checks(check), "cpu"
+    )
+    with source.reading("Reading") as reading:
         tables = (table for batch in reading.decoded(job) for table in batch.values())
         plot_fields(tables, fields, axis, output)
     print(output)

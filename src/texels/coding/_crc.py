@@ -92,7 +92,10 @@ def _crcs(
 def crc_of_runs(device: str, kind: str, data: Native, starts: Native, lengths: Native) -> Native:
     """Return as uint32 the CRC of `lengths[i]` bytes from each byte `starts[i]` of the data."""
     model, out = MODELS[kind], array_module(device).empty(len(starts), np.uint32)
-    numbers = *np.array([model.initial, model.final_xor, 32 - model.bits], np.uint32), model.reflected
+    numbers = (
+        *np.array([model.initial, model.final_xor, 32 - model.bits], np.uint32),
+        model.reflected,
+    )
     runs = move(starts, device, np.int64), move(lengths, device, np.int64)
     _crcs.run(device, len(out), data, *runs, _tables(model, device), numbers, out)
     return out

@@ -84,7 +84,10 @@ class ReedSolomon:
         xp, shape, depth = array_module(device), blocks.shape[:-1], self.interleave
         length = self._symbols_in(blocks.shape[-1], "a row with its parity", self._parity_bytes)
         received = blocks.reshape(-1, blocks.shape[-1])
-        data, errors = received[:, : length * depth].copy(), xp.empty(len(received) * depth, np.int32)
+        data, errors = (
+            received[:, : length * depth].copy(),
+            xp.empty(len(received) * depth, np.int32),
+        )
         tables = tables_for(self.basis, device)
         correct_errors.run(device, len(errors), received, length, depth, tables, data, errors)
         corrected = errors[::depth]

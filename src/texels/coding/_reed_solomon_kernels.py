@@ -141,7 +141,9 @@ def _berlekamp_massey(syndrome_logs: Array, tables: Tables) -> tuple[Array, Valu
             saved.store(0, locator.load(0, 2 * WORDS))
             scale = _modulo_255(tables.log[discrepancy] + CODEWORD - previous_log)
             for j in count(0, previous_errors + 1):
-                coefficients[j + shift] ^= tables.power[scale + tables.log[previous_coefficients[j]]]
+                coefficients[j + shift] ^= tables.power[
+                    scale + tables.log[previous_coefficients[j]]
+                ]
             return either(2 * errors <= n, lengthen, keep_length)
 
         return either(discrepancy != 0, update, keep_length)
@@ -150,7 +152,9 @@ def _berlekamp_massey(syndrome_logs: Array, tables: Tables) -> tuple[Array, Valu
     return coefficients, repeat(_int32(PARITY), step, start)[0]
 
 
-def _chien_search(locator: Array, errors: Value, size: Value, tables: Tables) -> tuple[Array, Value]:
+def _chien_search(
+    locator: Array, errors: Value, size: Value, tables: Tables
+) -> tuple[Array, Value]:
     """Return the degrees d below `size` at which Λ(γ^-d) is 0, and how many there are."""
     values, degrees = scratch(np.uint64, 256 // 8), scratch(np.int32, MAX_ERRORS + 1)
     for part in count(_int32(0), 256 // PARITY):

@@ -20,6 +20,7 @@ LOOPBACK = "127.0.0.1"
 READ_BYTES = 1 << 20
 GATHER_SECONDS = 0.02  # for which bytes are gathered after the first has arrived
 POLL_SECONDS = 0.02
+IDLE_SECONDS = 0.5
 UDP_BUFFER_BYTES = 8 << 20  # asked of the system, to hold what arrives while a batch is decoded
 
 
@@ -164,9 +165,9 @@ def _is_regular(file: Any) -> bool:
 def arrivals(feed: Feed, size: int, stop: threading.Event | None) -> Iterator[bytes]:
     """Yield what has arrived, soon after it does, in pieces of up to about `size` bytes.
 
-    It ends when the source does, or when `stop` is set.
+    It yields b"" now and then while nothing arrives, and ends with the source or when `stop` is set.
     """
-    pieces, total, deadline = list[bytes](), 0, 0.0
+    pieces, total, deadline = list[bytes](), 0, time.monotonic()
     while not (stop and stop.is_set()):
         wait = max(deadline - time.monotonic(), 0) if pieces else POLL_SECONDS
         if (piece := feed.read(wait)) == b"":
@@ -175,9 +176,10 @@ def arrivals(feed: Feed, size: int, stop: threading.Event | None) -> Iterator[by
             deadline = deadline if pieces else time.monotonic() + GATHER_SECONDS
             pieces.append(piece)
             total += len(piece)
-        if pieces and (not piece or total >= size or time.monotonic() >= deadline):
+        late = time.monotonic() - deadline
+        if (pieces and (not piece or total >= size or late >= 0)) or late >= IDLE_SECONDS:
             yield b"".join(pieces)
-            pieces, total = [], 0
+            pieces, total, deadline = [], 0, time.monotonic()
     if pieces:
         yield b"".join(pieces)
 

@@ -140,6 +140,7 @@ class Calendar:
 
     def __init__(self, layout: Layout | Mapping[str, Any], *, first_year: int = 0) -> None:
         self.layout = layout if isinstance(layout, Layout) else Layout(layout)
+        self.layout._require_fixed_size()
         self.first_year = operator.index(first_year)
         if not 0 <= self.first_year <= LAST_YEAR:
             raise ValueError(f"first_year must be from 0 to {LAST_YEAR}, not {first_year}")

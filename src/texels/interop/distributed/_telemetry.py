@@ -1,26 +1,29 @@
 """Decoding an archive of packet files on a Dask cluster."""
 
 import os
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from texels.interop.distributed._workers import Scheduler, working
 from texels.io import PathLike
-from texels.telemetry import Archive, DecodeJob, FieldNames, Framing, Plan, Report
+from texels.telemetry import Archive, DecodeJob, FieldNames, Frames, Framing, Plan, Report
 
 
 @dataclass(frozen=True)
 class Dataset:
     """What `decode` wrote: each packet type's folder and rows, and the whole archive's report.
 
-    `packets` counts all that were found, with those that fit no definition.
+    `packets` counts all that were found, with those that fit no definition. `alarms` is as in
+    `Packets`.
     """
 
     folders: dict[str, Path]
     rows: dict[str, int]
     packets: int
     report: Report
+    alarms: dict[tuple[str, str, str], int] = field(default_factory=dict)
 
 
 def decode(
@@ -33,11 +36,14 @@ def decode(
     fields: FieldNames = None,
     prefix: int = 0,
     sync: bytes | None = None,
-    check: str | None = None,
+    check: str | Mapping[int | str, str | None] | None = None,
     strict: bool = False,
     device: str | None = None,
     scheduler: Scheduler = None,
     progress: Callable[[int], object] | None = None,
+    frames: Frames | None = None,
+    segments: str | None = None,
+    alarms: bool = False,
 ) -> Dataset:
     """Decode file k to `output`/TYPE/part-k.parquet, and list every finding in report.csv.
 
@@ -50,6 +56,7 @@ def decode(
         device: Each worker's. By default its GPU if it has the resource `GPU`, or else its CPU.
         scheduler: A Dask client or cluster, an address, or "local". By default the current client.
         progress: Called with the number of bytes that are done.
+        alarms: Add a column of alarm levels after each one that has limits.
 
     >>> import pathlib, tempfile, texels as tx
     >>> folder = pathlib.Path(tempfile.mkdtemp())
@@ -62,8 +69,11 @@ def decode(
         raise ValueError("the list of files is empty")
     if not all(isinstance(file, str | os.PathLike) for file in given):
         raise TypeError("workers read the files themselves, so give their paths")
-    job, framing = DecodeJob(plan, raw, fields, check, None), Framing(prefix, sync)
-    archive = Archive(given, job, framing, Path(output), format, strict)
+    job, framing = (
+        DecodeJob(plan, raw, fields, check, None),
+        Framing(prefix, sync, frames, segments),
+    )
+    archive = Archive(given, job, framing, Path(output), format, strict, alarms)
     decoded = []
     with archive.staged():
         with working(scheduler, archive, device) as workers:
@@ -79,4 +89,5 @@ def decode(
         rows={name: table.rows for name, table in tables.items()},
         packets=sum(file.packets for file in decoded),
         report=report,
+        alarms=dict(sum((file.alarms for file in decoded), Counter())),
     )

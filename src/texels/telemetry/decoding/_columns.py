@@ -36,7 +36,11 @@ def _decode_string(text: StringEncoding, buffer: bytes) -> str:
         while end > 0 and end % width:
             end = buffer.find(text.terminator, end + 1)
         buffer = buffer if end < 0 else buffer[:end]
-    return buffer.decode(text.encoding, "backslashreplace").removeprefix("\ufeff").rstrip("\0")
+    encoding = text.encoding
+    if encoding.startswith(("utf-16", "utf-32")):  # A byte order mark overrides the definition.
+        other = encoding[:-2] + ("le" if encoding.endswith("be") else "be")
+        encoding = other if buffer.startswith("\ufeff".encode(other)) else encoding
+    return buffer.decode(encoding, "backslashreplace").removeprefix("\ufeff").rstrip("\0")
 
 
 def decode_strings(text: StringEncoding, buffers: Any) -> Any:

@@ -1,14 +1,17 @@
 """`Decoder`, which assigns each packet of an index to a container of a plan, and checks its size."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from texels.runtime import Call, Native, to_host
 from texels.telemetry._report import Report
-from texels.telemetry.decoding._checksums import checksums_match
+from texels.telemetry.decoding._checksums import CHECKSUM_BYTES, checksums_match, uses_checksum
+from texels.telemetry.decoding._columns import on_host
 from texels.telemetry.decoding._reader import ColumnReader
+from texels.telemetry.decoding._remote import RemoteValues
 from texels.telemetry.decoding._scope import Scope
 from texels.telemetry.decoding._selection import AllPackets, Selection
 from texels.telemetry.decoding._switch import Switch, find_switch
@@ -17,7 +20,8 @@ from texels.telemetry.decoding._walker import Walker
 from texels.telemetry.definitions._model import Container
 from texels.telemetry.framing._index import Index
 
-CHECKSUM_BYTES = 2
+MAX_WALKS = 200  # of one batch, to settle the values that packets take from one another
+SEGMENT_DETAIL = "the packet is one segment of a group; set segments (--segments) to join or keep"
 
 
 class Decoder:
@@ -33,16 +37,21 @@ class Decoder:
         index: Index,
         raw: bool,
         wanted: dict[str, Collection[str]] | None,
-        check: str | None,
+        checks: dict[Any, str | None],
+        remote: RemoteValues,
     ) -> None:
         self.call, self.device, self.data, self.index = call, call.device, data, index
-        self.raw, self.wanted, self.check = raw, wanted, check
+        self.raw, self.wanted, self.checks, self.remote = raw, wanted, checks, remote
+        self.is_recording = False  # whether this walk only records the remote values
+        self.lineage: list[Container] = []  # from the root to the container that is being tried
         self.report = Report(index.report._files, index.report._findings)
         self.tables: dict[str, Table] = {}
         self.too_short: list[np.ndarray] = []  # rows of packets that an abstract container overran
 
     def decode(self, root: Container) -> Packets:
         packets = AllPackets.of(self.index, self.device)
+        if packets.size and self.remote.wanted:
+            self._settle_remote_values(root, packets)
         if packets.size and (unmatched := self._classify(root, packets)) is not False:
             rows = packets.where(unmatched).index_rows()
             rows = rows[~self.index._is_idle(self.index.apid[rows])]
@@ -51,20 +60,50 @@ class Decoder:
             self._report("unknown", "no definition matches the packet", rows[~short])
         return Packets(self.tables, self.report)
 
+    def _settle_remote_values(self, root: Container, packets: Selection) -> None:
+        self.is_recording = True
+        for _ in range(MAX_WALKS):
+            self._classify(root, packets)
+            if self.remote.settle():
+                self.is_recording, self.too_short = False, []
+                return
+        names = ", ".join(sorted({reference.name for reference in self.remote.wanted}))
+        raise ValueError(
+            f"through {names}, the layouts of over {MAX_WALKS} packets each depend on the one "
+            "before; decode them by `batches` of a smaller size"
+        )
+
+    def _record_remote_values(self, container: Container, scope: Scope) -> None:
+        for reference in self.remote.wanted:
+            names = [p.name for p in container.parameters.values() if p.path == reference.name]
+            if names := [name for name in reversed(names) if name in scope.locations]:
+                own = replace(reference, name=names[0], alternatives=tuple(names[1:]), remote=False)
+                values, present = scope.fetch(own)
+                rows = slice(None) if present is True else to_host(present)
+                self.remote.record(
+                    reference, scope.packets.index_rows()[rows], on_host(values)[rows]
+                )
+
     def _report(self, kind: str, detail: str, rows: np.ndarray, values: Any = 0) -> None:
         """Add a finding for each of these rows of the index."""
-        index = self.index
-        if len(rows):
-            position, apid = index._starts[rows] + index._position, index.apid[rows]
-            self.report._add(
-                kind, detail, position, index.length[rows], apid.astype(np.int64), values
-            )
+        if not self.is_recording:
+            self.index._report(kind, detail, rows, values, self.report)
 
     def _walk(self, container: Container, packets: Selection) -> Walker:
-        return Walker(Scope(self.data, packets)).walk(container.entries)
+        return Walker(Scope(self.data, packets, remote=self.remote)).walk(container.entries)
 
     def _classify(self, container: Container, packets: Selection) -> Native | bool:
         """Decode the packets that match a container or its descendants, and mask the rest."""
+        if container.unusable:
+            detail = f"its definition, {container.name}, cannot be used"
+            self._report("unknown", detail, packets.index_rows())
+            return False
+        self.lineage.append(container)
+        unmatched = self._match(container, packets)
+        self.lineage.pop()
+        return unmatched
+
+    def _match(self, container: Container, packets: Selection) -> Native | bool:
         walker = self._walk(container, packets)
         scope = walker.scope
         if (remaining := self._offer_to_children(container, scope)) is False:
@@ -75,7 +114,7 @@ class Decoder:
             return remaining
         unmatched: Native | bool = False
         if container.exact:
-            unmatched = remaining & (walker.extent() + 7 < scope.packet_end)
+            unmatched = remaining & (_padded_extent(container, walker) + 7 < scope.packet_end)
             remaining = remaining & ~unmatched
         if (own := packets.where(remaining)).size:
             self._make_table(container, walker if own is packets else self._walk(container, own))
@@ -118,16 +157,23 @@ class Decoder:
     def _make_table(self, container: Container, walker: Walker) -> None:
         """Report the packets that do not fit a container, and read the others into its table."""
         packets, name = walker.scope.packets, container.name
+        if (segments := self.index._segment_rows) is not None and not any(
+            ancestor.tests_sequence_flags for ancestor in self.lineage
+        ):
+            self._report("segment", SEGMENT_DETAIL, np.intersect1d(segments, packets.index_rows()))
         rejected = self._reject(name, walker)
         if rejected is not None and (good := packets.where(~rejected)) is not packets:
             if not good.size:
                 return
             walker = self._walk(container, good)
+        if self.is_recording:
+            self._record_remote_values(container, walker.scope)
+            return
         if not container.partial:
-            self._report_long(name, walker)
+            self._report_long(container, walker)
         wanted = container.parameters if self.wanted is None else self.wanted.get(name)
         if wanted is not None:
-            reader = ColumnReader(self.call, self.data, self.raw, self._report)
+            reader = ColumnReader(self.call, self.data, self.raw, container.limits, self._report)
             columns = reader.read(walker.scope, wanted)
             self.tables[name] = Table(
                 container, columns, self.raw, self.index, walker.scope.packets
@@ -142,26 +188,40 @@ class Decoder:
             detail = f"the packet is too short for {name}, which takes {{}} bytes"
             self._report("short", detail, rows[~fits], needed[~fits])
             self._report("short", f"a size or count in {name} does not fit the packet", rows[fits])
-        if not self.check:
-            return short
-        failed = ~checksums_match(
-            self.device, self.check, self.data, packets.starts, packets.lengths
-        )
-        failed = failed if short is None else failed & ~short
-        self._report("checksum", f"{self.check} fails", packets.where(failed).index_rows())
-        return failed if short is None else failed | short
+        rejected = short
+        for kind, uses in self._checksums(packets):
+            chosen = packets.where(uses if short is None else uses & ~short)
+            failed = self.call.xp.zeros(packets.size, np.bool_)
+            failed[uses if short is None else uses & ~short] = ~checksums_match(
+                self.device, kind, self.data, chosen.starts >> 3, chosen.lengths
+            )
+            self._report("checksum", f"{kind} fails", packets.where(failed).index_rows())
+            rejected = failed if rejected is None else failed | rejected
+        return rejected
 
-    def _report_long(self, name: str, walker: Walker) -> None:
+    def _checksums(self, packets: Selection) -> Iterator[tuple[str, Native]]:
+        """Yield each kind of checksum, with a mask of the packets that end with it."""
+        for kind in filter(None, dict.fromkeys(self.checks.values())):
+            yield kind, uses_checksum(self.call.xp, self.checks, kind, packets.types)
+
+    def _report_long(self, container: Container, walker: Walker) -> None:
         """Report the packets that have a whole byte more than their entries and checksum take."""
         packets, bits = walker.scope.packets, walker.fixed_size()
-        trailer = CHECKSUM_BYTES if self.check else 0
-        if bits is not None and packets.max_length <= (bits + 7) // 8 + trailer:
+        if bits is not None and packets.max_length <= (bits + 7) // 8:
             return
-        long = walker.extent() + (7 + 8 * trailer) < walker.scope.packet_end
+        trailer = sum(uses * (8 * CHECKSUM_BYTES) for _, uses in self._checksums(packets))
+        long = _padded_extent(container, walker) + 7 + trailer < walker.scope.packet_end
         if long.any():
-            detail = f"the packet is longer than {name}, which takes {{}} bytes"
+            detail = f"the packet is longer than {container.name}, which takes {{}} bytes"
             rows = packets.where(long).index_rows()
             self._report("long", detail, rows, _bytes_needed(walker, long))
+
+
+def _padded_extent(container: Container, walker: Walker) -> Native:
+    """Return the bit at which each packet should end, allowing for the container's stated size."""
+    if not container.stated_bits:
+        return walker.extent()
+    return walker.xp.maximum(walker.extent(), walker.scope.packet_start + container.stated_bits)
 
 
 def _both(a: Native | bool, b: Native | bool) -> Native:

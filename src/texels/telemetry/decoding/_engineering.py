@@ -9,13 +9,16 @@ from texels.bits import Ragged, owners
 from texels.runtime import Native, to_host
 from texels.telemetry.decoding._calibrate import calibrate, label_codes
 from texels.telemetry.decoding._columns import map_values
+from texels.telemetry.definitions._math import calculate
 from texels.telemetry.definitions._model import (
+    THIS,
     AbsoluteTime,
     Boolean,
     Calibration,
     Calibrator,
     Condition,
     Enumeration,
+    MathOperation,
     Parameter,
     Reference,
     Unsupported,
@@ -37,48 +40,63 @@ class Context(Protocol):
         """Return a parameter's value in each row, and where it is present."""
 
 
-def _per_element(context: Context, per_row: Native, raw: Any) -> Native:
+def per_element(context: Context, per_row: Native, raw: Any) -> Native:
     """Spread a value for each row so that it broadcasts against the column's elements."""
     if isinstance(raw, Ragged):
         return per_row[owners(context.xp, context.xp.diff(raw.offsets))]
     return per_row.reshape(-1, *[1] * (raw.ndim - 1))
 
 
-def _apply(context: Context, calibrator: Calibrator | None, numbers: Native) -> Native:
+def holds_for_elements(context: Context, condition: Condition, raw: Any) -> Native:
+    """Return whether a condition holds, for each element of a column."""
+    mask = context.xp.zeros(context.size, np.bool_) | context.evaluate(condition)
+    shape = (raw.values if isinstance(raw, Ragged) else raw).shape
+    return context.xp.broadcast_to(per_element(context, mask, raw), shape)
+
+
+def operand(context: Context, reference: Reference) -> Native:
+    """Return a parameter's value in each row as a float, which is NaN where it is absent."""
+    values, present = context.fetch(reference)
+    return values if present is True else context.xp.where(present, values, np.nan)
+
+
+def _apply(context: Context, calibrator: Calibrator | None, raw: Any, numbers: Native) -> Native:
     if isinstance(calibrator, Unsupported):
         raise ValueError(f"{calibrator.reason}; decode raw values, or leave this field out")
-    return (
-        numbers.astype(np.float64)
-        if calibrator is None
-        else calibrate(context.device, calibrator, numbers)
-    )
+    if calibrator is None:
+        return numbers.astype(np.float64)
+    if not isinstance(calibrator, MathOperation):
+        return calibrate(context.device, calibrator, numbers)
+
+    def value_of(step: Any) -> Native:
+        return numbers if step == THIS else per_element(context, operand(context, step), raw)
+
+    return calculate(context.xp, calibrator, value_of) + context.xp.zeros(numbers.shape)
 
 
 def _calibrated(context: Context, calibration: Calibration, raw: Any, numbers: Native) -> Native:
-    values = _apply(context, calibration.default, numbers)
+    values = _apply(context, calibration.default, raw, numbers)
     for condition, calibrator in reversed(calibration.contexts):
-        mask = context.xp.zeros(context.size, np.bool_) | context.evaluate(condition)
-        if mask.any():
-            chosen = context.xp.broadcast_to(_per_element(context, mask, raw), numbers.shape)
-            values[chosen] = _apply(context, calibrator, numbers[chosen])
+        if (chosen := holds_for_elements(context, condition, raw)).any():
+            values = context.xp.where(chosen, _apply(context, calibrator, raw, numbers), values)
     return values
 
 
 def _absolute_times(context: Context, time: AbsoluteTime, raw: Any, numbers: Native) -> Native:
     """Return the times as nanoseconds of UTC since 1970."""
-    device, origin = context.device, time.origin
+    device, xp, clock = context.device, context.xp, time.clock
     if time.calibration:
         numbers = _calibrated(context, time.calibration, raw, numbers)
-    if isinstance(origin, Reference):
-        since, present = context.fetch(origin)
-        since = since if present is True else context.xp.where(present, since, NAT)
-        times = context.xp.broadcast_to(_per_element(context, since, raw), numbers.shape).copy()
-        if time.offset:
-            advance(device, times, context.xp.ones(1, np.int64), Fraction(time.offset))
+    if time.origin is None:
+        times = start_at(device, numbers.shape, clock.epoch + round(time.offset * 10**9))
     else:
-        times = start_at(device, numbers.shape, origin.epoch + round(time.offset * 10**9))
+        utc, present = context.fetch(time.origin)
+        since = xp.where((utc != NAT) & present, clock.from_utc(device, utc.astype(np.int64)), NAT)
+        times = xp.broadcast_to(per_element(context, since, raw), numbers.shape).copy()
+        if time.offset:
+            advance(device, times, xp.ones(1, np.int64), Fraction(time.offset))
     advance(device, times, numbers, time.step)
-    return times if isinstance(origin, Reference) else origin.to_utc(device, times)
+    return clock.to_utc(device, times)
 
 
 def engineering_values(context: Context, parameter: Parameter, raw: Any) -> Any:
@@ -95,7 +113,7 @@ def engineering_values(context: Context, parameter: Parameter, raw: Any) -> Any:
         return (
             numbers != 0
             if isinstance(conversion, Boolean)
-            else _apply(context, conversion, numbers)
+            else _apply(context, conversion, raw, numbers)
         )
 
     return raw if conversion is None else map_values(convert, raw)

@@ -42,7 +42,9 @@ def read_raw(data: Native, packets: Selection, location: Location) -> Any:
     elif parameter.size is not None:
         column = _read_bit_strings(data, packets, starts, location.counts)
     else:
-        column = Ragged(*read_runs(device, data, starts, location.counts, parameter.field))
+        column = Ragged(
+            *read_runs(device, data, starts, location.counts, parameter.field, parameter.bit_order)
+        )
     return finish_raw(parameter, column)
 
 
@@ -50,7 +52,7 @@ def finish_raw(parameter: Parameter, column: Any) -> Any:
     """Turn what a parameter's `Field` reads into raw values, by decoding text or a rare encoding."""
     if parameter.text:
         return decode_strings(parameter.text, column)
-    return map_values(parameter.decode_raw, column) if parameter.decode_raw else column
+    return map_values(parameter.codec.decode, column) if parameter.codec else column
 
 
 def _read_bit_strings(data: Native, packets: Selection, starts: Native, bits: Native) -> Ragged:

@@ -9,6 +9,7 @@ import numpy as np
 
 from texels.bits import Ragged, offsets_of, over_nine, read_fields
 from texels.runtime import HOST, Call, Native, to_host
+from texels.telemetry.decoding._alarms import alarm_levels
 from texels.telemetry.decoding._columns import on_host
 from texels.telemetry.decoding._engineering import engineering_values
 from texels.telemetry.decoding._raw import Location, finish_raw, read_raw
@@ -17,12 +18,15 @@ from texels.telemetry.definitions._model import (
     AbsoluteTime,
     Calibration,
     Enumeration,
+    Limits,
+    MathOperation,
     Parameter,
     Spline,
 )
 from texels.timestamps import NAT
 
-Columns = dict[str, tuple[Any, Any]]  # the raw and the engineering values, by name
+# By name: the raw values, the engineering values, and any alarm levels.
+Columns = dict[str, tuple[Any, Any, Any]]
 
 
 class ColumnReader:
@@ -32,9 +36,15 @@ class ColumnReader:
     """
 
     def __init__(
-        self, call: Call, data: Native, raw: bool, report: Callable[[str, str, Any, Any], None]
+        self,
+        call: Call,
+        data: Native,
+        raw: bool,
+        limits: dict[str, Limits],
+        report: Callable[[str, str, Any, Any], None],
     ) -> None:
-        self.call, self.xp, self.data, self.raw, self.report = call, call.xp, data, raw, report
+        self.call, self.xp, self.data, self.raw = call, call.xp, data, raw
+        self.limits, self.report = limits, report
 
     def read(self, scope: Scope, wanted: Collection[str]) -> Columns:
         """Return the wanted columns of a scope, with a row for each of its rows."""
@@ -49,7 +59,9 @@ class ColumnReader:
                 continue
             if location.parameter.digit_bits:
                 self._report_digits(scope, location)
-            if location.counts is None:
+            if formula := location.parameter.formula:
+                columns[name] = self._convert(scope, location.parameter, scope.derive(formula))
+            elif location.counts is None:
                 by_base[id(location.base), location.parameter.bit_order].append(location)
             else:
                 raw = read_raw(self.data, scope.packets, location)
@@ -57,9 +69,13 @@ class ColumnReader:
         for locations in by_base.values():
             self._read_together(scope, locations, columns)
         for inner in inner_scopes.values():
-            for name, (raw, value) in self.read(inner.scope, wanted).items():
+            for name, (raw, value, levels) in self.read(inner.scope, wanted).items():
                 outer = self._by_owner(inner, raw)
-                columns[name] = outer, outer if value is raw else self._by_owner(inner, value)
+                columns[name] = (
+                    outer,
+                    outer if value is raw else self._by_owner(inner, value),
+                    None if levels is None else on_host(self._by_owner(inner, levels)),
+                )
         return columns
 
     def _read_together(self, scope: Scope, locations: list[Location], columns: Columns) -> None:
@@ -69,29 +85,35 @@ class ColumnReader:
         found = read_fields(scope.device, self.data, starts, fields, bit_order)
         caller_takes_native = self.call.result(empty := self.data[:0]) is empty
         for (parameter, _, _, _), column in zip(locations, found, strict=True):
-            needs_work = parameter.conversion or parameter.text or parameter.decode_raw
-            if caller_takes_native and not needs_work:
-                columns[parameter.name] = column, column
+            needs_work = parameter.conversion or parameter.text or parameter.codec
+            if caller_takes_native and not needs_work and parameter.name not in self.limits:
+                columns[parameter.name] = column, column, None
             else:
                 raw = finish_raw(parameter, column)
                 columns[parameter.name] = self._convert(scope, parameter, raw)
 
-    def _convert(self, scope: Scope, parameter: Parameter, raw: Any) -> tuple[Any, Any]:
-        """Return the raw and the engineering column, as the caller gets them."""
-        raw_result, conversion = (
-            raw if parameter.text else self._to_caller(raw),
-            parameter.conversion,
-        )
+    def _convert(self, scope: Scope, parameter: Parameter, raw: Any) -> tuple[Any, Any, Any]:
+        """Return the raw and the engineering column as the caller gets them, and any alarm levels."""
+        limits, conversion, levels = self.limits.get(parameter.name), parameter.conversion, None
+        has_ranges = limits is not None and isinstance(conversion, Calibration)
+        value = engineering_values(scope, parameter, raw) if has_ranges or not self.raw else raw
+        if limits is not None:
+            levels = alarm_levels(scope, limits, raw, value if has_ranges else raw)
+        raw_result = raw if parameter.text else self._to_caller(raw)
         if self.raw or conversion is None:
-            return raw_result, raw_result
-        value = engineering_values(scope, parameter, raw)
+            return raw_result, raw_result, levels
+        return raw_result, self._checked(scope, parameter, raw, value), levels
+
+    def _checked(self, scope: Scope, parameter: Parameter, raw: Any, value: Any) -> Any:
+        """Report the values that could not be converted, and return the caller's column."""
+        conversion = parameter.conversion
         before, after = (x.values if isinstance(x, Ragged) else x for x in (raw, value))
         if isinstance(conversion, Enumeration):
             self._report_values("label", "has no label", scope, parameter, raw, after < 0)
-            return raw_result, on_host(value)
+            return on_host(value)
         if isinstance(conversion, AbsoluteTime):
             self._report_values("range", "is no time", scope, parameter, raw, after == NAT)
-            return raw_result, self._to_caller(value, "datetime64[ns]")
+            return self._to_caller(value, "datetime64[ns]")
         if isinstance(conversion, Calibration):
             calibrators = conversion.default, *(calibrator for _, calibrator in conversion.contexts)
             if any(isinstance(calibrator, Spline) for calibrator in calibrators):
@@ -99,13 +121,14 @@ class ColumnReader:
                 self._report_values(
                     "range", "is beyond its spline", scope, parameter, raw, became_nan
                 )
-        return raw_result, self._to_caller(value)
+            elif any(isinstance(calibrator, MathOperation) for calibrator in calibrators):
+                undefined = ~self.xp.isfinite(after) & self.xp.isfinite(before)
+                self._report_values("range", "has no calibration", scope, parameter, raw, undefined)
+        return self._to_caller(value)
 
     def _report_digits(self, scope: Scope, location: Location) -> None:
         parameter = location.parameter
-        as_bits = replace(
-            parameter, field=replace(parameter.field, kind="unsigned"), decode_raw=None
-        )
+        as_bits = replace(parameter, field=replace(parameter.field, kind="unsigned"), codec=None)
         raw = read_raw(self.data, scope.packets, location._replace(parameter=as_bits))
         invalid = over_nine(raw.values if isinstance(raw, Ragged) else raw, parameter.digit_bits)
         self._report_values("digit", "has a BCD digit over 9", scope, parameter, raw, invalid)

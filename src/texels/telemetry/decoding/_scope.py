@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
@@ -11,9 +12,11 @@ import numpy as np
 
 from texels.runtime import Native, move
 from texels.telemetry.decoding._columns import on_host
-from texels.telemetry.decoding._engineering import engineering_values
+from texels.telemetry.decoding._engineering import engineering_values, operand
 from texels.telemetry.decoding._raw import Location, read_raw
+from texels.telemetry.decoding._remote import RemoteValues
 from texels.telemetry.decoding._selection import Selection
+from texels.telemetry.definitions._math import calculate
 from texels.telemetry.definitions._model import (
     PACKET_TYPE,
     Combination,
@@ -21,6 +24,7 @@ from texels.telemetry.definitions._model import (
     DynamicValue,
     EntryGroup,
     IntegerValue,
+    MathOperation,
     Reference,
 )
 
@@ -58,7 +62,9 @@ class Scope:
         packets: Selection,
         parent: Scope | None = None,
         owner: Native = None,
+        remote: RemoteValues | None = None,
     ) -> None:
+        self.remote: RemoteValues | None = parent.remote if parent else remote
         self.data, self.packets, self.parent, self.owner = data, packets, parent, owner
         self.device, self.xp = packets.all.device, packets.all.xp
         self.size = packets.size if parent is None else len(owner)
@@ -86,16 +92,16 @@ class Scope:
             self.short = mask if self.short is None else self.short | mask
 
     def integers(self, value: IntegerValue) -> Native:
-        """Return a size, count or offset for each row. A row where it is a fraction is short."""
+        """Return a size, count or offset for each row. One where it is no integer is short."""
         xp = self.xp
         if isinstance(value, int):
             return xp.full(self.size, max(min(value, MAX_BITS), -MAX_BITS), np.int64)
         if isinstance(value, DynamicValue):
-            source, _ = self.fetch(value.source)
+            source, present = self.fetch(value.source)
             with np.errstate(over="ignore", invalid="ignore"):  # Such a row is marked short.
                 exact = source.astype(np.float64) * value.slope + value.intercept
             rounded = xp.rint(xp.clip(xp.nan_to_num(exact), -MAX_BITS, MAX_BITS))
-            self.mark_short(~(abs(exact - rounded) < 1e-6))
+            self.mark_short(~((abs(exact - rounded) < 1e-6) & present))
             return rounded.astype(np.int64)
         found = xp.full(self.size, -MAX_BITS, np.int64)
         for condition, number in reversed(value.cases):
@@ -108,7 +114,8 @@ class Scope:
         A comparison with a value that is absent is false.
         """
         if isinstance(condition, Combination):
-            return self._combine(condition)
+            holds = self._combine(condition)
+            return holds ^ True if condition.negated else holds
         compare, right = COMPARE[condition.operator], condition.right
         if isinstance(right, Reference):
             (a, has_a), (b, has_b) = self.fetch(condition.left), self.fetch(right)
@@ -134,6 +141,8 @@ class Scope:
             column = [compare(row.tobytes(), constant) for row in on_host(column)]
             return move(np.array(column, np.bool_), self.device)
         if isinstance(constant, str):
+            if column.dtype.kind not in "TU":  # No packet has held this remote value yet.
+                return self.xp.zeros(len(column), np.bool_)
             return move(compare(column, constant), self.device)
         if column.dtype.kind in "iu" and isinstance(constant, int):
             bounds = np.iinfo(column.dtype)
@@ -147,7 +156,9 @@ class Scope:
         if reference.calibrated or not isinstance(location, Location) or location.base is not None:
             return None
         parameter, field = location.parameter, location.parameter.field
-        is_unsigned = field.kind == "unsigned" and not field.shape and not parameter.decode_raw
+        if reference.element is not None or reference.remote:
+            return None
+        is_unsigned = field.kind == "unsigned" and not field.shape and not parameter.codec
         is_big_endian = field.byte_order != "little" and parameter.bit_order == "msb"
         return (location.offset, field.bits) if is_unsigned and is_big_endian else None
 
@@ -167,6 +178,10 @@ class Scope:
         """
         if reference.name == PACKET_TYPE:
             return transform(self.packets.types), True
+        if reference.remote:
+            return self._fetch_remote(reference, transform)
+        if reference.alternatives:
+            return self._fetch_first_present(reference, transform)
         bit_range = self._bit_range(reference)
         if bit_range and (indexed := self.packets.indexed_field(*bit_range)) is not None:
             return transform(indexed), True
@@ -185,12 +200,51 @@ class Scope:
             if inner_present is True:
                 return values, present
             return values, self._scatter(inner_present[last], present)
-        present = self._fits(location)
+        if location.parameter.formula:
+            return transform(self.derive(location.parameter.formula)), True
+        if reference.element is None:
+            present = self._fits(location)
+        else:
+            location, present = self._element(location, reference.element)
         raw = read_raw(self.data, self.packets, self._restrict(location, present))
         if not reference.calibrated:
             return self._scatter(transform(raw), present), present
         raw = self._scatter(raw, present)
         return transform(engineering_values(self, location.parameter, raw)), present
+
+    def derive(self, formula: MathOperation) -> Native:
+        """Return a formula's value in each row. It is NaN where an operand is absent."""
+        return calculate(self.xp, formula, lambda step: operand(self, step)) + self.xp.zeros(
+            self.size
+        )
+
+    def _fetch_remote(
+        self, reference: Reference, transform: Callable[[Any], Native]
+    ) -> tuple[Native, Native]:
+        assert self.remote is not None
+        rows = self.packets.index_rows(self.packet_rows(self.xp.arange(self.size)))
+        values, present = self.remote.look_up(reference, rows)
+        values = values if values.dtype.kind in "TU" else move(values, self.device)
+        return transform(values), move(present, self.device)
+
+    def _fetch_first_present(
+        self, reference: Reference, transform: Callable[[Any], Native]
+    ) -> tuple[Native, Native | bool]:
+        values, present = self.fetch(replace(reference, alternatives=()), transform)
+        for name in reference.alternatives:
+            if present is True:
+                break
+            other, has_other = self.fetch(replace(reference, name=name, alternatives=()), transform)
+            values, present = self.xp.where(present, values, other), present | has_other
+        return values, present
+
+    def _element(self, location: Location, element: int) -> tuple[Location, Native | bool]:
+        """Return the location of one element of an array, and where there is such an element."""
+        field = location.parameter.field
+        one = replace(location.parameter, field=replace(field, shape=()), count=None)
+        found = Location(one, location.base, location.offset + element * field.bits, None)
+        fits = self._fits(found)
+        return found, fits if location.counts is None else fits & (location.counts > element)
 
     def _fits(self, location: Location) -> Native | bool:
         """Return where a parameter ends within its packet: a mask, or `True` for all rows."""
@@ -209,6 +263,9 @@ class Scope:
         """Put values in the rows where `present` is true, and 0 in the others."""
         if present is True:
             return values
-        scattered = self.xp.zeros(self.size, values.dtype)
+        if values.dtype.kind in "TU":
+            scattered, present = np.zeros(self.size, values.dtype), on_host(present)
+        else:
+            scattered = self.xp.zeros(self.size, values.dtype)
         scattered[present] = values
         return scattered

@@ -44,11 +44,16 @@ class Selection:
 
     @cached_property
     def min_length(self) -> int:
-        return int(self.lengths.min())
+        return self._common_length() or int(self.lengths.min())
 
     @cached_property
     def max_length(self) -> int:
-        return int(self.lengths.max())
+        return self._common_length() or int(self.lengths.max())
+
+    def _common_length(self) -> int | None:
+        """Return the packets' length if the framer knows that all have the same."""
+        bounds = self.all.length_range
+        return bounds[0] if bounds and bounds[0] == bounds[1] else None
 
     def indexed_field(self, offset: int, bits: int) -> Native | None:
         """Return an unsigned big-endian field of each packet if the index holds it, or `None`."""
@@ -91,10 +96,10 @@ class AllPackets(Selection):
     def __init__(self, index: Index, device: str) -> None:
         self.rows, self.size, self.common_id = None, len(index), index._common_id
         self.device, self.xp = device, array_module(device)
-        self.has_headers = index._header is not None
+        self.has_headers = index._columns.header is not None
         # The index keeps this object, so a reference to the index would make a cycle.
-        self._starts, self._lengths = index._starts, index.length
-        self._headers, self._types = index._header, index._types
+        (self._starts, self._lengths, self._headers), self._types = index._columns, index._types
+        self.length_range = index._length_range  # bounds, if the framer knows them
 
     @classmethod
     def of(cls, index: Index, device: str) -> AllPackets:

@@ -82,6 +82,8 @@ def _required_values(condition: Condition | None) -> dict[Reference, set[int]]:
         if is_raw_equality and isinstance(condition.right, int):
             return {condition.left: {condition.right}}
         return {}
+    if condition.negated:
+        return {}
     parts = [_required_values(operand) for operand in condition.operands]
     if condition.require_all or not parts:
         return {reference: values for part in parts for reference, values in part.items()}
@@ -94,4 +96,6 @@ def _tests_only_equality(condition: Condition | None) -> bool:
     if condition is None or isinstance(condition, Comparison):
         return True
     is_choice = not condition.require_all or len(condition.operands) == 1
-    return is_choice and all(map(_tests_only_equality, condition.operands))
+    return (
+        is_choice and not condition.negated and all(map(_tests_only_equality, condition.operands))
+    )

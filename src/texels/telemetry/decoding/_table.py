@@ -11,6 +11,7 @@ import numpy as np
 
 from texels.runtime import to_host
 from texels.telemetry._report import Report
+from texels.telemetry.decoding._alarms import count_levels
 from texels.telemetry.decoding._columns import map_values, on_host
 from texels.telemetry.decoding._exports import (
     ExportColumn,
@@ -20,7 +21,13 @@ from texels.telemetry.decoding._exports import (
     to_xarray,
 )
 from texels.telemetry.decoding._selection import Selection
-from texels.telemetry.definitions._model import AbsoluteTime, Container, Enumeration, UniqueNames
+from texels.telemetry.definitions._model import (
+    LEVELS,
+    AbsoluteTime,
+    Container,
+    Enumeration,
+    UniqueNames,
+)
 from texels.telemetry.framing._index import Index
 
 
@@ -29,18 +36,34 @@ def _missing(what: str, name: object, names: Mapping[str, Any]) -> KeyError:
     return KeyError(f"there is no {what} {name!r}; there are {', '.join(close) or 'none'}")
 
 
+def _labelled(labels: tuple[str, ...], column: Any) -> Any:
+    """Return a column of codes as their labels."""
+
+    def to_labels(codes: np.ndarray) -> np.ndarray:
+        text = np.array([*labels, ""])[np.asarray(codes)]
+        return np.ma.MaskedArray(text, np.ma.getmaskarray(codes)) if np.ma.isMA(codes) else text
+
+    return map_values(to_labels, column)
+
+
 class Table(Mapping[str, Any]):
     """The columns of one kind of packet, by name, with a row for each packet.
 
     A column is an array; a `Ragged`, where its length varies; or a masked array, where only some
     packets have it. An enumeration gives its labels, and "" for a value that has none. `raw` has
     every column as it was sent.
+
+    >>> import texels as tx
+    >>> plan = tx.telemetry.Plan({81: tx.Layout({"mode": "u4", "level": "i12"})})
+    >>> table = tx.telemetry.decode(bytes.fromhex("0051c0000001 2ffa"), plan)["apid81"]
+    >>> table.rows, table["mode"].tolist(), table.offset.tolist()
+    (1, [2], [0])
     """
 
     def __init__(
         self,
         container: Container,
-        columns: dict[str, tuple[Any, Any]],
+        columns: dict[str, tuple[Any, Any, Any]],
         raw: bool,
         index: Index,
         packets: Selection,
@@ -51,8 +74,11 @@ class Table(Mapping[str, Any]):
         self._values = {name: columns[name][1] for name in names}
         self._parameters, self._is_raw, self._index_rows = container.parameters, raw, packets.rows
         # The index itself is not kept, since it would keep the source's bytes alive.
-        self._starts, self._files = index._starts, index.report._files
-        self._position, self._first_packet = index._position, index._first_packet
+        self._files, self._first_packet = index.report._files, index._first_packet
+        self._starts = index._columns.offset if index._origin is None else index._origin
+        self._position = index._position if index._origin is None else 0
+        self._limits = container.limits
+        self._levels = {name: columns[name][2] for name in container.limits if name in columns}
         self._label_columns: dict[str, Any] = {}
 
     def _labels(self, name: str) -> tuple[str, ...] | None:
@@ -68,12 +94,8 @@ class Table(Mapping[str, Any]):
         if (labels := self._labels(name)) is None:
             return self._values[name]
 
-        def to_labels(codes: np.ndarray) -> np.ndarray:
-            text = np.array([*labels, ""])[np.asarray(codes)]
-            return np.ma.MaskedArray(text, codes.mask) if np.ma.isMA(codes) else text
-
         if name not in self._label_columns:
-            self._label_columns[name] = map_values(to_labels, self._values[name])
+            self._label_columns[name] = _labelled(labels, self._values[name])
         return self._label_columns[name]
 
     def __contains__(self, name: object) -> bool:
@@ -96,7 +118,7 @@ class Table(Mapping[str, Any]):
 
     @cached_property
     def _located(self) -> tuple[np.ndarray, np.ndarray]:
-        starts = self._starts[self.packet_index - self._first_packet]
+        starts = to_host(self._starts)[self.packet_index - self._first_packet]
         return self._files.locate(starts + self._position)
 
     @property
@@ -120,7 +142,15 @@ class Table(Mapping[str, Any]):
         """The description of each column that has one."""
         return {name: text for name in self if (text := self._parameters[name].description)}
 
-    def _export(self) -> ExportTable:
+    @cached_property
+    def alarms(self) -> Mapping[str, Any]:
+        """The level of each value, for the columns that have alarms or a valid range.
+
+        The levels are "normal", "watch", "warning", "distress", "critical", "severe" and "invalid".
+        """
+        return {name: _labelled(LEVELS, codes) for name, codes in self._levels.items()}
+
+    def _export(self, alarms: bool = False) -> ExportTable:
         """Return the columns on the host. An enumeration's raw values follow its labels."""
         names, units, descriptions = (
             UniqueNames(dict.fromkeys(self, 1)),
@@ -145,31 +175,53 @@ class Table(Mapping[str, Any]):
             if labels is not None:
                 raw = on_host(self.raw[name])
                 fields.append(ExportColumn(names.claim(f"{name}_raw"), raw, attributes))
+            if alarms and name in self._levels:
+                fields.append(
+                    ExportColumn(names.claim(f"{name}_alarm"), self._levels[name], {}, LEVELS)
+                )
         return ExportTable(self.name, coordinates, fields)
 
-    def to_arrow(self) -> Any:
-        """Return a `pyarrow.Table`, with units and descriptions in each field's metadata."""
-        return to_arrow(self._export())
+    def to_arrow(self, alarms: bool = False) -> Any:
+        """Return a `pyarrow.Table`, with units and descriptions in each field's metadata.
 
-    def to_pandas(self) -> Any:
+        With `alarms`, here and in the other exports, NAME_alarm follows each column that has them.
+        """
+        return to_arrow(self._export(alarms))
+
+    def to_pandas(self, alarms: bool = False) -> Any:
         """Return a `DataFrame` by packet index, with units in `attrs` and lists as Arrow arrays."""
-        frame = to_pandas(self._export())
+        frame = to_pandas(self._export(alarms))
         frame.attrs.update(name=self.name, units=self.units, descriptions=self.descriptions)
         return frame
 
-    def to_xarray(self) -> Any:
+    def to_xarray(self, alarms: bool = False) -> Any:
         """Return a `Dataset` along `packet`. Ragged columns are CF's contiguous ragged arrays."""
-        return to_xarray(self._export())
+        return to_xarray(self._export(alarms))
 
 
 class Packets(Mapping[str, Table]):
     """A `Table` for each kind of packet that occurs, by name, and the `report` on the rest.
 
     A table named after its APID, such as "apid81", is also found by the number.
+
+    >>> import texels as tx
+    >>> tx.telemetry.decode(bytes.fromhex("0051c00000002a 0052c00000002b"))
+    <Packets: 1 apid81, 1 apid82; no findings>
     """
 
     def __init__(self, tables: dict[str, Table], report: Report) -> None:
         self._tables, self.report = tables, report
+
+    @cached_property
+    def alarms(self) -> dict[tuple[str, str, str], int]:
+        """The number of values at each level above normal, by table, column and level."""
+        return {
+            (table.name, name, level): count
+            for table in self.values()
+            for name, codes in table._levels.items()
+            for level, count in zip(LEVELS[1:], count_levels(codes)[1:].tolist(), strict=True)
+            if count
+        }
 
     def __getitem__(self, name: str | int) -> Table:
         key = name if isinstance(name, str) else f"apid{name}"
@@ -185,4 +237,5 @@ class Packets(Mapping[str, Table]):
 
     def __repr__(self) -> str:
         tables = ", ".join(f"{table.rows:,} {name}" for name, table in self.items())
-        return f"<Packets: {tables or 'none'}; {self.report}>"
+        alarms = f"; {sum(self.alarms.values()):,} out of limits" if self.alarms else ""
+        return f"<Packets: {tables or 'none'}; {self.report}{alarms}>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,10 @@ class Walker:
         locations = self.scope.locations
         if parameter.is_fixed:
             locations[parameter.name] = Location(parameter, self._base, self._offset, None)
+            if parameter.text and parameter.text.tag_bits:
+                for k in range(math.prod(parameter.field.shape)):
+                    bits = parameter.field.bits
+                    self._check_tag(self.cursor() + k * bits, parameter.text.tag_bits, bits)
             self._offset += parameter.bits or 0
             if self._offset > self._max_offset:
                 self._max_offset = self._offset
@@ -90,6 +95,8 @@ class Walker:
             count, unit_bits = parameter.size, 1
         starts = self.cursor()
         counts = self._counts(count, starts, unit_bits)
+        if parameter.text and parameter.text.tag_bits and parameter.size is not None:
+            self._check_tag(starts, parameter.text.tag_bits, counts)
         if parameter.field.kind != "pad":
             locations[parameter.name] = Location(parameter, starts, 0, counts)
         self._rebase(starts + counts * unit_bits)
@@ -99,13 +106,19 @@ class Walker:
         if isinstance(count, RestOfPacket):
             counts = (self.scope.packet_end - count.trailing_bits - starts) // unit_bits
         elif isinstance(count, SizeTagged):
-            counts = self._size_tags(starts, count.tag_bits) + count.tag_bits // 8
+            tags = self._size_tags(starts, count.tag_bits)
+            counts = self.xp.where(tags > count.max_bytes, -1, tags + count.tag_bits // 8)
         elif isinstance(count, Terminated):
             counts = self._bytes_to_terminator(count, starts)
         else:
             counts = self.scope.integers(count)
         self.scope.mark_short(counts < 0)
         return self.xp.maximum(counts, 0)
+
+    def _check_tag(self, starts: Native, tag_bits: int, buffer_bits: Any) -> None:
+        """Mark the rows whose size tag overflows its buffer, as bytes and as bits too."""
+        tags, room = self._size_tags(starts, tag_bits), buffer_bits - tag_bits
+        self.scope.mark_short((8 * tags > room) & ((tags > room) | (tags % 8 != 0)))
 
     def _size_tags(self, starts: Native, bits: int) -> Native:
         """Return the unsigned number at each start, or 0 where it would overrun the packet."""
@@ -115,7 +128,7 @@ class Walker:
         return tags
 
     def _bytes_to_terminator(self, count: Terminated, starts: Native) -> Native:
-        """Return the bytes up to and including the first terminator after each start."""
+        """Return the bytes up to and including the first terminator after each start, or -1."""
         scope, xp, width = self.scope, self.xp, len(count.terminator)
         searched = xp.clip((scope.packet_end - starts) >> 3, 0, count.max_bytes) // width * width
         safe_starts = xp.where(searched, starts, 0)
@@ -124,7 +137,7 @@ class Walker:
         matches = xp.flatnonzero((values.reshape(-1, width) == terminator).all(axis=1)) * width
         matches = xp.concatenate([matches, offsets[-1:]])
         first_match = matches[xp.searchsorted(matches, offsets[:-1])] - offsets[:-1]
-        return xp.minimum(xp.minimum(first_match, searched) + width, count.max_bytes)
+        return xp.where(first_match < searched, first_match + width, -1)
 
     def _seek(self, seek: Seek) -> None:
         if isinstance(seek.bits, int) and seek.bits >= 0 and seek.anchor != "end":

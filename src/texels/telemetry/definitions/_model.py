@@ -6,10 +6,10 @@ The terms are XTCE's, wherever it has one.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from texels.bits import Field
 from texels.runtime import Native
@@ -23,14 +23,24 @@ MAX_NESTING = 32
 MAX_DEGREE = 32
 
 PACKET_TYPE = "<type>"  # the name in a `Reference` to the type that the index gives a packet
+THIS = "<this>"  # the step of a `MathOperation` that stands for the raw value being calibrated
 
 
 @dataclass(frozen=True)
 class Reference:
-    """A reference to the raw or calibrated value of a parameter earlier in the packet."""
+    """A reference to the latest raw or calibrated value of a parameter.
+
+    `name` is a column earlier in the packet. Where that is absent, the `alternatives` are tried,
+    which are the parameter's earlier places. If the reference is `remote`, `name` is instead the
+    path of a parameter of earlier packets, which has the `initial` value until one arrives.
+    """
 
     name: str
     calibrated: bool = False
+    alternatives: tuple[str, ...] = ()
+    element: int | None = None  # of an array, in C order
+    remote: bool = False
+    initial: int | float | str | None = None
 
 
 @dataclass(frozen=True)
@@ -44,10 +54,11 @@ class Comparison:
 
 @dataclass(frozen=True)
 class Combination:
-    """The AND of its operands if `require_all`, and otherwise their OR."""
+    """The AND of its operands if `require_all`, and otherwise their OR, perhaps `negated`."""
 
     require_all: bool
     operands: tuple[Condition, ...]
+    negated: bool = False
 
 
 Condition: TypeAlias = Comparison | Combination
@@ -78,7 +89,7 @@ class RestOfPacket:
 
 @dataclass(frozen=True)
 class Terminated:
-    """A count of the bytes up to and including a terminator, or of `max_bytes` if fewer."""
+    """A count of the bytes up to and including a terminator, which is at most `max_bytes`."""
 
     terminator: bytes
     max_bytes: int
@@ -89,6 +100,7 @@ class SizeTagged:
     """A count of the bytes in a leading size tag, plus the number that the tag holds."""
 
     tag_bits: int
+    max_bytes: int
 
 
 IntegerValue: TypeAlias = int | DynamicValue | DiscreteLookup
@@ -118,7 +130,14 @@ class Unsupported:
     reason: str
 
 
-Calibrator: TypeAlias = Polynomial | Spline | Unsupported
+@dataclass(frozen=True)
+class MathOperation:
+    """A formula in postfix order. A step is a number, a reference, an operator or `THIS`."""
+
+    steps: tuple[float | Reference | str, ...]
+
+
+Calibrator: TypeAlias = Polynomial | Spline | MathOperation | Unsupported
 
 
 @dataclass(frozen=True)
@@ -153,14 +172,15 @@ class Boolean:
 
 @dataclass(frozen=True)
 class AbsoluteTime:
-    """A conversion to the time `raw * step + offset` seconds after `origin`.
+    """A conversion to the time `raw * step + offset` seconds after an origin.
 
-    The origin is the epoch of a clock, or another parameter that is an absolute time.
+    The origin is another parameter that is an absolute time, or else the epoch of the `clock`.
     """
 
     step: Fraction
     offset: Fraction
-    origin: Clock | Reference
+    clock: Clock
+    origin: Reference | None = None
     calibration: Calibration | None = None
 
 
@@ -176,13 +196,70 @@ class StringEncoding:
 Conversion: TypeAlias = Calibration | Enumeration | Boolean | AbsoluteTime | Unsupported
 
 
+LEVELS = "normal", "watch", "warning", "distress", "critical", "severe", "invalid"
+INVALID = LEVELS.index("invalid")
+
+
+@dataclass(frozen=True)
+class Interval:
+    """The numbers from `low` to `high`. An open end is not among them."""
+
+    low: float
+    high: float
+    is_low_open: bool = False
+    is_high_open: bool = False
+
+    def contains(self, values: Native) -> Native:
+        above = values > self.low if self.is_low_open else values >= self.low
+        return above & (values < self.high if self.is_high_open else values <= self.high)
+
+
+@dataclass(frozen=True)
+class AlarmRange:
+    """A level, as an index in `LEVELS`, for the values outside an interval or for those inside."""
+
+    level: int
+    interval: Interval
+    inside: bool = False
+
+
+@dataclass(frozen=True)
+class Alarm:
+    """The highest level whose range or condition applies. The ranges of labels are of raw values."""
+
+    ranges: tuple[AlarmRange, ...]
+    conditions: tuple[tuple[int, Condition], ...] = ()
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The alarm of the first context whose condition holds, or else the default.
+
+    A value is invalid outside its `valid` range, or where its `validity` does not hold.
+    """
+
+    default: Alarm | None
+    contexts: tuple[tuple[Condition, Alarm], ...]
+    valid: Interval | None
+    is_valid_raw: bool
+    validity: Condition | None
+    is_float32: bool = False  # whether the type rounds its values so, before they are compared
+
+
+class RawCodec(NamedTuple):
+    """The functions between what a `Field` reads and a raw value, for an encoding that it lacks."""
+
+    decode: Callable[[Native], Native]
+    encode: Callable[[Native], Native]
+
+
 @dataclass(frozen=True, eq=False)
 class Parameter:
     """A value in a packet, which becomes one column of its table.
 
     With a `count` it is that many elements of `field`. With a `size` it is that many bits, given as
-    bytes. `decode_raw` finishes a raw encoding that no `Field` can read, and `conversion` turns the
-    raw value into the engineering value.
+    bytes. `codec` finishes a raw encoding that no `Field` can read, and `conversion` turns the raw
+    value into the engineering value. One with a `formula` is derived, and takes no bits.
     """
 
     name: str
@@ -192,11 +269,13 @@ class Parameter:
     conversion: Conversion | None = None
     text: StringEncoding | None = None
     binary: bool = False
-    decode_raw: Callable[[Native], Native] | None = None
+    codec: RawCodec | None = None
     unit: str = ""
     description: str = ""
     bit_order: str = "msb"
     unpacked_bcd: bool = False
+    path: str = ""  # by which other packets refer to it
+    formula: MathOperation | None = None
 
     @cached_property
     def digit_bits(self) -> int:
@@ -206,6 +285,8 @@ class Parameter:
     @cached_property
     def bits(self) -> int | None:
         """The parameter's size, or `None` if that can differ between packets."""
+        if self.formula:
+            return 0
         if self.size is not None:
             return self.size if isinstance(self.size, int) else None
         return None if self.count is not None else self.field.total_bits
@@ -296,7 +377,8 @@ class Container:
     `abstract` container has no table, and only passes packets to its children. A `partial` one may
     leave bytes of a packet unused, and an `exact` one does not match a packet that is longer than
     its entries. A `tentative` one is applied only to test its child's condition, so a packet that
-    is too short for it is not reported as short.
+    is too short for it is not reported as short. A packet may be padded to `stated_bits`. The
+    packets of a container that is `unusable`, for that reason, are only reported.
     """
 
     name: str
@@ -308,6 +390,34 @@ class Container:
     tentative: bool = False
     exact: bool = False
     description: str = ""
+    stated_bits: int = 0
+    unusable: str = ""
+    limits: dict[str, Limits] = field(default_factory=dict)
+
+    @cached_property
+    def fixed_offsets(self) -> dict[str, int]:
+        """The bit at which each parameter starts, up to the first for which that can vary."""
+        offsets, bit = {}, 0
+        for entry in self.entries:
+            if isinstance(entry, Parameter):
+                offsets[entry.name] = bit
+            if isinstance(entry, Seek) and entry.anchor == "start" and isinstance(entry.bits, int):
+                bit = entry.bits
+            elif (bits := fixed_bits((entry,))) is not None:
+                bit += bits
+            else:
+                break
+        return offsets
+
+    @cached_property
+    def tests_sequence_flags(self) -> bool:
+        """Whether its condition or its entries depend on the flags that mark a segment."""
+        names = {reference.name for reference in references_in((self.condition, self.entries))}
+        return any(
+            bit < 18 and bit + (self.parameters[name].bits or 0) > 16
+            for name, bit in self.fixed_offsets.items()
+            if name in names
+        )
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -318,6 +428,17 @@ class Container:
         yield self
         for child in self.children:
             yield from child.descendants()
+
+
+def references_in(part: Any) -> Iterator[Reference]:
+    """Yield the references anywhere inside a part of the model, or a tuple of parts."""
+    if isinstance(part, Reference):
+        yield part
+    elif isinstance(part, tuple):
+        for inner in part:
+            yield from references_in(inner)
+    elif is_dataclass(part) and not isinstance(part, Field | Enumeration | Spline):
+        yield from references_in(tuple(getattr(part, member.name) for member in fields(part)))
 
 
 class UniqueNames:

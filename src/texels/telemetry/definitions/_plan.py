@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ from texels.telemetry.definitions._model import (
     StringEncoding,
     UniqueNames,
     parameters_in,
+    references_in,
 )
 
 FieldNames = str | Iterable[str] | Mapping[str, Iterable[str]] | None
@@ -43,6 +45,11 @@ class PacketType:
     """A packet type: the packets of one or more APIDs whose fields have the values in `when`.
 
     `layout` is a `Layout` or the path of a CSV definition.
+
+    >>> import texels as tx
+    >>> layout = tx.Layout({"kind": "u8", "level": "u8"})
+    >>> tx.telemetry.Plan([tx.telemetry.PacketType("levels", 81, layout, when={"kind": 1})])
+    <Plan of 1 packet types: levels>
     """
 
     name: str
@@ -84,7 +91,7 @@ class Plan:
             if key not in layouts:
                 layouts[key] = _read_layout(layout, header)
             children.append(_container(packet_type, layouts[key], header))
-        self._root = _root_over(children)
+        self._root, self._has_header = _root_over(children), header
         self._any_apid: Container | None = None  # a definition for whichever APID the stream has
 
     @classmethod
@@ -96,24 +103,38 @@ class Plan:
         root: str | None = None,
         header: bool = True,
     ) -> "Plan":
-        """Read XTCE, a ccsdspy CSV file, a folder of those CSV files, or a list of any of these.
+        """Read XTCE, a ccsdspy CSV file, a folder of either kind, or a list of any of these.
 
         A CSV file is for `apid`; or for the APID in its name, as in apid81_housekeeping.csv; or
         else for a stream of one APID. `root` names XTCE's root container, if that is in doubt.
-        From a list, a packet goes to the first definition that matches it.
+        From a list, a packet goes to the first definition that matches it, and XTCE files may
+        refer to one another.
         """
         paths = [Path(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
         if not paths:
             raise ValueError("the list of definitions is empty")
-        if len(paths) == 1:
-            return cls._load_one(paths[0], apid, root, header)
-        if apid is not None:
+        paths = [found for path in paths for found in _xtce_files_in(path) or [path]]
+        if len(paths) > 1 and apid is not None:
             raise ValueError(
                 "apid (--plan-apid) is for one CSV file; name each of several as in apid81_hk.csv"
             )
-        plan, defined_in = cls(()), dict[str, Path]()
-        for source in paths:
-            part = cls._load_one(source, None, root, header)
+        files = [(path, None if path.is_dir() else _read_definition(path)) for path in paths]
+        xtce = [(path, text) for path, text in files if text is not None and _is_xml(path, text)]
+        plan, defined_in, roots = cls(()), dict[str, Path](), {}
+        if xtce:
+            if apid is not None:
+                raise ValueError(f"{paths[0]} is XTCE, which names its own APIDs; leave apid out")
+            from texels.telemetry.definitions.xtce._containers import read_xtce
+
+            roots = read_xtce(xtce, root)
+        for source, contents in files:
+            if (source, contents) not in xtce:
+                part = cls._load_csv(source, contents, apid, None if xtce else root, header)
+            else:
+                part = cls(())
+                part._root = roots.get(source, part._root)
+            if len(files) == 1:
+                return part
             if part._any_apid is not None:
                 raise ValueError(
                     f"{source} is one of several definitions, so its name must give its APID, "
@@ -125,18 +146,14 @@ class Plan:
                 defined_in[name] = source
             is_bare = part._root.abstract and not part._root.entries
             plan._root.children += part._root.children if is_bare else [part._root]
+        plan._has_header = header
         return plan
 
     @classmethod
-    def _load_one(cls, source: Path, apid: Any, root: str | None, header: bool) -> "Plan":
-        plan, contents = cls(()), None if source.is_dir() else _read_definition(source)
-        if contents is not None and _is_xml(source, contents):
-            if apid is not None:
-                raise ValueError(f"{source} is XTCE, which names its own APIDs; leave apid out")
-            from texels.telemetry.definitions.xtce._containers import read_xtce
-
-            plan._root = read_xtce(source, contents, root)
-            return plan
+    def _load_csv(
+        cls, source: Path, contents: bytes | None, apid: Any, root: str | None, header: bool
+    ) -> "Plan":
+        plan = cls((), header=header)
         if root is not None:
             raise ValueError(f"{source} is not XTCE, so it has no root container")
         if contents is None:
@@ -158,6 +175,16 @@ class Plan:
         """Return the containers that give tables."""
         found = [self._any_apid] if self._any_apid else self._root.descendants()
         return [container for container in found if not container.abstract]
+
+    @cached_property
+    def _remote(self) -> set[Reference]:
+        """The references to values of earlier packets, leaving out those to constants."""
+        containers = list(self._root.descendants())
+        parts = {
+            id(p): p for c in containers for p in (c.condition, *c.entries, *c.limits.values())
+        }
+        paths = {parameter.path for c in containers for parameter in c.parameters.values()}
+        return {r for r in references_in(tuple(parts.values())) if r.remote and r.name in paths}
 
     @property
     def fields(self) -> dict[str, tuple[str, ...]]:
@@ -213,6 +240,18 @@ def _apid_in(path: Path, bare: bool) -> int | None:
     if bare and not found:
         found = re.findall(rf"(?<![a-z\d]){number}(?![a-z\d])", stem)
     return int(found[0], 16 if "x" in found[0] else 10) if len(found) == 1 else None
+
+
+def _xtce_files_in(path: Path) -> list[Path]:
+    """Return the XTCE files of a folder that holds no CSV files."""
+    files = (
+        sorted(p for p in path.iterdir() if not p.name.startswith((".", "~")))
+        if path.is_dir()
+        else []
+    )
+    return (
+        [] if ".csv" in map(_suffix, files) else [p for p in files if _suffix(p) in XTCE_SUFFIXES]
+    )
 
 
 def _definitions_in(folder: Path) -> dict[int, Path]:
@@ -272,7 +311,23 @@ def _layout_entries(layout: Layout, header: bool) -> tuple[Entry, ...]:
             bit_order=layout.bit_order,
         )
         entries.append(parameter)
-    return (*entries, Seek("start", PRIMARY_HEADER_BITS * header + layout.bits))
+    entries.append(Seek("start", PRIMARY_HEADER_BITS * header + layout.bits))
+    if layout.rest:
+        name, element = layout.rest
+        text = StringEncoding() if element.kind == "text" else None
+        is_string, is_binary = element.kind in ("text", "bytes"), element.kind == "bytes"
+        field = BYTE if is_string else element
+        entries.append(
+            Parameter(
+                names.claim(name),
+                field,
+                RestOfPacket(0),
+                text=text,
+                binary=is_binary,
+                bit_order=layout.bit_order,
+            )
+        )
+    return tuple(entries)
 
 
 def _read_layout(layout: Any, header: bool) -> Definition:

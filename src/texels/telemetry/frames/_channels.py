@@ -84,7 +84,10 @@ class Demultiplexer:
             first = counts[0] - 1 if channel.last_count < 0 else channel.last_count
             skipped = (np.diff(counts, prepend=first) - 1) % modulus
             repeated = _repeats(frames, rows[own], skipped == modulus - 1, channel.last_frame)
-            channel.last_count, channel.last_frame = int(counts[-1]), frames[rows[own[-1]]].tobytes()
+            channel.last_count, channel.last_frame = (
+                int(counts[-1]),
+                frames[rows[own[-1]]].tobytes(),
+            )
             # A count that stands still is one that the spacecraft does not keep.
             broken = (skipped > 0) & (skipped < modulus - 1)
             taken[own[repeated]] = False
@@ -101,7 +104,10 @@ class Demultiplexer:
                     ("frame", "the frame count goes back to {}", went_back, counts),
                     ("frame", "frame {} comes twice, and is used once", repeated, counts),
                 ):
-                    at, detail = position[own[mask & matters]], f"virtual channel {virtual}: {detail}"
+                    at, detail = (
+                        position[own[mask & matters]],
+                        f"virtual channel {virtual}: {detail}",
+                    )
                     size = frames.shape[1]
                     findings += finding_columns(kind, detail, at, size, -1, value[mask & matters])
         size = headers.zone_end - headers.zone_start
@@ -126,7 +132,9 @@ class Demultiplexer:
         return findings
 
 
-def _repeats(frames: np.ndarray, rows: np.ndarray, same_count: np.ndarray, last: bytes) -> np.ndarray:
+def _repeats(
+    frames: np.ndarray, rows: np.ndarray, same_count: np.ndarray, last: bytes
+) -> np.ndarray:
     """Return which of a channel's frames are copies of the one before."""
     repeated = np.zeros(len(rows), bool)
     if same_count.any():
@@ -148,7 +156,9 @@ def _extract(frames: np.ndarray, zones: Zones, channels: list[VirtualChannel]) -
     positions = np.array([channel.position for channel in channels], np.int64)
     # These are bounds. Memory that is never written is never really allocated.
     size, frame_count = int(arriving.sum()), len(zones.slot)
-    rows = (np.empty(size // LENGTH_BIAS, kind) for kind in (np.int64, np.int32, np.uint32, np.int64))
+    rows = (
+        np.empty(size // LENGTH_BIAS, kind) for kind in (np.int64, np.int32, np.uint32, np.int64)
+    )
     losses, totals = np.empty((3 * frame_count, 4), np.int64), np.zeros(3, np.int64)
     out = Extracted(np.empty(size, np.uint8), *rows, losses, totals)  # type: ignore[call-arg]
     partials = Partials(memory, starts, sizes, headless, positions)

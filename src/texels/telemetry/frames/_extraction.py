@@ -114,7 +114,9 @@ class _Channel(NamedTuple):
             self.lose(NO_HEADER, position, partials.headless[slot], NO_APID)
         with when(~_is_zero(self.memory, size)):
             apid = either(
-                size > 1, lambda: _word(self.memory, 0).astype(np.int64) & APID_MASK, lambda: NO_APID
+                size > 1,
+                lambda: _word(self.memory, 0).astype(np.int64) & APID_MASK,
+                lambda: NO_APID,
             )
             with when(apid != IDLE_APID):
                 self.lose(reason, position, size, apid)
@@ -186,7 +188,9 @@ def extract_packets(
 
     for frame in count(span.first, span.first + span.length):
         channel, zone = _Channel(partials, zones.slot[frame], out), data.shifted(zones.start[frame])
-        size, first = (column[frame].astype(np.int64) for column in (zones.size, zones.first_header))
+        size, first = (
+            column[frame].astype(np.int64) for column in (zones.size, zones.first_header)
+        )
         position = zones.position[frame]
         with when(zones.after_loss[frame], likely=False):
             channel.abandon(INTERRUPTED)

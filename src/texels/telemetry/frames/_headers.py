@@ -1,10 +1,10 @@
 """The headers of TM (CCSDS 132.0-B) and AOS (CCSDS 732.0-B) frames, read many at a time.
 
-    TM    version 0 (2 bits), spacecraft (10), virtual channel (3), control field flag (1),
-          master channel count (8), virtual channel count (8), secondary header flag (1),
-          synchronisation flag (1), 3 more bits, first header pointer (11)
-    AOS   version 1 (2 bits), spacecraft (8), virtual channel (6), virtual channel count (24),
-          signalling (8); after any header check and insert zone, 5 spare bits and the pointer
+TM    version 0 (2 bits), spacecraft (10), virtual channel (3), control field flag (1),
+      master channel count (8), virtual channel count (8), secondary header flag (1),
+      synchronisation flag (1), 3 more bits, first header pointer (11)
+AOS   version 1 (2 bits), spacecraft (8), virtual channel (6), virtual channel count (24),
+      signalling (8); after any header check and insert zone, 5 spare bits and the pointer
 """
 
 from functools import cache

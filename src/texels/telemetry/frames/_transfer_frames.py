@@ -64,9 +64,14 @@ class TransferFrameFramer:
 
     def _frame(self, data: np.ndarray, at_once: bool, ends_file: bool) -> FramedPackets:
         state, link = self.state, self.format.link
-        received = self._decode(link, data, at_once, ends_file) if link else self._cut(data, ends_file)
+        received = (
+            self._decode(link, data, at_once, ends_file) if link else self._cut(data, ends_file)
+        )
         frames, position, corrected, consumed, findings = received
-        rows, first_bytes = np.arange(len(frames)), frames[:, :8].view(np.uint64).copy().view(np.uint8)
+        rows, first_bytes = (
+            np.arange(len(frames)),
+            frames[:, :8].view(np.uint64).copy().view(np.uint8),
+        )
         rejected = np.zeros(len(frames), bool)
 
         def reject(mask: np.ndarray, detail: str) -> None:
@@ -83,8 +88,14 @@ class TransferFrameFramer:
         if self.format.crc:
             # The CRC of a frame that ends with its own CRC is 0.
             runs = rows * frames.strides[0], np.full(len(rows), self.format.length)
-            reject(crc_of_runs(CPU, "crc16", frames[:1].reshape(-1), *runs) != 0, "a frame fails its CRC")
-        headers, chosen = read_headers(frames, first_bytes, self.format), self.format.virtual_channels
+            reject(
+                crc_of_runs(CPU, "crc16", frames[:1].reshape(-1), *runs) != 0,
+                "a frame fails its CRC",
+            )
+        headers, chosen = (
+            read_headers(frames, first_bytes, self.format),
+            self.format.virtual_channels,
+        )
         if not state.demultiplexer.channels:
             self._check_options(data, headers.channel[~rejected], headers.version[~rejected])
         wanted = np.isin(headers.virtual_channel, chosen) if chosen else np.ones(len(rows), bool)
@@ -143,6 +154,8 @@ class TransferFrameFramer:
         stray, sizes = start + ends[: len(starts)][sizes > 0] // 8, sizes[sizes > 0]
         findings = finding_columns("stray", "{} bytes are in no frame", stray, sizes, -1, sizes)
         detail = "a frame has more errors than its Reed-Solomon code can correct"
-        findings += finding_columns("frame", detail, start + found.failed // 8, link.cadu_length, -1, 0)
+        findings += finding_columns(
+            "frame", detail, start + found.failed // 8, link.cadu_length, -1, 0
+        )
         position = start + found.bit_offset // 8 + len(MARKER)
         return Received(found.frames, position, found.corrected, len(data), findings)

@@ -59,7 +59,7 @@ class Index:
         self._end = base + len(data)  # the bytes of the stream up to the end of this batch
         self._length_range: tuple[int, int] | None = None
         self._is_unsegmented = False  # whether all packets are known to be whole
-        self._is_joined: np.ndarray | None = None  # which packets were made from segments
+        self._segment_rows: np.ndarray | None = None  # segments that `decode` must report
         self._selections: dict[str, Any] = {}
 
     @cached_property
@@ -78,34 +78,44 @@ class Index:
         """Return where some packets start in the stream."""
         if self._origin is not None:
             return np.asarray(self._origin[rows])
-        return np.asarray(self._starts[rows] + self._position if self._position else self._starts[rows])
+        return np.asarray(
+            self._starts[rows] + self._position if self._position else self._starts[rows]
+        )
 
     def _report(
-        self, kind: str, detail: str, rows: np.ndarray, values: Any = 0, report: Report | None = None
+        self,
+        kind: str,
+        detail: str,
+        rows: np.ndarray,
+        values: Any = 0,
+        report: Report | None = None,
     ) -> None:
         """Add a finding for each of these packets, to this index's report or to another."""
         if len(rows):
             columns = self._positions(rows), self.length[rows], self.apid[rows].astype(np.int64)
             (self.report if report is None else report)._add(kind, detail, *columns, values)
 
-    def _with_packets(
-        self, data: AnyArray, columns: PacketColumns, origin: np.ndarray, is_joined: np.ndarray | None
-    ) -> "Index":
+    def _with_packets(self, data: AnyArray, columns: PacketColumns, origin: np.ndarray) -> "Index":
         """Return an index of other packets for the same part of the stream, with the same report."""
         index = Index(data, *columns[:2], self.report, header=columns.header, origin=origin)
-        index._common_id, index._end, index._is_joined = self._common_id, self._end, is_joined
+        index._common_id, index._end = self._common_id, self._end
         index._position, index._first_packet = self._position, self._first_packet
         return index
 
     def _take(self, rows: Any) -> "Index":
         columns = PacketColumns(self._starts[rows], self.length[rows], self._header[rows])
-        is_joined = None if self._is_joined is None else self._is_joined[rows]
-        return self._with_packets(self._data, columns, self._positions(rows), is_joined)
+        index = self._with_packets(self._data, columns, self._positions(rows))
+        if self._segment_rows is not None:
+            index._segment_rows = np.flatnonzero(
+                np.isin(np.arange(len(self))[rows], self._segment_rows)
+            )
+        return index
 
     def _copy(self) -> "Index":
         """Return the same index with a report of its own, to which findings can be added."""
         index = copy.copy(self)
         index.report = Report(self.report._files, self.report._findings)
+        index._segment_rows = None
         return index
 
     @cached_property

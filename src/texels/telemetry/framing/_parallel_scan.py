@@ -35,7 +35,9 @@ def _speculate(span: Span, reader: PacketReader, start: Value, size: Value, chun
     def is_no_entry(at: Value) -> Value:
         def next_packet(_: Value, at: Value) -> Value:
             length = either(at >= 0, lambda: reader.familiar_length(at), lambda: cast(0, np.int64))
-            return where(at == reader.data.size, at, where(length > 0, reader.after(at, length), -1))
+            return where(
+                at == reader.data.size, at, where(length > 0, reader.after(at, length), -1)
+            )
 
         return either(
             reader.familiar_length(at) > 0,
@@ -57,9 +59,16 @@ def _speculate(span: Span, reader: PacketReader, start: Value, size: Value, chun
     for group in span.groups():
         first = start + group.first * size
         stop = minimum(first + size, reader.data.size)
-        entry = loop(lambda at: (at < stop) & (at > start) & is_no_entry(at), lambda at: at + 1, first)  # noqa: B023
+        entry = loop(
+            lambda at: (at < stop) & (at > start) & is_no_entry(at), lambda at: at + 1, first
+        )  # noqa: B023
         length = reader.familiar_length(entry)
-        state = entry, cast(0, np.int64), length, reader.familiar_length(reader.after(entry, length))
+        state = (
+            entry,
+            cast(0, np.int64),
+            length,
+            reader.familiar_length(reader.after(entry, length)),
+        )
         end, packets, *_ = loop(is_locked, take, state)
         for column, value in zip(chunks, (entry, end, packets), strict=True):
             group.store(column, value)
@@ -98,7 +107,9 @@ class ParallelScan:
         """
         xp, device = self.xp, self.device
         reader = PacketReader(self.data, self.lead, self.sync, move(history.lengths, device), True)
-        size = (history.length_range()[1] + self.lead) * PACKETS_PER_CHUNK["cpu" if device == CPU else "gpu"]
+        size = (history.length_range()[1] + self.lead) * PACKETS_PER_CHUNK[
+            "cpu" if device == CPU else "gpu"
+        ]
         size = min(size, max(1 << 18, 2 * (history.length_range()[1] + self.lead)))
         count = -(-min(limit, len(self.data) - start) // size)
         table = xp.empty((3, count + 1), np.int64)

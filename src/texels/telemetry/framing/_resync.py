@@ -123,7 +123,10 @@ class Resynchroniser:
         _, count, data_length = _unpack_header(self.bytes, at + self.lead)
         if not (count or data_length):
             return False
-        if self.history.last_count[0] >= 0 and (count - self.history.last_count[0]) % COUNT_MODULUS == 1:
+        if (
+            self.history.last_count[0] >= 0
+            and (count - self.history.last_count[0]) % COUNT_MODULUS == 1
+        ):
             return True
         after = at + 2 * self.lead + data_length + LENGTH_BIAS
         if after + HEADER_BYTES > self.size:

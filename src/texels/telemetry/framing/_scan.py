@@ -75,7 +75,9 @@ class PacketReader(NamedTuple):
 
         def check() -> Value:
             header, length = self.header_at(at)
-            shortest, longest = self.lengths.load(2 * (header >> 16 & (VALID_IDS - 1)), 2, 2).split()
+            shortest, longest = self.lengths.load(
+                2 * (header >> 16 & (VALID_IDS - 1)), 2, 2
+            ).split()
             is_fill = header < COUNT_MODULUS  # the packet ID and the sequence flags are all zeros
             familiar = (header >> 16 < VALID_IDS) & (shortest <= length) & (length <= longest)
             familiar &= ~is_fill & (self.after(at, length) <= self.data.size) & self.has_marker(at)
@@ -129,7 +131,9 @@ def follow_any_lengths(_: Span, reader: PacketReader, out: PacketColumns, cursor
             return (reader.after(at, reader.header_at(at)[1]) <= size) & reader.has_marker(at)  # type: ignore[no-any-return]
 
         at, size = state[0], reader.data.size
-        return either(at + reader.lead + HEADER_BYTES <= size, is_whole, lambda: cast(False, np.bool_))
+        return either(
+            at + reader.lead + HEADER_BYTES <= size, is_whole, lambda: cast(False, np.bool_)
+        )
 
     def take(state: tuple[Value, Value]) -> tuple[Value, Value]:
         (at, row), (header, length) = state, reader.header_at(state[0])

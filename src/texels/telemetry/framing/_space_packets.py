@@ -208,7 +208,11 @@ class SpacePacketFramer:
         if ends_file and end < len(data):
             raise WrongFraming("the file changed while it was being read")
         odd, detail = header >> 16 >= VALID_IDS, "the version is {}, but the lengths fit the file"
-        where = self.state.position + offset[odd], length[odd], apid_of(header[odd]).astype(np.int64)
+        where = (
+            self.state.position + offset[odd],
+            length[odd],
+            apid_of(header[odd]).astype(np.int64),
+        )
         findings = finding_columns("version", detail, *where, header[odd] >> 29)
         ids = np.unique(header >> 16).tolist()
         return self.state.advance(end, (offset, length, header), ids, findings)

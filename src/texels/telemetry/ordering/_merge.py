@@ -32,7 +32,9 @@ def _content_numbers(index: Index) -> np.ndarray:
     return np.unique(by_crc << 32 | index._header, return_inverse=True)[1]
 
 
-def _unwrap(counts: np.ndarray, files: np.ndarray, contents: np.ndarray, placed: np.ndarray) -> np.ndarray:
+def _unwrap(
+    counts: np.ndarray, files: np.ndarray, contents: np.ndarray, placed: np.ndarray
+) -> np.ndarray:
     """Return one counter's unwrapped counts. `placed` is filled in with that of each content."""
     steps = _nearest_step(np.diff(counts))
     unwrapped = np.cumsum(np.append(counts[0], steps))
@@ -81,5 +83,7 @@ def merged(index: Index) -> Index:
     is_copy = (np.diff(contents[ordered]) == 0) & (np.diff(unwrapped[ordered]) == 0)
     rows = np.delete(arrival, by_content[1:][is_copy])
     # Each counter keeps its places in the stream, and its packets are sorted among them.
-    rows[np.argsort(counters[rows], kind="stable")] = rows[np.lexsort((unwrapped[rows], counters[rows]))]
+    rows[np.argsort(counters[rows], kind="stable")] = rows[
+        np.lexsort((unwrapped[rows], counters[rows]))
+    ]
     return index._take(rows)

@@ -50,10 +50,10 @@ class Segments:
         """Return what each packet is, or `None` if all are whole."""
         if index._is_unsegmented or index._columns.header is None or not len(index):
             return None
-        header = index._header
-        if np.bitwise_and.reduce(header) & UNSEGMENTED == UNSEGMENTED:
+        if (index._columns.header & UNSEGMENTED).min() == UNSEGMENTED:
             index._is_unsegmented = True
             return None
+        header = index._header
         flags = (header >> 14 & 3).astype(np.uint8)
         flags[(index.apid == IDLE_APID) | (header >> 16 >= VALID_IDS)] = WHOLE
         rows = np.flatnonzero(flags != WHOLE)
@@ -64,10 +64,10 @@ class Segments:
                 self.segmented.update([counter] * bool(has_shown[-1]))
         return flags
 
-    def rows_of_segments(self, index: Index) -> np.ndarray:
-        """Return the rows of the packets that are segments."""
+    def rows_of_segments(self, index: Index) -> np.ndarray | None:
+        """Return the rows of the packets that are segments, if there are any."""
         flags = self._flags(index)
-        return np.zeros(0, np.int64) if flags is None else np.flatnonzero(flags != WHOLE)
+        return None if flags is None or (flags == WHOLE).all() else np.flatnonzero(flags != WHOLE)
 
     def join(self, index: Index, count_is_shared: bool, ends_stream: bool) -> Index:
         """Return an index in which each whole group is one packet, placed where it ends."""
@@ -103,7 +103,9 @@ class _Joining:
         self.counts = index.sequence[rows].astype(np.int64)
         self.is_new_counter = np.diff(self.counters.astype(np.int64), prepend=-1, append=-1) != 0
         continues = ~self.is_new_counter[:-1] & (self.flags & FIRST == 0)
-        continues[1:] &= (self.flags[:-1] & LAST == 0) & self._follows(np.diff(self.counts), np.diff(rows))
+        continues[1:] &= (self.flags[:-1] & LAST == 0) & self._follows(
+            np.diff(self.counts), np.diff(rows)
+        )
         self.firsts = np.flatnonzero(~continues)
         self.lasts = np.append(self.firsts[1:], len(rows)) - 1
         # A segment after the first gives all but its primary header.
@@ -120,7 +122,10 @@ class _Joining:
         for counter in list(self.state.open_groups):
             k = int(np.searchsorted(self.counters, counter))
             if k < len(self.rows) and self.counters[k] == counter:
-                group, number = self.state.open_groups.pop(counter), self.first_number + self.rows[k]
+                group, number = (
+                    self.state.open_groups.pop(counter),
+                    self.first_number + self.rows[k],
+                )
                 steps = self.counts[k] - group.last_count, number - group.last_number
                 if not self.flags[k] & FIRST and self._follows(*steps):
                     resumed[int(np.searchsorted(self.firsts, k))] = group
@@ -156,10 +161,14 @@ class _Joining:
         is_joined = segments[whole] > 1
         stated = np.minimum(sizes[whole][is_joined] - LENGTH_BIAS, 0xFFFF)
         at = offsets[is_joined]
-        data[at + 2], data[at + 4], data[at + 5] = data[at + 2] | WHOLE << 6, stated >> 8, stated & 255
+        data[at + 2], data[at + 4], data[at + 5] = (
+            data[at + 2] | WHOLE << 6,
+            stated >> 8,
+            stated & 255,
+        )
         headers = data[offsets[:, None] + np.arange(4)].view(">u4")[:, 0].astype(np.uint32)
         columns = PacketColumns(offsets, sizes[whole].astype(np.int32), headers)
-        return index._with_packets(data, columns, position[whole], is_joined)
+        return index._with_packets(data, columns, position[whole])
 
     def _joined_bytes(self, groups: np.ndarray, resumed: dict[int, OpenGroup]) -> np.ndarray:
         counts = self.lasts[groups] - self.firsts[groups] + 1

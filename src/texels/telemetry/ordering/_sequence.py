@@ -84,7 +84,9 @@ def _unwrap(
                 first = (counter << COUNTER_SHIFT) + COUNT_MODULUS + number
                 counters[counter, 0], counters[counter, 1] = first, first - 1
             highest = counters[counter, 1]
-            unwrapped = highest + ((number - highest + HALF_RANGE) & (COUNT_MODULUS - 1)) - HALF_RANGE
+            unwrapped = (
+                highest + ((number - highest + HALF_RANGE) & (COUNT_MODULUS - 1)) - HALF_RANGE
+            )
             with when(unwrapped != highest + 1, likely=False):
                 for k, value in enumerate((row, unwrapped, highest, counters[counter, 2])):
                     found[total[0], k] = value
@@ -149,7 +151,10 @@ class SequenceChecker:
         if (number - highest) % COUNT_MODULUS != 1 or not _runs_on(headers, first):
             return False
         last = (highest + size) % COUNT_MODULUS
-        self.counters[counter], self.latest[counter] = [lowest, highest + size, highest + size], last + 1
+        self.counters[counter], self.latest[counter] = (
+            [lowest, highest + size, highest + size],
+            last + 1,
+        )
         self.votes = 0, 0, first - number + last
         index._is_unsegmented = first & UNSEGMENTED == UNSEGMENTED
         return True
@@ -164,7 +169,9 @@ class SequenceChecker:
     def _classify(self, index: Index, found: np.ndarray, table: np.ndarray) -> OpenGaps | None:
         rows, unwrapped, highest, previous = found.T
         forwards = unwrapped > highest
-        opened = OpenGaps(index, rows[forwards], np.column_stack([highest + 1, unwrapped])[forwards])
+        opened = OpenGaps(
+            index, rows[forwards], np.column_stack([highest + 1, unwrapped])[forwards]
+        )
         gaps = np.concatenate([self.gaps, opened.ranges])
         rows, unwrapped, previous = rows[~forwards], unwrapped[~forwards], previous[~forwards]
         in_gap = _is_within(unwrapped, gaps)

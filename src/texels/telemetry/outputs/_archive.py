@@ -4,6 +4,7 @@ import copy
 import re
 import secrets
 import shutil
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,27 +15,31 @@ from texels.runtime import uninterrupted
 from texels.telemetry._report import FindingColumns, Report, SourceFiles
 from texels.telemetry._sources import OverwriteGuard
 from texels.telemetry.decoding._decode import DecodeJob
-from texels.telemetry.framing._framer import Framer, FramerState
-from texels.telemetry.framing._framing import Framing
+from texels.telemetry.decoding._remote import History
+from texels.telemetry.definitions._model import Reference
 from texels.telemetry.framing._index import Index
-from texels.telemetry.framing._indexing import index_file
 from texels.telemetry.outputs._folder import (
     REPORT_NAME,
     TYPES_PER_BATCH,
     FileStems,
     WrittenTable,
     batch_size,
+    new_folder,
     open_folder,
     writer_for,
 )
+from texels.telemetry.streams._framing import Framing
+from texels.telemetry.streams._indexing import index_file
+from texels.telemetry.streams._stream import PacketStream, StreamState
 
 
 class FileStart(NamedTuple):
     """What a reader of the whole archive knows on reaching file `number`."""
 
     number: int
-    framer_state: FramerState
+    stream: StreamState
     types_seen: frozenset[int]
+    latest: dict[Reference, History]
 
 
 class DecodedFile(NamedTuple):
@@ -45,6 +50,7 @@ class DecodedFile(NamedTuple):
     packets: int
     tables: dict[str, WrittenTable]
     findings: list[FindingColumns]
+    alarms: Counter[tuple[str, str, str]]
 
 
 class Archive:
@@ -62,9 +68,10 @@ class Archive:
         output: Path,
         format: str,
         strict: bool,
+        alarms: bool = False,
     ) -> None:
         self.paths, self.names = [Path(file).absolute() for file in files], list(map(str, files))
-        self.job, self.framing, self.strict = job, framing, strict
+        self.job, self.framing, self.strict, self.alarms = job, framing, strict, alarms
         self.output, self.format, self.batch_size = output, format, batch_size(job.plan, format)
         self.staging = output.absolute() / f".parts-{secrets.token_hex(4)}"
         for path in self.paths:
@@ -76,18 +83,21 @@ class Archive:
     @contextmanager
     def staged(self) -> Iterator[None]:
         """Keep the staging folder for the block. It is hidden, so readers of a dataset skip it."""
-        self.staging.mkdir(parents=True)
-        try:
-            yield
-        finally:
-            # It is renamed first, so that a worker that is still writing cannot add to it.
-            closed = self.staging.rename(self.staging.with_name(f"{self.staging.name}-done"))
-            shutil.rmtree(closed, ignore_errors=True)
+        with new_folder(self.output):
+            self.staging.mkdir()
+            try:
+                yield
+            finally:
+                # It is renamed first, so that a worker that is still writing cannot add to it.
+                closed = self.staging.rename(self.staging.with_name(f"{self.staging.name}-done"))
+                shutil.rmtree(closed, ignore_errors=True)
 
-    def _indexes(self, number: int, framer: Framer) -> Iterator[Index]:
-        files = SourceFiles(self.names, [0] * number + [framer.state.position])
+    def _indexes(self, number: int, stream: PacketStream) -> Iterator[Index]:
+        # A packet that is reassembled can start in an earlier file.
+        files = SourceFiles(self.names, stream.state.file_starts)
+        files.starts.append(stream.framer.state.position)
         size = self.batch_size
-        return index_file(self.paths[number], size, framer, files, size // TYPES_PER_BATCH)
+        return index_file(self.paths[number], size, stream, files, size // TYPES_PER_BATCH)
 
     def _job_for(self, device: str | None, types_seen: frozenset[int]) -> DecodeJob:
         job = copy.copy(self.job)
@@ -99,12 +109,14 @@ class Archive:
 
         This pass is serial, because each header is weighed against those before it, but it is fast.
         """
-        framer, job = self.framing.framer(), self._job_for(None, frozenset())
+        stream, job = PacketStream(self.framing), self._job_for(None, frozenset())
         for number in range(len(self.paths)):
-            yield FileStart(number, copy.deepcopy(framer.state), frozenset(job.types_seen))
+            yield FileStart(
+                number, copy.deepcopy(stream.state), frozenset(job.types_seen), job.latest
+            )
             if number + 1 < len(self.paths):
-                for index in self._indexes(number, framer):
-                    job.note_types(index)
+                for index in self._indexes(number, stream):
+                    job.skip(index)
 
     def decode_file(self, device: str, start: FileStart) -> DecodedFile:
         """Write one file's tables to its staging folder. Doing so again changes nothing."""
@@ -116,18 +128,23 @@ class Archive:
             raise OSError(
                 f"a worker cannot see {self.staging.parent}: it must be on a shared disk"
             ) from None
-        before, job = start.framer_state, self._job_for(device, start.types_seen)
-        framer, findings = self.framing.framer(copy.deepcopy(before)), []
-        with open_folder(staged, self.format, ()) as folder:
-            for index in self._indexes(start.number, framer):
+        job, stream = (
+            self._job_for(device, start.types_seen),
+            PacketStream(self.framing, copy.deepcopy(start.stream)),
+        )
+        job.latest, position = start.latest, stream.framer.state.position
+        findings, alarms = [], Counter[tuple[str, str, str]]()
+        with open_folder(staged, self.format, (), self.alarms) as folder:
+            for index in self._indexes(start.number, stream):
                 batch = job.run(index._data, index)
                 if self.strict:
                     batch.report._warn_or_raise(self.strict)
                 folder.add(batch)
                 findings += batch.report._findings
-        size = framer.state.position - before.position
-        packets = framer.state.packet_count - before.packet_count
-        return DecodedFile(before.position, size, packets, folder.written, findings)
+                alarms.update(batch.alarms)
+        size = stream.framer.state.position - position
+        packets = stream.state.packet_count - start.stream.packet_count
+        return DecodedFile(position, size, packets, folder.written, findings, alarms)
 
     def report(self, decoded: Sequence[DecodedFile]) -> Report:
         """Return the findings of all the files as one report."""

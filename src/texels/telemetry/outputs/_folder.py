@@ -4,7 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -60,11 +60,16 @@ class FileStems:
 class TableFolder:
     """The files of one run of `decode`. `open_folder` makes one."""
 
-    def __init__(self, path: Path, writer: type[TableWriter], inputs: Sequence[Path]) -> None:
+    def __init__(
+        self, path: Path, writer: type[TableWriter], inputs: Sequence[Path], alarms: bool, part: int
+    ) -> None:
+        self._alarms, self._part = alarms, f".{part:06}" if part else ""
         self.path, self.written = path, dict[str, WrittenTable]()
         self._writer_type, self._guard = writer, OverwriteGuard(inputs)
         self._stems, self._writers, self._buffered_bytes = FileStems(), dict[str, TableWriter](), 0
-        self._report = StagedFile(self._guard.check(path / REPORT_NAME))
+        self._report = StagedFile(
+            self._guard.check(path / REPORT_NAME.replace(".", f"{self._part}."))
+        )
         self._add_to_report([Finding._fields])
 
     def add(self, batch: Packets) -> None:
@@ -86,12 +91,14 @@ class TableFolder:
 
     def _add_table(self, table: Table) -> None:
         if table.name not in self._writers:
-            target = self.path / f"{self._stems.claim(table.name)}{self._writer_type.suffix}"
+            target = (
+                self.path / f"{self._stems.claim(table.name)}{self._part}{self._writer_type.suffix}"
+            )
             self._writers[table.name] = self._writer_type(StagedFile(self._guard.check(target)))
             self.written[table.name] = WrittenTable(target, 0)
         writer, (target, rows) = self._writers[table.name], self.written[table.name]
         self._buffered_bytes -= writer.buffered_bytes
-        writer.add(table._export())
+        writer.add(table._export(self._alarms))
         self._buffered_bytes += writer.buffered_bytes
         self.written[table.name] = WrittenTable(target, rows + table.rows)
         if self._buffered_bytes > MAX_BUFFERED_BYTES:
@@ -111,12 +118,30 @@ class TableFolder:
 
 
 @contextmanager
-def open_folder(path: Path, format: str, inputs: Sequence[Path]) -> Iterator[TableFolder]:
-    """Add batches to an existing folder. No file takes its name until all have been closed."""
+def open_folder(
+    path: Path, format: str, inputs: Sequence[Path], alarms: bool = False, part: int = 0
+) -> Iterator[TableFolder]:
+    """Add batches to an existing folder. No file takes its name until all have been closed.
+
+    With `alarms` the tables gain their columns of levels. Any `part` but 0 is put in each name.
+    """
     with outputs_together():
-        folder = TableFolder(path, writer_for(format), inputs)
+        folder = TableFolder(path, writer_for(format), inputs, alarms, part)
         yield folder
         folder._close()
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[None]:
+    """Make a folder if there is none, and remove what was made if it is still empty afterwards."""
+    made = [folder for folder in (path, *path.parents) if not folder.exists()]
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        yield
+    finally:
+        for folder in made:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def batch_size(plan: Plan | None, format: str) -> int:
@@ -138,7 +163,7 @@ def batch_size(plan: Plan | None, format: str) -> int:
 def other_tables(folder: Path, ours: Sequence[Path]) -> list[str]:
     """Return the names of the tables in a folder that are not `ours`, such as an earlier run's."""
     suffixes = {writer.suffix for writer in WRITERS.values()}
-    known = {*ours, folder / REPORT_NAME}
+    known = {*ours, *folder.glob("report.[0-9]*.csv"), folder / REPORT_NAME}
     tables = (
         p for p in set(folder.iterdir()) - known if p.suffix in suffixes or any(p.glob("part-*"))
     )

@@ -3,6 +3,7 @@
 import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +13,22 @@ from texels.bits import Ragged
 from texels.io import PathLike, escape_mathtext, new_figure
 from texels.runtime import one_of
 from texels.telemetry.decoding._table import Table
-from texels.telemetry.definitions._model import AbsoluteTime
+from texels.telemetry.definitions._model import INVALID, LEVELS, AbsoluteTime, Limits
 from texels.telemetry.definitions._plan import Plan
 
 TIME_CODES = "cds", "seconds", "calendar"
 FIELD_COUNTS = {None: range(2), "cds": range(2, 4), "seconds": range(1, 3), "calendar": range(2, 7)}
 MAX_POINTS = 4000  # that one line gets from each batch
+MAX_PIECES = 64  # the batches of a line that are kept before they are thinned together
+LIMIT_COLOURS = (
+    "gray",
+    "tab:olive",
+    "goldenrod",
+    "tab:orange",
+    "tab:red",
+    "darkred",
+    "gray",
+)  # by level
 MAX_LINES = 16  # that one array field may draw
 
 
@@ -97,6 +108,26 @@ def _numbers(table: Table, name: str) -> np.ndarray:
     return numbers.reshape(table.rows, -1)
 
 
+def _draw_limits(panel: Any, limits: Limits) -> bool:
+    """Draw the ends of the ranges, dotted for those of a context, and return whether there are any."""
+    alarms = [
+        (limits.default, "--", ""),
+        *((alarm, ":", " in a context") for _, alarm in limits.contexts),
+    ]
+    lines = [(r.level, r.interval, style, note) for a, style, note in alarms if a for r in a.ranges]
+    lines += [(INVALID, limits.valid, "-", "")] if limits.valid else []
+    labels = set()
+    for level, interval, style, note in lines:
+        for end in filter(np.isfinite, (float(interval.low), float(interval.high))):
+            label = LEVELS[level] + note
+            with_label = {} if label in labels else {"label": label}
+            panel.axhline(
+                end, color=LIMIT_COLOURS[level], linestyle=style, linewidth=1, **with_label
+            )
+            labels.add(label)
+    return bool(labels)
+
+
 def plot_fields(
     tables: Iterable[Table], fields: Sequence[str], time: TimeAxis, path: PathLike
 ) -> None:
@@ -104,17 +135,31 @@ def plot_fields(
     lines: dict[str, dict[str, list[Any]]] = {name: defaultdict(list) for name in fields}
     units: dict[str, str] = {}
     enumerations: dict[str, Any] = {}
+    limits: dict[str, Limits] = {}
     axis_titles = set()
     for table in tables:
         for name in (name for name in fields if name in table):
             (title, x), numbers = time.values_in(table), _numbers(table, name)
             axis_titles.add(title)
             units |= table.units
+            conversion = table._parameters[name].conversion
             if table._labels(name):
-                enumerations[name] = table._parameters[name].conversion
+                enumerations[name] = conversion
+            elif name in table._limits and not (table._is_raw and conversion):
+                is_scale_different = table._limits[name].is_valid_raw and conversion
+                limits[name] = (
+                    replace(table._limits[name], valid=None)
+                    if is_scale_different
+                    else table._limits[name]
+                )
             for k, y in enumerate(numbers.T):
                 label = table.name + f" [{k}]" * (numbers.shape[1] > 1)
-                lines[name][label].append(_decimate(x, y))
+                (pieces := lines[name][label]).append(_decimate(x, y))
+                if len(pieces) > MAX_PIECES:
+                    pieces[1:] = [_decimate(*map(np.concatenate, zip(*pieces[1:], strict=True)))]
+                    if len(pieces[0][0]) > MAX_PIECES * MAX_POINTS:
+                        pieces[0] = _decimate(*pieces[0])
+                    pieces[:] = [tuple(map(np.concatenate, zip(*pieces, strict=True)))]
     if absent := [name for name in fields if not lines[name]]:
         raise ValueError(f"no packet has the field {absent[0]}")
     if len(axis_titles) > 1:
@@ -131,8 +176,8 @@ def plot_fields(
             panel.set_ylabel(escape_mathtext(units.get(name, "")))
             if name in enumerations and len(ranges := enumerations[name].ranges) <= 20:
                 panel.set_yticks([r[0] for r in ranges], [escape_mathtext(r[2]) for r in ranges])
-            if len(found) > 1:
-                panel.legend()
+            if (name in limits and _draw_limits(panel, limits[name])) or len(found) > 1:
+                panel.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))
         if x.dtype.kind == "M":
             from matplotlib.dates import ConciseDateFormatter
 

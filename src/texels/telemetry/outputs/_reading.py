@@ -1,18 +1,31 @@
 """`FileReading`, which streams files through framing and decoding and keeps totals."""
 
+import math
+import threading
+import time
 from collections import Counter
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
+from texels.telemetry._live import is_live
 from texels.telemetry._report import Finding, Report, summary
 from texels.telemetry.decoding._decode import DecodeJob
 from texels.telemetry.decoding._table import Packets
-from texels.telemetry.framing._framing import Framing
+from texels.telemetry.frames._channels import VirtualChannel
+from texels.telemetry.frames._transfer_frames import TransferFrameState
 from texels.telemetry.framing._index import Index
-from texels.telemetry.framing._indexing import index_batches
-from texels.telemetry.outputs._folder import TYPES_PER_BATCH, WrittenTable, batch_size, open_folder
+from texels.telemetry.outputs._folder import (
+    TYPES_PER_BATCH,
+    WrittenTable,
+    batch_size,
+    new_folder,
+    open_folder,
+)
+from texels.telemetry.streams._framing import Framing
+from texels.telemetry.streams._indexing import index_batches
+from texels.telemetry.streams._stream import PacketStream
 
 BATCH_BYTES = 8 << 20
 FINDINGS_KEPT = 10
@@ -22,16 +35,28 @@ class FileReading:
     """One pass over some files, with a count of the findings by kind and the first few of them.
 
     Files that hold no packet at all are an error. `progress` is called after each batch, with the
-    bytes and the packets that have been read.
+    bytes and the packets that have been read. Setting `stop` ends a live source.
     """
 
     def __init__(
-        self, files: Sequence[Path], framing: Framing, progress: Callable[..., object]
+        self,
+        files: Sequence[str | Path],
+        framing: Framing,
+        progress: Callable[..., object],
+        follow: bool = False,
     ) -> None:
         self.files, self.framing, self.progress = list(files), framing, progress
         self.counts: Counter[str] = Counter()
         self.first_findings: list[Finding] = []
-        self.size = 0
+        self.alarms: Counter[tuple[str, str, str]] = Counter()
+        self.size, self.follow, self.stop = 0, follow, threading.Event()
+        self.is_live, self._stream = follow or any(map(is_live, files)), PacketStream(framing)
+
+    @property
+    def channels(self) -> dict[tuple[int, int, int], VirtualChannel]:
+        """The totals of any transfer frames, by version, spacecraft and virtual channel."""
+        state = self._stream.framer.state
+        return state.demultiplexer.channels if isinstance(state, TransferFrameState) else {}
 
     def indexes(self) -> Generator[Index, None, None]:
         """Yield the index of each batch."""
@@ -48,24 +73,42 @@ class FileReading:
             if strict:
                 batch.report._warn_or_raise(strict)
             self.add_findings(batch.report)
+            self.alarms.update(batch.alarms)
             yield batch
 
     def write_tables(
-        self, job: DecodeJob, output: Path, format: str, strict: bool, inputs: Sequence[Path]
-    ) -> dict[str, WrittenTable]:
-        """Decode into a file for each packet type, without overwriting any of `inputs`."""
+        self,
+        job: DecodeJob,
+        output: Path,
+        format: str,
+        strict: bool,
+        inputs: Sequence[Path],
+        alarms: bool = False,
+        part_seconds: float = math.inf,
+    ) -> Iterator[WrittenTable]:
+        """Decode into a file for each packet type, without overwriting any of `inputs`.
+
+        After each `part_seconds` the files are finished and yielded, and numbered ones are begun.
+        """
         batches = self.decoded(job, batch_size(job.plan, format), strict)
-        output.mkdir(parents=True, exist_ok=True)
-        with open_folder(output, format, inputs) as folder, closing(batches):
-            for batch in batches:
-                folder.add(batch)
-        return folder.written
+        with new_folder(output), closing(batches):
+            for part, first in enumerate(filter(lambda batch: batch or batch.report, batches)):
+                deadline = time.monotonic() + part_seconds
+                with open_folder(output, format, inputs, alarms, part) as folder:
+                    folder.add(first)
+                    for batch in batches:
+                        folder.add(batch)
+                        if time.monotonic() >= deadline:
+                            break
+                yield from folder.written.values()
 
     def _batches(self, size: int, size_per_type: int) -> Generator[Index, None, None]:
         packets = 0
-        for index in index_batches(self.files, size, self.framing, size_per_type):
+        for index in index_batches(
+            self.files, size, self._stream, size_per_type, self.follow, self.stop
+        ):
             yield index
-            self.size, packets = index._position + len(index._data), packets + len(index)
+            self.size, packets = index._end, packets + len(index)
             self.progress(self.size, packets)
         self.require_packets(packets)
 
@@ -76,7 +119,9 @@ class FileReading:
     def require_packets(self, count: int) -> None:
         if count:
             return
-        if self.framing.prefix or self.framing.sync:
+        if self.framing.frames:
+            hint = f"check the options for frames ({self.summary() or 'all the frames are idle'})"
+        elif self.framing.prefix or self.framing.sync:
             hint = "check --prefix and --sync"
         else:
             hint = "if other bytes lead each packet, give --prefix or --sync"

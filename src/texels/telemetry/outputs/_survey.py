@@ -2,18 +2,17 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from texels.bits import read_runs
 from texels.io import outputs_together
-from texels.runtime import CPU
 from texels.telemetry._sources import OverwriteGuard
-from texels.telemetry.definitions._model import BYTE
-from texels.telemetry.framing._index import Index
+from texels.telemetry.framing._index import Index, gather
+from texels.telemetry.framing._primary_header import group_rows
+from texels.telemetry.outputs._folder import new_folder
 from texels.telemetry.outputs._staged import StagedFile
 
 
@@ -28,55 +27,49 @@ class ApidSummary:
     gaps: int = 0
     missing: int = 0
     repeats: int = 0
-
-
-def _by_apid(apids: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
-    """Yield each APID that occurs, with its rows in ascending order."""
-    counts = np.bincount(apids)
-    present = np.flatnonzero(counts)
-    groups = np.split(np.argsort(apids, kind="stable"), np.cumsum(counts[present])[:-1])
-    return zip(present.tolist(), groups, strict=False)
+    late: int = 0
 
 
 def summarise_apids(batches: Iterable[Index]) -> dict[int, ApidSummary]:
     """Return the totals for each APID in the batches, in order of APID."""
     summaries: dict[int, ApidSummary] = defaultdict(ApidSummary)
     for batch in batches:
-        for apid, rows in _by_apid(batch.apid):
+        for apid, rows in group_rows(batch.apid):
             summary, lengths = summaries[apid], batch.length[rows]
             summary.packets += len(rows)
             summary.size += int(lengths.sum(dtype=np.int64))
             summary.min_length = min(summary.min_length, int(lengths.min()))
             summary.max_length = max(summary.max_length, int(lengths.max()))
         for findings in batch.report._findings:
-            if findings.kind not in ("gap", "repeat"):
+            if findings.kind not in ("gap", "repeat", "order"):
                 continue
-            for apid, rows in _by_apid(findings.apid):
+            for apid, rows in group_rows(findings.apid):
                 if findings.kind == "gap":
                     summaries[apid].gaps += len(rows)
                     summaries[apid].missing += int(findings.value[rows].sum())
-                else:
+                elif findings.kind == "repeat":
                     summaries[apid].repeats += len(rows)
+                else:
+                    summaries[apid].late += len(rows)
     return dict(sorted(summaries.items()))
 
 
 def split_by_apid(
-    batches: Iterable[Index], folder: Path, apids: Iterable[int], inputs: list[Path]
+    batches: Iterable[Index], folder: Path, apids: Iterable[int], inputs: Iterable[str | Path]
 ) -> dict[Path, int]:
     """Write the packets of each APID, or of those given, to apidN.bin, and return the counts."""
-    folder.mkdir(parents=True, exist_ok=True)
     wanted, guard = set(apids), OverwriteGuard(inputs)
     counts, files = defaultdict[int, int](int), dict[int, StagedFile]()
-    with outputs_together():
+    with new_folder(folder), outputs_together():
         for batch in batches:
-            for apid, rows in _by_apid(batch.apid):
+            for apid, rows in group_rows(batch.apid):
                 if wanted and apid not in wanted:
                     continue
                 if apid not in files:
                     files[apid] = StagedFile(guard.check(folder / f"apid{apid}.bin"))
-                starts = 8 * batch._starts[rows]
-                _, packets = read_runs(CPU, batch._data, starts, batch.length[rows], BYTE)
-                files[apid].append(packets.data)
+                files[apid].append(
+                    gather(batch._data, batch._starts[rows], batch.length[rows]).data
+                )
                 counts[apid] += len(rows)
     if counts and (absent := sorted(wanted - set(counts))):
         warnings.warn(f"there are no packets of APID {', '.join(map(str, absent))}", stacklevel=2)

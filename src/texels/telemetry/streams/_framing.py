@@ -47,4 +47,6 @@ class Framing:
             assert isinstance(state, TransferFrameState | None)
             return TransferFrameFramer(self.frames, self.prefix, state or TransferFrameState())
         assert isinstance(state, SpacePacketState | None)
-        return SpacePacketFramer(self.prefix, self.sync, state or SpacePacketState(), describe_frames)
+        return SpacePacketFramer(
+            self.prefix, self.sync, state or SpacePacketState(), describe_frames
+        )

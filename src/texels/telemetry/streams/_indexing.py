@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.runtime import AnyArray, Call
-from texels.telemetry._live import arrivals, is_live, open_feed
+from texels.telemetry._live import arrivals, is_address, is_live, open_feed
 from texels.telemetry._report import Report, SourceFiles
 from texels.telemetry._sources import (
     Source,
@@ -89,16 +89,17 @@ def index_batches(
 
     Decoding has a fixed cost for each packet type in each batch. So small files share a batch, and
     a batch grows to `size_per_type` bytes for each packet ID of the stream. With `follow`, the last
-    file is read as it grows. A live source is read until it ends, or until `stop` is set.
+    file is read as it grows. A live source is read until it ends, or until `stop` is set, and
+    gives an empty index now and then while nothing arrives.
     """
     if operator.index(size) < 1:
         raise ValueError(f"a batch must be at least 1 byte, not {size}")
     inputs, framer = inputs_of(source), stream.framer
     if stream.framing.merge:
-        if follow:
-            raise ValueError("merging needs all the packets first, so it cannot follow a file")
+        if follow or any(is_address(item) and item != "-" for item in inputs):
+            raise ValueError("merging needs all the packets first, so it cannot take a live source")
         return _slices(index_whole(*load_source(inputs), stream), size)
-    files = SourceFiles([name_of(item) for item in inputs], [])
+    files = SourceFiles([name_of(item) for item in inputs], stream.state.file_starts)
 
     def buffers() -> Iterator[FramedBuffer]:
         for number, item in enumerate(inputs, 1):
@@ -163,7 +164,9 @@ def _groups(
             waiting = []
         if len(data) < size // 2:
             # These are views of far larger arrays, which should not stay in memory while they wait.
-            columns = {name: getattr(framed, name).copy() for name in ("offset", "length", "header")}
+            columns = {
+                name: getattr(framed, name).copy() for name in ("offset", "length", "header")
+            }
             buffer = buffer._replace(data=data.copy(), framed=framed._replace(**columns))
         waiting.append(buffer)
         if buffer.is_live or end - waiting[0].framed.position >= wanted:
@@ -192,7 +195,7 @@ def _batches(
         held = (found, gaps) if gaps and not last.is_live else None
         if gaps and not held:
             report_gaps(gaps)
-        if not held and (len(found) or found.report or not last.is_live):
+        if not held:
             yield found
     if held:
         report_gaps(held[1])

@@ -16,8 +16,6 @@ from texels.telemetry.ordering._segments import Segments
 from texels.telemetry.ordering._sequence import OpenGaps, SequenceChecker
 from texels.telemetry.streams._framing import Framing
 
-SEGMENT_DETAIL = "the packet is one segment of a group; set segments (--segments) to join or keep"
-
 
 @dataclass
 class StreamState:
@@ -27,6 +25,7 @@ class StreamState:
     sequence: SequenceChecker = field(default_factory=SequenceChecker)
     segments: Segments = field(default_factory=Segments)
     packet_count: int = 0
+    file_starts: list[int] = field(default_factory=list)
 
 
 class PacketStream:
@@ -56,12 +55,12 @@ class PacketStream:
         return index, gaps
 
     def with_segments(self, index: Index, is_last: bool) -> Index:
-        """Join or report the segments of an index, as the options ask."""
+        """Join the segments of an index, or mark them to be reported, as the options ask."""
         state = self.state
         if self.framing.segments == "join":
             return state.segments.join(index, state.sequence.is_shared, is_last)
         if self.framing.segments is None:
-            index._report("segment", SEGMENT_DETAIL, state.segments.rows_of_segments(index))
+            index._segment_rows = state.segments.rows_of_segments(index)
         return index
 
 
@@ -102,5 +101,5 @@ def _join(data: AnyArray, files: SourceFiles, pieces: Sequence[FramedPackets]) -
         origin=origin,
     )
     index._end = last.position + last.consumed
-    index._length_range = last.length_range if all(p.length_range for p in pieces) else None
+    index._length_range = last.length_range
     return index

@@ -1,1 +1,1 @@
-"""The reader of XTCE 1.1 and 1.2 definitions."""
+"""The reader of XTCE 1.1, 1.2 and 1.3 definitions."""

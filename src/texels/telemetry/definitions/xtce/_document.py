@@ -1,8 +1,11 @@
-"""An XTCE file as XML elements, with checked attributes and look-up by path."""
+"""XTCE files as XML elements, with checked attributes and look-up by path."""
 
+import copy
 import math
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +16,8 @@ from texels.telemetry.definitions._model import MAX_NESTING
 
 Element: TypeAlias = Any
 
-# These elements affect neither the position of a value nor its conversion.
+# These elements affect neither the position of a value nor its conversion. Alarms, valid ranges and
+# properties are read separately.
 IGNORED_ELEMENTS = frozenset(
     [
         "AliasSet",
@@ -32,20 +36,33 @@ IGNORED_ELEMENTS = frozenset(
         "TimeAssociation",
         "ParameterProperties",
         "ToBinaryTransformAlgorithm",
+        "PhysicalAddressSet",
     ]
 )
 SETS = {"type": "ParameterTypeSet", "parameter": "ParameterSet", "container": "ContainerSet"}
+ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
+MAX_WARNINGS = 10  # of one kind; the rest are counted
 
 
 class Document:
-    """The types, parameters and containers of an XTCE file, by their full paths.
+    """The types, parameters and containers of some XTCE files, by their full paths.
 
     Namespaces are removed from all tags. Each reading method raises `FormatError` with the line at
-    fault.
+    fault. A reference means a definition in its own file if there is one, and otherwise in another.
     """
 
-    def __init__(self, path: Path, contents: bytes) -> None:
-        self.path = path
+    def __init__(self, files: Sequence[tuple[Path, bytes]]) -> None:
+        self.files: dict[Element, Path] = {}  # by each file's root
+        self.named: dict[str, dict[str, list[Element]]] = {kind: {} for kind in SETS}
+        self.paths: dict[Element, str] = {}
+        self._by_name: dict[tuple[str, str], list[Element]] = {}
+        self._originals: dict[Element, Element] = {}  # of what was copied from base types
+        self._completed: set[Element] = set()
+        self._problems: dict[str, dict[str, None]] = {}
+        for path, contents in files:
+            self._add_file(path, contents)
+
+    def _add_file(self, path: Path, contents: bytes) -> None:
         parser = etree.XMLParser(
             resolve_entities=False,
             no_network=True,
@@ -57,17 +74,15 @@ class Document:
             root: Element = etree.fromstring(contents.lstrip(b" \t\r\n"), parser)
         except etree.XMLSyntaxError as error:
             raise FormatError(f"{path}, line {error.lineno}: not XML: {error.msg}") from None
+        self.files[root] = path
         for element in root.iter():
             if not isinstance(element.tag, str):
                 raise self.error(element.getparent(), f"entity {element.text} is not expanded")
             if element.tag == "{http://www.w3.org/2001/XInclude}include":
-                raise self.error(element, "XInclude is not supported; put the files into one")
+                raise self.error(element, "XInclude is not supported; give the files as a list")
             element.tag = element.tag.rpartition("}")[2]
         if root.tag != "SpaceSystem":
             raise self.error(root, "an XTCE file starts with a SpaceSystem")
-        self.named: dict[str, dict[str, Element]] = {kind: {} for kind in SETS}
-        self.paths: dict[Element, str] = {}
-        self._by_name: dict[tuple[str, str], list[Element]] = {}
         self._add_system(root, "")
 
     def _add_system(self, system: Element, parent: str) -> None:
@@ -77,13 +92,63 @@ class Document:
         for kind, tag in SETS.items():
             for element in system.iterfind(f"TelemetryMetaData/{tag}/*[@name]"):
                 path = self.paths[element] = f"{here}/{element.get('name')}"
-                first: Element = self.named[kind].setdefault(path, element)
-                if first is element:
+                others = self.named[kind].setdefault(path, [])
+                first: Element = next((e for e in others if self._same_file(e, element)), None)
+                if first is None:
+                    others.append(element)
                     self._by_name.setdefault((kind, element.get("name")), []).append(element)
                 elif _canonical_form(first) != _canonical_form(element):
                     raise self.error(element, f"line {first.sourceline} defines it differently")
         for inner in system.iterfind("SpaceSystem"):
             self._add_system(inner, here)
+
+    def _same_file(self, a: Element, b: Element) -> bool:
+        return root_of(a) is root_of(b)
+
+    def find_all(self, pattern: str) -> Iterator[Element]:
+        """Yield the elements of every space system's telemetry that match a pattern."""
+        for root in self.files:
+            yield from root.iterfind(f".//TelemetryMetaData/{pattern}")
+
+    def note(self, kind: str, message: str) -> None:
+        """Keep a message for `warn`, which gives one warning for each kind of problem."""
+        self._problems.setdefault(kind, {})[message] = None
+
+    def warn(self) -> None:
+        for kind, messages in self._problems.items():
+            more = f"; and {len(messages) - MAX_WARNINGS:,} more" * (len(messages) > MAX_WARNINGS)
+            warnings.warn(f"{kind}: {'; '.join(list(messages)[:MAX_WARNINGS])}{more}", stacklevel=4)
+
+    def type_of(self, element: Element, attribute: str) -> Element:
+        """Return the type that an attribute names, with all that it inherits written into it."""
+        found = self.resolve("type", element, attribute)
+        lineage = [found]
+        while lineage[-1] not in self._completed and lineage[-1].get("baseType"):
+            lineage.append(self.resolve("type", lineage[-1], "baseType"))
+            if len(lineage) > MAX_NESTING:
+                raise self.error(found, f"its base types go round, or more than {MAX_NESTING} deep")
+        for base, heir in pairwise(reversed(lineage)):
+            self._inherit(heir, base)
+            self._completed.add(heir)
+        return found
+
+    def _inherit(self, heir: Element, base: Element) -> None:
+        """Copy the attributes and the children that `heir` lacks, and do so within its encoding."""
+        for name, value in base.attrib.items():
+            heir.set(name, heir.get(name, value))
+        has_encoding = any(child.tag in ENCODINGS for child in heir)
+        for child in base:
+            if (own := heir.find(child.tag)) is not None and not (
+                own.tag == "UnitSet" and not len(own)
+            ):
+                if child.tag in (*ENCODINGS, "Encoding"):
+                    self._inherit(own, child)
+            elif not (has_encoding and child.tag in ENCODINGS) and not (
+                child.tag in ("SizeInBits", "Variable") and heir.xpath("SizeInBits | Variable")
+            ):
+                heir.insert(0, copied := copy.deepcopy(child))
+                for new, old in zip(copied.iter(), child.iter(), strict=True):
+                    self._originals[new] = self._originals.get(old, old)
 
     def error(self, element: Element, message: str) -> FormatError:
         """Return an error that names an element and its line."""
@@ -91,7 +156,8 @@ class Document:
 
     def message_at(self, element: Element, message: str) -> str:
         name = f" {element.get('name')}" if element.get("name") else ""
-        return f"{self.path}, line {element.sourceline}: {element.tag}{name}: {message}"
+        element = self._originals.get(element, element)
+        return f"{self.files[root_of(element)]}, line {element.sourceline}: {element.tag}{name}: {message}"
 
     def children(self, element: Element, *supported: str) -> list[Element]:
         """Return the children that affect decoding, and refuse any that is not `supported`."""
@@ -156,11 +222,19 @@ class Document:
 
     def look_up(self, kind: str, element: Element, reference: str) -> Element | None:
         """Return the definition that a reference in `element` names, or `None`."""
-        for path in self._paths(element, reference):
-            if path in self.named[kind]:
-                return self.named[kind][path]
+        element = self._originals.get(element, element)
+        by_path = [
+            e for path in self._paths(element, reference) for e in self.named[kind].get(path, ())
+        ]
         anywhere = self._by_name.get((kind, reference), [])
-        return anywhere[0] if len(anywhere) == 1 else None
+        for is_local in True, False:
+            exact, loose = (
+                [e for e in found if self._same_file(e, element) == is_local]
+                for found in (by_path, anywhere)
+            )
+            if exact or len(loose) == 1:
+                return (exact or loose)[0]
+        return None
 
     def resolve(self, kind: str, element: Element, attribute: str) -> Element:
         """Return the definition that an attribute refers to, which must exist."""
@@ -168,6 +242,10 @@ class Document:
         if (found := self.look_up(kind, element, reference)) is None:
             raise self.error(element, f"there is no {kind} {reference!r}")
         return found
+
+
+def root_of(element: Element) -> Element:
+    return element.getroottree().getroot()
 
 
 def _canonical_form(element: Element) -> list[object]:

@@ -1,10 +1,16 @@
 """XTCE's conditions, sizes and calibrators, which can refer to other parameters."""
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 
+import numpy as np
+
+from texels.telemetry.definitions._math import check_steps
 from texels.telemetry.definitions._model import (
     MAX_DEGREE,
     MAX_NESTING,
+    THIS,
     AbsoluteTime,
     Boolean,
     Calibration,
@@ -16,6 +22,7 @@ from texels.telemetry.definitions._model import (
     DynamicValue,
     Enumeration,
     IntegerValue,
+    MathOperation,
     Parameter,
     Polynomial,
     Reference,
@@ -23,6 +30,7 @@ from texels.telemetry.definitions._model import (
     Unsupported,
 )
 from texels.telemetry.definitions.xtce._document import Document, Element, parse_number
+from texels.timestamps import clock_of
 
 OPERATORS = {
     **{operator: operator for operator in ("==", "!=", "<", "<=", ">", ">=")},
@@ -40,43 +48,73 @@ class ExpressionReader:
 
     def __init__(self, document: Document, parent: "ExpressionReader | None") -> None:
         self.xml = document
-        # The parameters so far by column name, and the latest column for each parameter's path.
+        # The parameters so far by column name, and the columns of each path, the latest first.
         self.parameters: dict[str, Parameter] = dict(parent.parameters if parent else {})
-        self.column_of_path: dict[str, str] = dict(parent.column_of_path if parent else {})
+        self.columns_of_path: dict[str, tuple[str, ...]] = dict(
+            parent.columns_of_path if parent else {}
+        )
         self.aggregates: list[str] = []  # the paths of the aggregates that are being read
 
-    def _path_of(self, element: Element) -> str:
-        """Return the full path of the parameter, or aggregate member, that `element` names."""
-        text = self.xml.text(element, "parameterRef")
+    def remote_parameter(
+        self, element: Element, owner: Element, path: str
+    ) -> tuple[Parameter, str | None]:
+        """Return a parameter that is not in the packet so far, and its initial value if it has one.
+
+        It is the `owner` or one of its members, and `element` refers to it.
+        """
+        raise NotImplementedError
+
+    def _path_of(self, element: Element, text: str) -> tuple[Element, str]:
+        """Return the parameter that `text` names, and the full path of it or of its member."""
         for aggregate in reversed(self.aggregates):
-            if f"{aggregate}.{text}" in self.column_of_path:
-                return f"{aggregate}.{text}"
+            if f"{aggregate}.{text}" in self.columns_of_path:
+                return None, f"{aggregate}.{text}"
         for cut in [len(text), *reversed([mark.start() for mark in re.finditer("[./]", text)])]:
             if (found := self.xml.look_up("parameter", element, text[:cut])) is not None:
-                return self.xml.paths[found] + text[cut:].replace("/", ".")
+                return found, self.xml.paths[found] + text[cut:].replace("/", ".")
         raise self.xml.error(element, f"there is no parameter {text!r}")
 
-    def reference(self, element: Element) -> Reference:
-        """Return a reference to a single value that comes earlier in the packet."""
-        path, name = self._path_of(element), element.get("parameterRef")
-        if path not in self.column_of_path:
-            raise self.xml.error(element, f"{name} does not come earlier in the packet")
-        if self.xml.integer(element, "instance", 0):
-            raise self.xml.error(element, "instance: only the latest value can be referred to")
-        target = self.parameters[self.column_of_path[path]]
-        if not (target.text or target.binary) and (target.field.shape or not target.is_fixed):
-            raise self.xml.error(element, f"{name} is an array, not one value")
-        calibrated = self.xml.flag(element, "useCalibratedValue", True)
-        return Reference(target.name, calibrated and target.conversion is not None)
+    def reference(self, element: Element) -> tuple[Reference, Parameter]:
+        """Return a reference to a single value, and the parameter that holds it."""
+        xml, name = self.xml, self.xml.text(element, "parameterRef")
+        stem = re.sub(r"(\[\d{1,9}\])+$", "", name)
+        owner, path = self._path_of(element, stem)
+        if xml.integer(element, "instance", 0):
+            raise xml.error(element, "instance: only the latest value can be referred to")
+        if columns := self.columns_of_path.get(path):
+            found, target = (
+                Reference(columns[0], alternatives=columns[1:]),
+                self.parameters[columns[0]],
+            )
+        else:
+            target, initial = self.remote_parameter(element, owner, path)
+            found = Reference(path, remote=True, initial=_initial_value(target, initial))
+            if initial is not None and found.initial is None:
+                raise xml.error(element, f"{initial!r} is not a value of {name}")
+        if indices := [int(digits) for digits in re.findall(r"\d+", name[len(stem) :])]:
+            found = replace(found, element=self._element(element, target, indices))
+        elif target.field.shape or not (target.is_fixed or target.text or target.binary):
+            raise xml.error(element, f"{name} is an array, not one value")
+        calibrated = xml.flag(element, "useCalibratedValue", True)
+        return replace(found, calibrated=calibrated and target.conversion is not None), target
+
+    def _element(self, element: Element, target: Parameter, indices: list[int]) -> int:
+        shape = target.field.shape
+        if target.count is not None and not target.text and len(indices) == 1:
+            return indices[0]
+        if len(indices) != len(shape) or any(k >= n for k, n in zip(indices, shape, strict=True)):
+            raise self.xml.error(element, f"{target.name} has no element {indices}")
+        return int(np.ravel_multi_index(indices, shape))
 
     def numeric(self, element: Element) -> Reference:
         """Return a reference to a number. Labels, booleans and times give their raw values."""
-        found = self.reference(element)
-        target = self.parameters[found.name]
+        found, target = self.reference(element)
         if target.text or target.binary:
             raise self.xml.error(element, f"{target.name} is not a number")
-        raw = isinstance(target.conversion, Enumeration | Boolean | AbsoluteTime)
-        return Reference(found.name) if raw else found
+        if isinstance(target.conversion, Enumeration | Boolean | AbsoluteTime):
+            return replace(found, calibrated=False)
+        # The initial value of a calibrated parameter says nothing of its raw value.
+        return found if found.calibrated or not target.conversion else replace(found, initial=None)
 
     def criteria(self, enclosing: Element) -> Condition:
         """Return the AND of the match criteria inside an element."""
@@ -89,18 +127,18 @@ class ExpressionReader:
             raise xml.error(element, f"conditions nest more than {MAX_NESTING} deep")
         if element.tag == "Comparison":
             operator = xml.text(element, "comparisonOperator", "==")
-            return self._compare(element, operator, xml.text(element, "value"))
+            return self._compare(
+                element, operator, element.get("value") or xml.text(element, "value")
+            )
         if element.tag == "Condition":
             xml.children(element, "ParameterInstanceRef", "ComparisonOperator", "Value")
             operator = xml.text(xml.child(element, "ComparisonOperator"), None)
             left, right = xml.child(element, "ParameterInstanceRef"), element.find("Value")
             if right is not None:
-                return self._compare(left, operator, xml.text(right, None, ""))
+                return self._compare(left, operator, right.text or "")
             if len(both := element.findall("ParameterInstanceRef")) != 2:
                 raise xml.error(element, "it needs a Value or a second ParameterInstanceRef")
-            return Comparison(
-                self.numeric(left), self._operator(left, operator), self.numeric(both[1])
-            )
+            return self._compare_parameters(left, self._operator(left, operator), both[1])
         parts = xml.children(
             element, "Comparison", "Condition", "ANDedConditions", "ORedConditions"
         )
@@ -112,12 +150,33 @@ class ExpressionReader:
             raise self.xml.error(element, f"{text!r} is not a comparison")
         return OPERATORS[text.lower()]
 
-    def _compare(self, element: Element, operator: str, text: str) -> Condition:
-        left, operator = self.reference(element), self._operator(element, operator)
-        target, number = self.parameters[left.name], parse_number(text)
-        raw, conversion = Reference(left.name), target.conversion
+    def _compare_parameters(self, left: Element, operator: str, right: Element) -> Condition:
+        """Compare two parameters. Two enumerations are equal if their labels are."""
+        (a, first), (b, second) = self.reference(left), self.reference(right)
+        if operator in ("==", "!=") and a.calibrated and b.calibrated:
+            kinds = first.conversion, second.conversion
+            if isinstance(kinds[0], Enumeration) and isinstance(kinds[1], Enumeration):
+                cases = (
+                    Combination(True, tuple(self._compare(e, "==", label) for e in (left, right)))
+                    for label in kinds[0].labels
+                    if label in kinds[1].labels
+                )
+                return Combination(False, tuple(cases), negated=operator == "!=")
+        if all(isinstance(p.conversion, AbsoluteTime) for p in (first, second)):
+            return Comparison(a, operator, b)
+        return Comparison(self.numeric(left), operator, self.numeric(right))
+
+    def _compare(self, element: Element, operator: str, given: str) -> Condition:
+        (left, target), operator = self.reference(element), self._operator(element, operator)
+        raw, conversion, text = replace(left, calibrated=False), target.conversion, given.strip()
+        number = parse_number(text)
         if target.text:
-            return Comparison(raw, operator, text)
+            return Comparison(raw, operator, given.strip() if "\n" in given else given)
+        if isinstance(conversion, AbsoluteTime) and number is None:
+            with suppress(ValueError):
+                return Comparison(
+                    replace(left, calibrated=True), operator, clock_of(text, "utc").epoch
+                )
         if target.binary:
             digits = text.lower().removeprefix("0x")
             if operator in ("==", "!=") and re.fullmatch(r"([0-9a-f]{2})*", digits):
@@ -148,7 +207,10 @@ class ExpressionReader:
             return xml.integer(element, None)
         if element.tag == "DiscreteLookupList":
             cases = xml.children(element, "DiscreteLookup")
-            return DiscreteLookup(tuple((self.criteria(c), xml.integer(c, "value")) for c in cases))
+            values = [(self.criteria(case), xml.integer(case, "value")) for case in cases]
+            if element.get("defaultValue") is not None:
+                values.append((Combination(True, ()), xml.integer(element, "defaultValue")))
+            return DiscreteLookup(tuple(values))
         xml.children(element, "ParameterInstanceRef", "LinearAdjustment")
         source = self.numeric(xml.child(element, "ParameterInstanceRef"))
         if (line := element.find("LinearAdjustment")) is None:
@@ -186,7 +248,40 @@ class ExpressionReader:
             pairs = [(xml.number(p, "raw"), xml.number(p, "calibrated")) for p in points]
             raw, calibrated = zip(*sorted(pairs, key=lambda pair: pair[0]), strict=True)
             return Spline(raw, calibrated, orders == {0}, xml.flag(element, "extrapolate", False))
-        return Unsupported(xml.message_at(element, "this calibrator is not supported"))
+        return self.math_operation(element, "ThisParameterOperand")
+
+    def math_operation(self, element: Element, *others: str) -> MathOperation:
+        """Read a formula. `others` are the children that it may have besides the usual ones."""
+        xml, steps = self.xml, list[float | Reference | str]()
+        for step in xml.children(
+            element, "ValueOperand", "ParameterInstanceRefOperand", "Operator", *others
+        ):
+            if step.tag == "ValueOperand":
+                steps.append(float(xml.number(step, None)))
+            elif step.tag == "Operator":
+                steps.append(xml.text(step, None).lower())
+            elif step.tag != "TriggerSet":
+                steps.append(THIS if step.tag == "ThisParameterOperand" else self.numeric(step))
+        try:
+            check_steps(operation := MathOperation(tuple(steps)))
+        except ValueError as error:
+            raise xml.error(element, str(error)) from None
+        return operation
+
+
+def _initial_value(target: Parameter, text: str | None) -> int | float | str | None:
+    """Return an initial value as comparisons use it, which for a label is the raw value."""
+    conversion = target.conversion
+    if text is None or target.text:
+        return text
+    if isinstance(conversion, Enumeration):
+        return next(
+            (low for low, _, label in conversion.ranges if label == text), parse_number(text)
+        )
+    if isinstance(conversion, Boolean):
+        truths = {"true": 1, "false": 0, conversion.true.lower(): 1, conversion.false.lower(): 0}
+        return truths.get(text.lower(), parse_number(text))
+    return parse_number(text.strip())
 
 
 def _label_condition(raw: Reference, operator: str, ranges: list[tuple[int, int]]) -> Condition:

@@ -3,12 +3,15 @@
 import math
 from dataclasses import replace
 from fractions import Fraction
-from functools import partial
-from typing import Any
 
 from texels.bits import Field
 from texels.io import FormatError
-from texels.telemetry.definitions._encodings import from_1750a, from_unpacked_bcd
+from texels.telemetry.definitions._encodings import (
+    UNPACKED_BCD,
+    ibm_float,
+    least_significant_bit_first,
+    mil_std_1750a,
+)
 from texels.telemetry.definitions._model import (
     BYTE,
     MAX_ELEMENTS,
@@ -23,6 +26,7 @@ from texels.telemetry.definitions._model import (
     EntryGroup,
     Enumeration,
     IntegerValue,
+    MathOperation,
     Parameter,
     Polynomial,
     SizeTagged,
@@ -31,11 +35,10 @@ from texels.telemetry.definitions._model import (
     UniqueNames,
     Unsupported,
 )
-from texels.telemetry.definitions.xtce._document import Document, Element, description_of
+from texels.telemetry.definitions.xtce._document import ENCODINGS, Document, Element, description_of
 from texels.telemetry.definitions.xtce._expressions import INTEGER_VALUES, ExpressionReader
 from texels.timestamps import clock_of
 
-ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
 SCALAR_TYPES = [
     "Integer",
     "Float",
@@ -70,13 +73,25 @@ SECONDS_IN: dict[str, Fraction | int] = {
     **{"picoseconds": Fraction(1, 10**12), "s": 1, "minutes": 60, "hours": 3600, "days": 86400},
 }
 EPOCHS = {"tai": "ccsds", "gps": "gps", "unix": "unix", "j2000": "j2000"}
+LIMITS = "DefaultAlarm", "ContextAlarmList", "BinaryContextAlarmList", "ValidRange", "ValidRangeSet"
+WHOLE_REVERSAL = "leastSignificantBitFirst reverses all the bits of these fields, not each byte's"
+NO_CALIBRATION = "a calibrator does not apply to labels, so these values are marked invalid"
 
 
 class TypeReader(ExpressionReader):
-    """Turns the parameters of one packet type into entries with unique column names."""
+    """Turns the parameters of one packet type into entries with unique column names.
 
-    def __init__(self, document: Document, parent: "TypeReader | None") -> None:
+    `supplied` is the parameters that some container or algorithm gives a value to.
+    """
+
+    def __init__(
+        self, document: Document, supplied: set[Element], parent: "TypeReader | None"
+    ) -> None:
         super().__init__(document, parent)
+        self.supplied = supplied
+        self.is_remote = False  # whether only the kinds of values are wanted, and not their bits
+        # For each column that may have limits, its type and its parameter.
+        self.limited: dict[str, tuple[Element, Element]] = dict(parent.limited if parent else {})
         self.names: UniqueNames = UniqueNames(parent.names.taken if parent else None)
         self.nesting: list[Element] = []  # the types and containers being read
 
@@ -89,24 +104,78 @@ class TypeReader(ExpressionReader):
             raise self.xml.error(element, f"definitions nest more than {MAX_NESTING} deep")
         self.nesting.append(element)
 
-    def entries(
+    def parameter_entries(
+        self, parameter: Element, sizes: Element | None = None
+    ) -> tuple[Entry, ...]:
+        """Return the entries for a parameter. `sizes` overrides an array's dimensions."""
+        kind, path = self.xml.type_of(parameter, "parameterTypeRef"), self.xml.paths[parameter]
+        return self._entries(
+            parameter, kind, parameter.get("name"), path, description_of(parameter), sizes
+        )
+
+    def remote_parameter(
+        self, element: Element, owner: Element, path: str
+    ) -> tuple[Parameter, str | None]:
+        xml, reader = self.xml, TypeReader(self.xml, self.supplied, None)
+        if self.is_remote:
+            raise xml.error(element, "a value from another packet must have a fixed size")
+        reader.is_remote = True
+        reader.parameter_entries(owner)
+        if path not in reader.columns_of_path:
+            raise xml.error(element, f"{element.get('parameterRef')} is not one value")
+        initial = owner.get(
+            "initialValue", xml.type_of(owner, "parameterTypeRef").get("initialValue")
+        )
+        if initial is None and owner not in self.supplied:
+            raise xml.error(
+                element,
+                f"{owner.get('name')} does not come earlier in the packet, is in no other, "
+                "and has no initialValue",
+            )
+        target = reader.parameters[reader.columns_of_path[path][0]]
+        if target.binary:
+            raise xml.error(element, "a binary value must come earlier in the packet")
+        return target, initial
+
+    def derived(self, output: Element, formula: MathOperation) -> Parameter:
+        """Return a column for the output of an algorithm."""
+        kind, path = self.xml.type_of(output, "parameterTypeRef"), self.xml.paths[output]
+        if kind.tag not in ("FloatParameterType", "IntegerParameterType"):
+            raise self.xml.error(output, "the output of an algorithm must be a float or an integer")
+        name, description = self.names.claim(output.get("name")), description_of(output)
+        self.parameters[name] = Parameter(
+            name,
+            Field("float", 64),
+            unit=self._unit(kind),
+            description=description,
+            path=path,
+            formula=formula,
+        )
+        self.columns_of_path[path] = (name,)
+        self._note_limits(name, kind, output)
+        return self.parameters[name]
+
+    def _entries(
         self,
+        owner: Element,
         type_element: Element,
         name: str,
         path: str,
         description: str,
         sizes: Element | None = None,
     ) -> tuple[Entry, ...]:
-        """Return the entries for a value of a type. `sizes` overrides an array's dimensions."""
+        """Return the entries for a value of a type, which is all or part of the parameter `owner`."""
         self.enter(type_element)
         description, xml = description or description_of(type_element), self.xml
         if type_element.tag == "AggregateParameterType":
             self.aggregates.append(path)
             found: tuple[Entry, ...] = ()
             for member in xml.children(xml.only_child(type_element, "MemberList"), "Member"):
-                part, inner = xml.text(member, "name"), xml.resolve("type", member, "typeRef")
+                part, inner = xml.text(member, "name"), xml.type_of(member, "typeRef")
                 description = description_of(member)
-                found += self.entries(inner, f"{name}.{part}", f"{path}.{part}", description)
+                found += self._entries(
+                    owner, inner, f"{name}.{part}", f"{path}.{part}", description
+                )
             if not found:
                 raise xml.error(type_element, "it has no members")
             self.aggregates.pop()
@@ -115,20 +184,33 @@ class TypeReader(ExpressionReader):
             counts = self._dimensions(
                 xml.child(type_element, "DimensionList") if sizes is None else sizes
             )
-            found = self.entries(
-                xml.resolve("type", type_element, "arrayTypeRef"), name, path, description
+            found = self._entries(
+                owner, xml.type_of(type_element, "arrayTypeRef"), name, path, description
             )
             for count in reversed(counts):
                 found = self.repeated(type_element, found, count)
         else:
-            template = Parameter(self.names.claim(name), BYTE, description=description)
+            template = Parameter(self.names.claim(name), BYTE, description=description, path=path)
             found = (self._scalar(type_element, path, template),)
+            self._note_limits(template.name, type_element, owner)
         self.nesting.pop()
         return found
 
+    def _note_limits(self, name: str, kind: Element, owner: Element) -> None:
+        has_condition = owner.find("ParameterProperties/ValidityCondition") is not None
+        if (
+            has_condition
+            or any(child.tag in LIMITS for child in kind)
+            or has_calibrated_labels(kind)
+        ):
+            self.limited[name] = kind, owner
+
     def _dimensions(self, enclosing: Element) -> list[IntegerValue]:
         counts: list[IntegerValue] = []
-        for dimension in self.xml.children(enclosing, "Dimension"):
+        for dimension in self.xml.children(enclosing, "Dimension", "Size"):
+            if dimension.tag == "Size":  # as in drafts of XTCE 1.2
+                counts.append(self.integer_value(dimension))
+                continue
             self.xml.children(dimension, "StartingIndex", "EndingIndex")
             first = self.integer_value(self.xml.child(dimension, "StartingIndex"))
             last = self.integer_value(self.xml.child(dimension, "EndingIndex"))
@@ -158,17 +240,6 @@ class TypeReader(ExpressionReader):
             return (array,)
         return (EntryGroup(entries, count, gap=gap),)
 
-    def _inherited(self, type_element: Element, *tags: str) -> Element | None:
-        """Return the child with one of these tags, from a type or its nearest base type."""
-        for _ in range(MAX_NESTING):
-            found = next(type_element.iterchildren(*tags), None)
-            if found is not None or not type_element.get("baseType"):
-                return found
-            type_element = self.xml.resolve("type", type_element, "baseType")
-        raise self.xml.error(
-            type_element, f"its base types go round, or more than {MAX_NESTING} deep"
-        )
-
     def _scalar(self, type_element: Element, path: str, template: Parameter) -> Parameter:
         xml, family = self.xml, type_element.tag.removesuffix("ParameterType")
         if family not in SCALAR_TYPES:
@@ -176,21 +247,27 @@ class TypeReader(ExpressionReader):
         xml.children(
             type_element, *ENCODINGS, "UnitSet", "EnumerationList", "Encoding", "ReferenceTime"
         )
-        time_encoding = self._inherited(type_element, "Encoding")
-        encoding = self._inherited(
-            type_element if time_encoding is None else time_encoding, *ENCODINGS
-        )
-        if encoding is None:
+        time_encoding = type_element.find("Encoding")
+        holder = type_element if time_encoding is None else time_encoding
+        encoding: Element = next(holder.iterchildren(*ENCODINGS), None)
+        if encoding is None and not self.is_remote:
             raise xml.error(type_element, "it has no data encoding, so its size is not known")
         try:
-            parameter = self._encoded(encoding, template)
+            if self.is_remote:
+                text = StringEncoding() if family == "String" else None
+                parameter = replace(template, text=text, binary=family == "Binary")
+            else:
+                parameter = self._encoded(encoding, template)
         except FormatError:
             raise
         except ValueError as error:
             raise xml.error(encoding, str(error)) from None
         if len(self.names.taken) > MAX_FIELDS:
             raise xml.error(type_element, f"a packet has more than {MAX_FIELDS:,} fields")
-        self.column_of_path[path] = template.name
+        self.columns_of_path[path] = (
+            template.name,
+            *self.columns_of_path.get(path, ())[:MAX_NESTING],
+        )
         # A context calibrator may test the parameter's own raw value.
         self.parameters[template.name] = parameter
         conversion, unit = (
@@ -209,13 +286,16 @@ class TypeReader(ExpressionReader):
         return parameter
 
     def _unit(self, type_element: Element) -> str:
-        enclosing = self._inherited(type_element, "UnitSet")
+        enclosing = type_element.find("UnitSet")
         units = (
             [] if enclosing is None else [u for u in enclosing if u.get("form") != "raw" and u.text]
         )
-        powers = [self.xml.number(unit, "power", 1) for unit in units]
-        pairs = zip(units, powers, strict=True)
-        return " ".join(u.text.strip() + ("" if p == 1 else f"^{p:g}") for u, p in pairs)
+        parts = []
+        for unit in units:
+            factor, power = unit.get("factor", "1").strip(), self.xml.number(unit, "power", 1)
+            parts += [factor] * (factor not in ("1", "1.0", ""))
+            parts.append(unit.text.strip() + ("" if power == 1 else f"^{power:g}"))
+        return " ".join(parts)
 
     def _conversion(
         self, type_element: Element, family: str, encoding: Element, parameter: Parameter
@@ -227,13 +307,15 @@ class TypeReader(ExpressionReader):
             return Unsupported(
                 xml.message_at(type_element, f"it cannot be worked out from a {encoding.tag}")
             )
+        if has_calibrated_labels(type_element):
+            xml.note(NO_CALIBRATION, xml.message_at(type_element, parameter.name))
         if family == "Boolean":
             return Boolean(
                 type_element.get("oneStringValue", "True"),
                 type_element.get("zeroStringValue", "False"),
             )
         if family == "Enumerated":
-            if (listed := self._inherited(type_element, "EnumerationList")) is None:
+            if (listed := type_element.find("EnumerationList")) is None:
                 raise xml.error(type_element, "it has no EnumerationList")
             ranges = [
                 (
@@ -245,19 +327,22 @@ class TypeReader(ExpressionReader):
             ]
             return Enumeration(tuple(ranges))
         try:
-            calibration = self.calibration(encoding)
+            if self.is_remote:
+                calibration = Calibration(None) if _has_calibrator(type_element) else None
+            else:
+                calibration = self.calibration(encoding)
             return self._time(type_element, calibration) if family.endswith("Time") else calibration
         except FormatError as error:
             return Unsupported(str(error))
 
     def _time(self, type_element: Element, calibration: Calibration | None) -> Conversion | None:
-        xml, time_encoding = self.xml, self._inherited(type_element, "Encoding")
+        xml, time_encoding = self.xml, type_element.find("Encoding")
         time_encoding = type_element if time_encoding is None else time_encoding
         step, offset = (
             xml.fraction(time_encoding, "scale", 1),
             xml.fraction(time_encoding, "offset", 0),
         )
-        since = self._inherited(type_element, "ReferenceTime")
+        since = type_element.find("ReferenceTime")
         if type_element.tag.startswith("Relative") or since is None:
             if step == 1 and offset == 0:
                 return calibration
@@ -268,24 +353,22 @@ class TypeReader(ExpressionReader):
             return Calibration(Polynomial((float(offset), float(step))))
         if (units := time_encoding.get("units", "seconds").lower()) not in SECONDS_IN:
             raise xml.error(time_encoding, f"units of {units} have no fixed length")
-        origin: Any = xml.only_child(since, "Epoch", "OffsetFrom")
-        if origin.tag == "OffsetFrom":
-            element, origin = origin, replace(self.reference(origin), calibrated=True)
-            if not isinstance(self.parameters[origin.name].conversion, AbsoluteTime):
+        element, origin = xml.only_child(since, "Epoch", "OffsetFrom"), None
+        if element.tag == "OffsetFrom" and not self.is_remote:
+            found, target = self.reference(element)
+            if not isinstance(target.conversion, AbsoluteTime):
                 raise xml.error(element, "it must refer to an absolute time with an epoch")
+            clock, origin = target.conversion.clock, replace(found, calibrated=True)
         else:
             try:
-                epoch = xml.text(origin, None)
-                origin = clock_of(EPOCHS.get(epoch.lower(), epoch), None)
+                epoch = xml.text(element, None) if element.tag == "Epoch" else "unix"
+                clock = clock_of(EPOCHS.get(epoch.lower(), epoch), None)
             except ValueError as error:
                 raise xml.error(since, str(error)) from None
-        return AbsoluteTime(
-            step * SECONDS_IN[units], offset * SECONDS_IN[units], origin, calibration
-        )
+        unit = SECONDS_IN[units]
+        return AbsoluteTime(step * unit, offset * unit, clock, origin, calibration)
 
     def _byte_order(self, encoding: Element) -> str | None:
-        if encoding.get("bitOrder", "mostSignificantBitFirst") != "mostSignificantBitFirst":
-            raise ValueError(f"bitOrder {encoding.get('bitOrder')} is not supported")
         order = encoding.get("byteOrder", "mostSignificantByteFirst")
         listed = [self.xml.integer(b, "byteSignificance") for b in encoding.iterfind("*/Byte")]
         if order.replace(",", "").replace(" ", "").isdigit():
@@ -298,6 +381,22 @@ class TypeReader(ExpressionReader):
 
     def _encoded(self, encoding: Element, template: Parameter) -> Parameter:
         xml, order = self.xml, self._byte_order(encoding)
+        bit_order = xml.text(encoding, "bitOrder", "mostSignificantBitFirst")
+        if bit_order != "mostSignificantBitFirst":
+            parameter = (
+                self._number(encoding, order, template) if encoding.tag in ENCODINGS[:2] else None
+            )
+            if (
+                bit_order != "leastSignificantBitFirst"
+                or not parameter
+                or parameter.codec
+                or parameter.digit_bits
+            ):
+                raise ValueError(f"bitOrder {bit_order} is not supported for this encoding")
+            if parameter.field.bits > 8 and not order:
+                xml.note(WHOLE_REVERSAL, xml.message_at(encoding, parameter.name))
+            codec = least_significant_bit_first(parameter.field)
+            return replace(parameter, field=Field("unsigned", parameter.field.bits), codec=codec)
         if encoding.tag == "StringDataEncoding":
             return self._string(encoding, order, template)
         if encoding.tag == "BinaryDataEncoding":
@@ -306,23 +405,31 @@ class TypeReader(ExpressionReader):
                 replace(template, binary=True),
                 self.integer_value(xml.child(encoding, "SizeInBits")),
             )
+        return self._number(encoding, order, template)
+
+    def _number(self, encoding: Element, order: str | None, template: Parameter) -> Parameter:
+        xml = self.xml
         xml.children(encoding, "DefaultCalibrator", "ContextCalibratorList", "ByteOrderList")
         integer = encoding.tag == "IntegerDataEncoding"
         bits = xml.integer(encoding, "sizeInBits", 8 if integer else 32)
         named = xml.text(encoding, "encoding", "unsigned" if integer else "IEEE754")
-        form, order = named.lower().replace("-", "").replace("_", ""), order if bits > 8 else None
-        if order and bits % 8:
+        form = named.lower().replace("-", "").replace("_", "")
+        if order and bits > 8 and bits % 8:
             raise ValueError(f"{bits} bits are not whole bytes, so they cannot be little-endian")
         if integer and form in INTEGER_ENCODINGS:
             parameter = replace(template, field=Field(INTEGER_ENCODINGS[form], bits, (), order))
             if form == "bcd":
-                return replace(parameter, decode_raw=from_unpacked_bcd, unpacked_bcd=True)
+                return replace(parameter, codec=UNPACKED_BCD, unpacked_bcd=True)
             return parameter
         if not integer and form.startswith("ieee"):
             return replace(template, field=Field("float", bits, (), order))
         if not integer and form.endswith("1750a") and bits in (32, 48):
             field = Field("unsigned", bits, (), order)
-            return replace(template, field=field, decode_raw=partial(from_1750a, bits=bits))
+            return replace(template, field=field, codec=mil_std_1750a(bits))
+        if not integer and form == "ibm" and bits in (32, 64):
+            return replace(
+                template, field=Field("unsigned", bits, (), order), codec=ibm_float(bits)
+            )
         raise ValueError(f"encoding {named} of {bits} bits is not supported")
 
     def _string(self, encoding: Element, order: str | None, template: Parameter) -> Parameter:
@@ -357,8 +464,19 @@ class TypeReader(ExpressionReader):
             xml.integer(enclosing, "maxSizeInBits", 8 * MAX_ELEMENTS) // 8, MAX_ELEMENTS
         )
         return replace(
-            parameter, count=SizeTagged(tag) if tag else Terminated(terminator, max(max_bytes, 0))
+            parameter,
+            count=SizeTagged(tag, max_bytes) if tag else Terminated(terminator, max(max_bytes, 0)),
         )
+
+
+def _has_calibrator(type_element: Element) -> bool:
+    return next(type_element.iter("DefaultCalibrator", "ContextCalibrator"), None) is not None
+
+
+def has_calibrated_labels(type_element: Element) -> bool:
+    """Return whether a type has both labels and a calibrator, to which XTCE gives no meaning."""
+    has_labels = type_element.tag in ("EnumeratedParameterType", "BooleanParameterType")
+    return has_labels and _has_calibrator(type_element)
 
 
 def _with_size(parameter: Parameter, bits: IntegerValue) -> Parameter:
