@@ -1,5 +1,7 @@
 """Packets and XTCE definitions for tests."""
 
+import binascii
+import itertools
 import struct
 
 HEADER = {
@@ -20,6 +22,30 @@ def packet(body, apid=81, count=0, flags=3):
 
 def stream(*bodies, apid=81):
     return b"".join(packet(body, apid, count) for count, body in enumerate(bodies))
+
+
+def frames_of(packets, length, channel=1, aos=False, before=b"", ocf=False, crc=False):
+    """TM or AOS frames, ended by an idle packet. `before` is a secondary header or an insert zone."""
+    size = length - 6 - len(before) - 2 * aos - 4 * ocf - 2 * crc
+    spare = -(sum(map(len, packets)) + 7) % size
+    packets = [*packets, packet(bytes(spare + 1), 2047)]
+    data, starts = b"".join(packets), list(itertools.accumulate(map(len, packets), initial=0))
+    frames, k = [], 0
+    for count, at in enumerate(range(0, len(data), size)):
+        while starts[k] < at:
+            k += 1
+        pointer = starts[k] - at if starts[k] < at + size else 0x7FF
+        if aos:
+            head = struct.pack(">HI", 0x4000 | 42 << 6 | channel, count << 8) + before
+            head += pointer.to_bytes(2)
+        else:
+            status = bool(before) << 15 | 0x1800 | pointer
+            head = (
+                struct.pack(">HBBH", 42 << 4 | channel << 1 | ocf, 0, count % 256, status) + before
+            )
+        frame = head + data[at : at + size] + b"\xee" * 4 * ocf
+        frames.append(frame + binascii.crc_hqx(frame, 0xFFFF).to_bytes(2) * crc)
+    return frames
 
 
 def integer(bits, encoding="unsigned", inside="", more=""):

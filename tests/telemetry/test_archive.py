@@ -21,4 +21,4 @@ def test_a_task_that_outlives_its_job_leaves_nothing(tmp_path, monkeypatch, mome
         monkeypatch.setattr(Framing, "framer", lambda *a: running_job.close() or make_framer(*a))
         with pytest.raises(OSError, match="out"):
             archive.decode_file("cpu", start)
-    assert not list(output.iterdir())
+    assert not output.exists()

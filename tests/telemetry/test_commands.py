@@ -80,7 +80,7 @@ def test_netcdf(command, inputs):
 def test_strict_writes_nothing(command, inputs, tmp_path):
     result = command("telemetry", "decode", *inputs, "-o", "out", "--strict")
     assert result.status == 1 and "a, byte 11" in result.err
-    assert not list((tmp_path / "out").iterdir())
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_compressed_packets_and_plans(command, suffix):
     assert "3 packets in 21 bytes" in command("telemetry", "info", source).out
     Path(source).write_bytes(COMPRESS[suffix](DATA)[:-5])
     run = command("telemetry", "decode", source, "-o", "out")
-    assert (run.status, os.listdir("out")) == (1, []) and source in run.err
+    assert (run.status, os.path.exists("out")) == (1, False) and source in run.err
 
 
 @pytest.mark.parametrize("plan", [CSV, xtce({"A": 8}).encode()], ids=["CSV", "XTCE"])

@@ -2,29 +2,12 @@
 
 import numpy as np
 import pytest
+from telemetry_missions import SETS, load
 
 import texels as tx
-from texels.telemetry import Plan, decode
+from texels.telemetry import decode
 
 pytestmark = pytest.mark.filterwarnings("ignore::texels.telemetry.TelemetryWarning")
-
-SETS = [
-    ("jpss", "*.DAT1", "*.xml", None),
-    ("idex", "sciData*", "*.xml", None),
-    ("imap_swe", "*.bin", "*.xml", None),
-    ("imap_hit", "*.pkts", "*.xml", None),
-    ("imap_ultra", "*.CCSDS", "*.xml", None),
-    ("cygnss", "*.tlm", None, None),
-    ("europa_clipper", "*.bin", "*.csv", [1219, 1223, 1227]),
-    ("padre_meddea", "*MDA0*", "photon.csv", 160),
-    ("padre_meddea", "*MDA2*", "spectrum.csv", None),
-]
-
-
-def load(data, name, packets, definition, apid):
-    folder = data / "telemetry" / name
-    plan = Plan.load(next(folder.glob(definition)) if definition else folder, apid=apid)
-    return next(folder.glob(packets)), plan, np.load(folder / "expected.npz")
 
 
 @pytest.mark.parametrize("which", SETS, ids=lambda which: which[0])

@@ -238,7 +238,7 @@ def test_nested_systems_and_paths(run):
         (xtce({"X": 8}, entry("X", located("nextEntry", fixed(0)))), "nextEntry is not supported"),
         (xtce({"X": ("Float", '<FloatDataEncoding encoding="DEC"/>')}), "line 8.*DEC"),
         (xtce({}, include("A"), container("A", include("A"))), "A → A"),
-        (xtce({}, "", container("A", "", "B") + container("B", "", "A")), "goes round"),
+        (xtce({}, include("A"), container("A", "", "B") + container("B", "", "A")), "goes round"),
         (xtce({"X": aggregate(x="X")}), "contains itself"),
         (xtce({"N": 8, "X": array("N", fixed(2**40))}), "elements"),
         (xtce({"X": binary(dynamic("N")), "N": 8}), "N does not come earlier"),
@@ -260,7 +260,7 @@ def test_a_calibrator_that_is_not_supported_leaves_raw_values(run):
         run(definition, "07")
 
 
-def test_kernels_compile_for_the_gpu(ptx, tmp_path):
+def test_kernels_compile_for_the_gpu(ptx, tmp_path, monkeypatch):
     types = {
         "X": calibrated(LINE),
         "Y": calibrated(f"<SplineCalibrator>{POINTS}</SplineCalibrator>"),
@@ -269,6 +269,9 @@ def test_kernels_compile_for_the_gpu(ptx, tmp_path):
     with ptx("telemetry"):
         assert decode(stream("0002"), tmp_path / "d.xml")["P"]["X"].tolist() == [5]
         assert not decode(stream("0002"), check="crc16")
+        assert not decode(stream("0002"), check="sum16")
+        monkeypatch.setattr("texels.telemetry.framing._space_packets.thread_count", lambda: 8)
+        assert len(tx.telemetry.index(stream(*[bytes(1000)] * 5000))) == 5000
 
 
 @pytest.mark.parametrize("raw", [False, True])

@@ -16,5 +16,8 @@ from texels.bits._ragged import element_starts as element_starts
 from texels.bits._ragged import offsets_of as offsets_of
 from texels.bits._ragged import owners as owners
 from texels.bits._values import over_nine as over_nine
+from texels.bits._writing import field_bits as field_bits
+from texels.bits._writing import write_fields as write_fields
+from texels.bits._writing import write_runs as write_runs
 
 __all__ = ["Field", "Layout", "Ragged", "pack", "unpack"]

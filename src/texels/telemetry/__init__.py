@@ -11,6 +11,7 @@ from texels.telemetry.decoding._decode import batches, decode
 from texels.telemetry.decoding._table import Packets, Table
 from texels.telemetry.definitions._plan import FieldNames as FieldNames
 from texels.telemetry.definitions._plan import PacketType, Plan
+from texels.telemetry.encoding._encode import encode
 from texels.telemetry.framing._index import Index
 from texels.telemetry.outputs._archive import Archive as Archive
 from texels.telemetry.outputs._folder import other_tables as other_tables
@@ -34,5 +35,6 @@ __all__ = [
     "TelemetryWarning",
     "batches",
     "decode",
+    "encode",
     "index",
 ]

@@ -55,10 +55,12 @@ class ContainerReader:
         self.containers: list[Element] = []
         self.errors: list[FormatError] = []
         self.algorithms = Algorithms(document)
-        self.supplied = set(self.algorithms.outputs.values()) | {
-            document.look_up("parameter", entry, entry.get("parameterRef"))
-            for entry in document.find_all("ContainerSet/*/EntryList/*[@parameterRef]")
-        }
+        self.supplied: dict[Element, set[Element]] = defaultdict(set)
+        for operation, output in self.algorithms.outputs.items():
+            self.supplied[output].add(operation)
+        for entry in document.find_all("ContainerSet/*/EntryList/*[@parameterRef]"):
+            parameter = document.look_up("parameter", entry, entry.get("parameterRef"))
+            self.supplied[parameter].add(entry.getparent().getparent())
         self.updated: list[Element] = []  # the parameters and containers of the lineage so far
         self.base: dict[Element, Element] = {}
         self.derived: dict[Element, list[Element]] = defaultdict(list)

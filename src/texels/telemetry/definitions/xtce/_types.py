@@ -81,11 +81,11 @@ NO_CALIBRATION = "a calibrator does not apply to labels, so these values are mar
 class TypeReader(ExpressionReader):
     """Turns the parameters of one packet type into entries with unique column names.
 
-    `supplied` is the parameters that some container or algorithm gives a value to.
+    `supplied` has the containers and algorithms that give each parameter a value.
     """
 
     def __init__(
-        self, document: Document, supplied: set[Element], parent: "TypeReader | None"
+        self, document: Document, supplied: dict[Element, set[Element]], parent: "TypeReader | None"
     ) -> None:
         super().__init__(document, parent)
         self.supplied = supplied
@@ -126,7 +126,7 @@ class TypeReader(ExpressionReader):
         initial = owner.get(
             "initialValue", xml.type_of(owner, "parameterTypeRef").get("initialValue")
         )
-        if initial is None and owner not in self.supplied:
+        if initial is None and self.supplied.get(owner, set()) <= set(self.nesting):
             raise xml.error(
                 element,
                 f"{owner.get('name')} does not come earlier in the packet, is in no other, "

@@ -1,0 +1,1 @@
+"""Encoding: from columns of values to packets."""
