@@ -271,7 +271,7 @@ def test_kernels_compile_for_the_gpu(ptx, tmp_path, monkeypatch):
         assert not decode(stream("0002"), check="crc16")
         assert not decode(stream("0002"), check="sum16")
         monkeypatch.setattr("texels.telemetry.framing._space_packets.thread_count", lambda: 8)
-        assert len(tx.telemetry.index(stream(*[bytes(1000)] * 5000))) == 5000
+        assert decode(stream(*[bytes(60)] * 70_000))[81].rows == 70_000
 
 
 @pytest.mark.parametrize("raw", [False, True])

@@ -1,6 +1,7 @@
 """Packing and unpacking bits."""
 
 # Those that are not in `__all__` are for the other packages, and not promised to users.
+from texels.bits._columns import field_reader as field_reader
 from texels.bits._columns import read_fields as read_fields
 from texels.bits._columns import read_runs as read_runs
 from texels.bits._fields import Field

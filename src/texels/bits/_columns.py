@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from texels.bits import _kernels as kernels
 from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
 from texels.bits._ragged import element_starts, offsets_of, owners
 from texels.bits._stream import Stream
-from texels.runtime import CPU, Native, array_module, move
+from texels.runtime import CPU, Native, Packed, array_module, move, pack
+
+PLAIN_KINDS = "unsigned", "signed", "float"
 
 
 def _coding(field: Field, bit_order: str) -> kernels.Coding:
@@ -32,46 +34,63 @@ def _stream(device: str, data: Native, bit_order: str) -> Stream:
     return Stream(move(data, device), bit_order)
 
 
-class _FieldTable(NamedTuple):
-    tiles: Native
-    fields: Native
-    before: list[int]  # for each field as given, a record's bytes in the columns before its own
-    width: int
+class FieldReader:
+    """Reads the same fields from any number of records. Keep one if it is used often."""
+
+    def __init__(self, fields: Sequence[Field], bit_order: str) -> None:
+        self.bit_order, self._on_device = bit_order, dict[str, tuple[Packed, Packed]]()
+        is_scalar = [not field.shape and field.kind not in (*STRINGS, "pad") for field in fields]
+        self._others = [(k, field) for k, field in enumerate(fields) if not is_scalar[k]]
+        scalars = [field for field, scalar in zip(fields, is_scalar, strict=True) if scalar]
+        # The kernel gives bits, and extends two's complement. The rarer codes are left to `meaning`.
+        self._coded = [(k, f) for k, f in enumerate(scalars) if f.kind not in PLAIN_KINDS]
+        types = [f.dtype if f.kind in PLAIN_KINDS else word_type(f.bits) for f in scalars]
+        *before, self._width = np.cumsum([0, *(dtype.itemsize for dtype in types)]).tolist()
+        self._columns, self._types = list(zip(types, before, strict=True)), set(types)
+        self._tiles: list[list[int]] = []
+        self._rows: list[list[Any]] = []
+        for field, earlier in sorted(
+            zip(scalars, before, strict=True), key=lambda pair: pair[0].offset or 0
+        ):
+            start, end = field.offset or 0, (field.offset or 0) + field.bits
+            if not self._tiles or end - self._tiles[-1][0] > 32 * kernels.TILE_WORDS:
+                self._tiles.append([start & ~31, 0, len(self._rows), 0])
+            tile = self._tiles[-1]
+            self._rows.append([start - tile[0], *_coding(field, bit_order), earlier])
+            tile[1], tile[3] = max(tile[1], -(-(end - tile[0]) // 32)), len(self._rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_on_device": {}}
+
+    def read(self, device: str, data: Native, starts: Native) -> list[Native]:
+        """Do as `read_fields` does, for `data` and int64 `starts` that are on the device."""
+        columns = self._read_scalars(device, data, starts) if self._rows else []
+        for k, field in self._others:
+            as_read = replace(field, kind="bytes") if field.kind == "pad" else field
+            columns.insert(k, read_array(device, data, starts, as_read, self.bit_order))
+        return columns
+
+    def _read_scalars(self, device: str, data: Native, starts: Native) -> list[Native]:
+        """Read fields into columns that share one allocation, which takes far fewer page faults."""
+        if device not in self._on_device:
+            tiles, table = np.array(self._tiles, np.int64), np.array(self._rows, np.int32)
+            self._on_device[device] = pack(move(tiles, device)), pack(move(table, device))
+        records, block = len(starts), kernels.CPU_RECORDS if device == CPU else kernels.GPU_RECORDS
+        rows = (-(-records // 64) | 1) * 64  # odd, so that the columns fall in different cache sets
+        slab = array_module(device).empty(rows * self._width, np.uint8)
+        teams, tables = -(-records // block) * len(self._tiles), self._on_device[device]
+        kernels.read_scalars.run(device, teams, data, self.bit_order, starts, *tables, rows, slab)
+        views = {dtype: slab.view(dtype) for dtype in self._types}
+        columns = [
+            views[dtype][(at := before * rows // dtype.itemsize) : at + records]
+            for dtype, before in self._columns
+        ]
+        for k, field in self._coded:
+            columns[k] = meaning(field, columns[k])
+        return columns
 
 
-@lru_cache(maxsize=256)
-def _table(device: str, fields: tuple[Field, ...], bit_order: str) -> _FieldTable:
-    sizes = [word_type(field.bits).itemsize for field in fields]
-    before = np.cumsum([0, *sizes]).tolist()
-    tiles: list[list[int]] = []
-    rows: list[list[Any]] = []
-    for k in sorted(range(len(fields)), key=lambda k: fields[k].offset or 0):
-        start, end = fields[k].offset or 0, (fields[k].offset or 0) + fields[k].bits
-        if not tiles or end - tiles[-1][0] > 32 * kernels.TILE_WORDS:
-            tiles.append([start & ~31, 0, len(rows), 0])
-        tile = tiles[-1]
-        rows.append([start - tile[0], *_coding(fields[k], bit_order), before[k]])
-        tile[1], tile[3] = max(tile[1], -(-(end - tile[0]) // 32)), len(rows)
-    tables = move(np.array(tiles, np.int64), device), move(np.array(rows, np.int32), device)
-    return _FieldTable(*tables, before[:-1], before[-1])
-
-
-def _read_scalars(
-    device: str, stream: Stream, starts: Native, fields: tuple[Field, ...]
-) -> list[Native]:
-    """Read fields into columns that share one allocation, which takes far fewer page faults."""
-    table, records = _table(device, fields, stream.bit_order), len(starts)
-    block = kernels.CPU_RECORDS if device == CPU else kernels.GPU_RECORDS
-    rows = (-(-records // 64) | 1) * 64  # odd, so that the columns fall in different cache sets
-    slab = array_module(device).empty(rows * table.width, np.uint8)
-    teams = -(-records // block) * len(table.tiles)
-    kernels.read_scalars.run(device, teams, stream, starts, table.tiles, table.fields, rows, slab)
-    columns = []
-    for field, before in zip(fields, table.before, strict=True):
-        word = word_type(field.bits)
-        raw = slab[before * rows : before * rows + records * word.itemsize].view(word)
-        columns.append(_converted(field, raw))
-    return columns
+field_reader = lru_cache(maxsize=256)(FieldReader)
 
 
 def read_array(
@@ -114,23 +133,9 @@ def read_fields(
 
     A column has shape (records, *field.shape). Text and bytes have one more axis, of uint8.
     """
-    starts = move(starts, device, np.int64)
-    is_scalar = [not field.shape and field.kind not in (*STRINGS, "pad") for field in fields]
-    scalars = tuple(field for field, scalar in zip(fields, is_scalar, strict=True) if scalar)
-    stream = _stream(device, data, bit_order)
-    columns = iter(_read_scalars(device, stream, starts, scalars) if scalars else ())
-    return [
-        next(columns)
-        if scalar
-        else read_array(
-            device,
-            stream.data,
-            starts,
-            replace(f, kind="bytes") if f.kind == "pad" else f,
-            bit_order,
-        )
-        for f, scalar in zip(fields, is_scalar, strict=True)
-    ]
+    return field_reader(tuple(fields), bit_order).read(
+        device, move(data, device), move(starts, device, np.int64)
+    )
 
 
 def read_runs(

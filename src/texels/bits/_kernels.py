@@ -31,6 +31,7 @@ TILE_WORDS = 64
 # Records staged at once. On the CPU, enough that each column is written in long bursts. On the GPU,
 # what fits in shared memory.
 CPU_RECORDS, GPU_RECORDS = 256, 128
+PREFETCH_BYTES = 4096
 SIGNED, SWAPPED = 16, 32  # flags beside a column's bytes
 
 
@@ -55,7 +56,8 @@ class Coding(NamedTuple):
 @compiled(team=True, grain=16)
 def read_scalars(
     team: Team,
-    stream: Stream,
+    data: Array,
+    bit_order: str,
     starts: Array,
     tiles: Array,
     table: Array,
@@ -67,6 +69,7 @@ def read_scalars(
     A tile is (first bit, words, first field, last field). A field is (bit in the tile, bits,
     flags, bytes of the columns before it). Each column has room for `rows` elements.
     """
+    stream = Stream(data, bit_order)
     records, together = (GPU_RECORDS, 4) if on_gpu() else (CPU_RECORDS, 32)
     pitch = records + (4 if on_gpu() else 16)  # keeps a record's words out of one bank or cache set
     stage = shared(np.uint32, (TILE_WORDS + 2) * pitch)
@@ -136,6 +139,8 @@ def _stage_by_lanes(
     for first in count(0, live, 8):
         bits = [start_of(first + k) for k in range(8)]
         for word in count(0, words, 8):
+            for bit in bits:
+                stream.data.prefetch((bit >> 3) + 4 * word + PREFETCH_BYTES)
             square = _guarded(stream, bits, words, partial(stream.eight_words, after=word))
             for k, row in enumerate(transpose(square)):
                 stage.store((word + k) * pitch + first, row)

@@ -8,7 +8,14 @@ from texels.bits import Ragged
 from texels.runtime import Native, to_host
 from texels.telemetry.decoding._columns import map_values, on_host
 from texels.telemetry.decoding._engineering import Context, holds_for_elements
-from texels.telemetry.definitions._model import INVALID, Alarm, Limits
+from texels.telemetry.definitions._model import (
+    INVALID,
+    Alarm,
+    Combination,
+    Comparison,
+    Limits,
+    references_in,
+)
 
 
 def _elements(column: Any) -> Native:
@@ -41,7 +48,10 @@ def alarm_levels(context: Context, limits: Limits, raw: Any, numbers: Any) -> An
     if limits.valid:
         levels[~limits.valid.contains(_elements(raw) if limits.is_valid_raw else values)] = INVALID
     if limits.validity:
-        levels[~holds_for_elements(context, limits.validity, raw)] = INVALID
+        # A condition on a value that has not arrived is undecided, and does not mark anything.
+        tested = (Comparison(r, "==", r) for r in references_in(limits.validity) if r.remote)
+        failed = Combination(True, (Combination(True, (limits.validity,), negated=True), *tested))
+        levels[holds_for_elements(context, failed, raw)] = INVALID
     return on_host(map_values(lambda _: to_host(levels), raw))
 
 

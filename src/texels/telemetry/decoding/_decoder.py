@@ -52,13 +52,38 @@ class Decoder:
         packets = AllPackets.of(self.index, self.device)
         if packets.size and self.remote.wanted:
             self._settle_remote_values(root, packets)
-        if packets.size and (unmatched := self._classify(root, packets)) is not False:
+        if packets.size and (unmatched := self._classify_from_root(root, packets)) is not False:
             rows = packets.where(unmatched).index_rows()
             rows = rows[~self.index._is_idle(self.index.apid[rows])]
             short = np.isin(rows, np.concatenate([rows[:0], *self.too_short]))
             self._report("short", "the packet is too short to match any definition", rows[short])
             self._report("unknown", "no definition matches the packet", rows[~short])
         return Packets(self.tables, self.report)
+
+    def _classify_from_root(self, root: Container, packets: Selection) -> Native | bool:
+        """Do as `_classify` does, but go straight to the container if the packet ID decides it."""
+        if packets.all.common_id is None:
+            return self._classify(root, packets)
+        routes = root.cache.setdefault("routes", {})
+        if packets.all.common_id not in routes:
+            routes[packets.all.common_id] = self._route(root, packets)
+        if (route := routes[packets.all.common_id]) is None:
+            return self._classify(root, packets)
+        self.lineage = route
+        self._make_table(route[-1], self._walk(route[-1], packets))
+        return False
+
+    def _route(self, container: Container, packets: Selection) -> list[Container] | None:
+        """Return the lineage of the container that every packet of this ID has, if there is one."""
+        if container.unusable or not container.children:
+            return None if container.abstract else [container]
+        scope = self._walk(container, packets).scope
+        for child in container.children:
+            holds = True if child.condition is None else scope.evaluate(child.condition)
+            if holds is not False:
+                below = self._route(child, packets) if holds is True else None
+                return below and [container, *below]
+        return None
 
     def _settle_remote_values(self, root: Container, packets: Selection) -> None:
         self.is_recording = True
@@ -90,7 +115,7 @@ class Decoder:
             self.index._report(kind, detail, rows, values, self.report)
 
     def _walk(self, container: Container, packets: Selection) -> Walker:
-        return Walker(Scope(self.data, packets, remote=self.remote)).walk(container.entries)
+        return Walker(Scope(self.data, packets, remote=self.remote)).walk_container(container)
 
     def _classify(self, container: Container, packets: Selection) -> Native | bool:
         """Decode the packets that match a container or its descendants, and mask the rest."""
@@ -174,7 +199,7 @@ class Decoder:
         wanted = container.parameters if self.wanted is None else self.wanted.get(name)
         if wanted is not None:
             reader = ColumnReader(self.call, self.data, self.raw, container.limits, self._report)
-            columns = reader.read(walker.scope, wanted)
+            columns = reader.read_container(container, walker.scope, wanted)
             self.tables[name] = Table(
                 container, columns, self.raw, self.index, walker.scope.packets
             )

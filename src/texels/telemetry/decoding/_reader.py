@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.bits import Ragged, offsets_of, over_nine, read_fields
+from texels.bits import Ragged, field_reader, offsets_of, over_nine
 from texels.runtime import HOST, Call, Native, to_host
 from texels.telemetry.decoding._alarms import alarm_levels
 from texels.telemetry.decoding._columns import on_host
@@ -17,6 +17,7 @@ from texels.telemetry.decoding._scope import InnerScope, Scope
 from texels.telemetry.definitions._model import (
     AbsoluteTime,
     Calibration,
+    Container,
     Enumeration,
     Limits,
     MathOperation,
@@ -27,6 +28,19 @@ from texels.timestamps import NAT
 
 # By name: the raw values, the engineering values, and any alarm levels.
 Columns = dict[str, tuple[Any, Any, Any]]
+
+
+class _FixedFields:
+    """Fixed fields that share a base and a bit order, which are read in one pass over the packets."""
+
+    def __init__(self, locations: list[Location], limits: dict[str, Limits]) -> None:
+        self.first, self.parameters = locations[0], [location.parameter for location in locations]
+        self.names = [parameter.name for parameter in self.parameters]
+        self.needing_work = [
+            p for p in self.parameters if p.conversion or p.text or p.codec or p.name in limits
+        ]
+        fields = tuple(location.parameter.field_at(location.offset) for location in locations)
+        self.reader = field_reader(fields, self.first.parameter.bit_order)
 
 
 class ColumnReader:
@@ -45,6 +59,21 @@ class ColumnReader:
     ) -> None:
         self.call, self.xp, self.data, self.raw = call, call.xp, data, raw
         self.limits, self.report = limits, report
+
+    def read_container(
+        self, container: Container, scope: Scope, wanted: Collection[str]
+    ) -> Columns:
+        """Do as `read` does. For a container of fixed fields, the preparation is done only once."""
+        if wanted is not container.parameters or "walk" not in container.cache:
+            return self.read(scope, wanted)
+        if "reading" not in container.cache:
+            is_simple = not any(p.formula or p.digit_bits for p in container.parameters.values())
+            locations: Any = list(scope.locations.values())
+            is_simple &= len({location.parameter.bit_order for location in locations}) == 1
+            container.cache["reading"] = is_simple and _FixedFields(locations, self.limits)
+        if not (fields := container.cache["reading"]):
+            return self.read(scope, wanted)
+        return self._read_together(scope, fields)
 
     def read(self, scope: Scope, wanted: Collection[str]) -> Columns:
         """Return the wanted columns of a scope, with a row for each of its rows."""
@@ -67,7 +96,7 @@ class ColumnReader:
                 raw = read_raw(self.data, scope.packets, location)
                 columns[name] = self._convert(scope, location.parameter, raw)
         for locations in by_base.values():
-            self._read_together(scope, locations, columns)
+            columns |= self._read_together(scope, _FixedFields(locations, self.limits))
         for inner in inner_scopes.values():
             for name, (raw, value, levels) in self.read(inner.scope, wanted).items():
                 outer = self._by_owner(inner, raw)
@@ -78,19 +107,16 @@ class ColumnReader:
                 )
         return columns
 
-    def _read_together(self, scope: Scope, locations: list[Location], columns: Columns) -> None:
-        """Add fixed fields that share a base and a bit order, in one pass over the packets."""
-        starts, bit_order = locations[0].bases(scope.packets), locations[0].parameter.bit_order
-        fields = [location.parameter.field_at(location.offset) for location in locations]
-        found = read_fields(scope.device, self.data, starts, fields, bit_order)
+    def _read_together(self, scope: Scope, fields: _FixedFields) -> Columns:
+        found = fields.reader.read(scope.device, self.data, fields.first.bases(scope.packets))
+        columns = {
+            name: (column, column, None) for name, column in zip(fields.names, found, strict=True)
+        }
         caller_takes_native = self.call.result(empty := self.data[:0]) is empty
-        for (parameter, _, _, _), column in zip(locations, found, strict=True):
-            needs_work = parameter.conversion or parameter.text or parameter.codec
-            if caller_takes_native and not needs_work and parameter.name not in self.limits:
-                columns[parameter.name] = column, column, None
-            else:
-                raw = finish_raw(parameter, column)
-                columns[parameter.name] = self._convert(scope, parameter, raw)
+        for parameter in fields.needing_work if caller_takes_native else fields.parameters:
+            raw = finish_raw(parameter, columns[parameter.name][0])
+            columns[parameter.name] = self._convert(scope, parameter, raw)
+        return columns
 
     def _convert(self, scope: Scope, parameter: Parameter, raw: Any) -> tuple[Any, Any, Any]:
         """Return the raw and the engineering column as the caller gets them, and any alarm levels."""

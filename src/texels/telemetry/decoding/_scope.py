@@ -119,7 +119,7 @@ class Scope:
         compare, right = COMPARE[condition.operator], condition.right
         if isinstance(right, Reference):
             (a, has_a), (b, has_b) = self.fetch(condition.left), self.fetch(right)
-            return compare(a, b) & has_a & has_b
+            return self.xp.asarray(compare(a, b)) & has_a & has_b
         if (constant := self.constant(condition.left)) is not None:
             return bool(compare(constant, right))
         mask, present = self.fetch(condition.left, lambda x: self._compare(compare, x, right))

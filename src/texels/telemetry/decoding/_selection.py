@@ -6,12 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from texels.runtime import Native, array_module, move, to_host
+from texels.compiler import Array, Span
+from texels.runtime import Native, array_module, compiled, move, to_host
 from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._primary_header import APID_BITS, apid_of
 
 HEADER_BITS = 32  # the leading bits of each packet that an index from a framer holds
 COMMON_BITS = 16  # the leading bits that it may know to be the same in all packets
+THREADED_PACKETS = 1 << 16
+
+
+@compiled(grain=THREADED_PACKETS)
+def _in_bits(span: Span, offsets: Array, out: Array) -> None:
+    for group in span.groups(8):
+        group.store(out, group.load(offsets) << 3)
 
 
 class Selection:
@@ -115,7 +123,11 @@ class AllPackets(Selection):
 
     @cached_property
     def starts(self) -> Native:
-        return move(self._starts, self.device) << 3
+        starts = move(self._starts, self.device)
+        if self.size < THREADED_PACKETS:
+            return starts << 3
+        _in_bits.run(self.device, self.size, starts, bits := self.xp.empty_like(starts))
+        return bits
 
     @cached_property
     def lengths(self) -> Native:

@@ -69,9 +69,7 @@ class Table(Mapping[str, Any]):
         packets: Selection,
     ) -> None:
         self.name, self.description, self.rows = container.name, container.description, packets.size
-        names = [name for name in container.parameters if name in columns]
-        self.raw: Mapping[str, Any] = {name: columns[name][0] for name in names}
-        self._values = {name: columns[name][1] for name in names}
+        self._columns = columns
         self._parameters, self._is_raw, self._index_rows = container.parameters, raw, packets.rows
         # The index itself is not kept, since it would keep the source's bytes alive.
         self._files, self._first_packet = index.report._files, index._first_packet
@@ -81,6 +79,15 @@ class Table(Mapping[str, Any]):
         self._levels = {name: columns[name][2] for name in container.limits if name in columns}
         self._label_columns: dict[str, Any] = {}
 
+    @cached_property
+    def _values(self) -> dict[str, Any]:
+        return {name: self._columns[name][1] for name in self._parameters if name in self._columns}
+
+    @cached_property
+    def raw(self) -> Mapping[str, Any]:
+        """Every column as it was sent, before calibration and labels."""
+        return {name: self._columns[name][0] for name in self._values}
+
     def _labels(self, name: str) -> tuple[str, ...] | None:
         """Return the labels that a column's values index, or `None` if they are not codes."""
         conversion = self._parameters[name].conversion
@@ -89,10 +96,10 @@ class Table(Mapping[str, Any]):
         )
 
     def __getitem__(self, name: str) -> Any:
-        if name not in self._values:
+        if name not in self._columns:
             raise _missing(f"column of {self.name} called", name, self._values)
         if (labels := self._labels(name)) is None:
-            return self._values[name]
+            return self._columns[name][1]
 
         if name not in self._label_columns:
             self._label_columns[name] = _labelled(labels, self._values[name])

@@ -14,6 +14,7 @@ from texels.telemetry.decoding._scope import MAX_BITS, InnerScope, Scope
 from texels.telemetry.definitions._model import (
     BYTE,
     MAX_ELEMENTS,
+    Container,
     Entry,
     EntryGroup,
     Parameter,
@@ -69,6 +70,20 @@ class Walker:
                 self._seek(entry)
             else:
                 self._group(entry)
+        return self._mark_overruns()
+
+    def walk_container(self, container: Container) -> Walker:
+        """Do as `walk` does. A container whose entries never move is walked only once."""
+        if known := container.cache.get("walk"):
+            self.scope.locations, self._offset, self._max_offset = known
+            return self._mark_overruns()
+        self.walk(container.entries)
+        has_tags = any(p.text and p.text.tag_bits for p in container.parameters.values())
+        if self.fixed_size() is not None and not has_tags:
+            container.cache["walk"] = self.scope.locations, self._offset, self._max_offset
+        return self
+
+    def _mark_overruns(self) -> Walker:
         if self.fixed_size() is None or self._max_offset > 8 * self.scope.packets.min_length:
             self.scope.mark_short(self.extent() > self.scope.packet_end)
         return self

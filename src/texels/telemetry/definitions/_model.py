@@ -393,6 +393,8 @@ class Container:
     stated_bits: int = 0
     unusable: str = ""
     limits: dict[str, Limits] = field(default_factory=dict)
+    # What decoding has worked out that holds for every packet. `replace` does not copy it.
+    cache: dict[str, Any] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def fixed_offsets(self) -> dict[str, int]:

@@ -6,6 +6,8 @@ import numpy as np
 
 from texels.telemetry.framing._primary_header import APID_MASK, VALID_IDS
 
+_NO_COUNTS = np.full(APID_MASK + 1, -1, np.int16)
+
 
 class StreamHistory:
     """The range of lengths of each packet ID, and the latest sequence count of each APID.
@@ -18,7 +20,7 @@ class StreamHistory:
         self.ranges: dict[int, tuple[int, int]] = {}
         self.lengths = np.zeros((VALID_IDS, 2), np.int32)
         self.min_length, self.max_length = self.lengths[:, 0], self.lengths[:, 1]
-        self.last_count = np.full(APID_MASK + 1, -1, np.int16)
+        self.last_count = _NO_COUNTS.copy()
 
     def add(self, packet_id: int, length: int) -> None:
         """Widen an ID's range of lengths to include this one."""
