@@ -1,6 +1,7 @@
 """Reading and writing fields. Tables drive these, so a new layout compiles nothing."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -93,15 +94,26 @@ def read_scalars(
         start, bits, flags, before = table.load(4 * field, 4, 4).split()
         coding, skip = Coding(bits, flags), (start & 31).astype(np.uint32)
         column, source = out.shifted(before * rows), stage.shifted((start >> 5) * pitch)
-        for dtype in coding.sizes(1, 2, 4, 8):
-            for record in count(team.rank % across * together, live, across * together):
-                staged = [source.load(k * pitch + record, together, 4) for k in range(3)]
-                word = funnel(staged[0], staged[1], skip, stream.bit_order)
-                if dtype.itemsize == 8:
-                    halves = word, funnel(staged[1], staged[2], skip, stream.bit_order)
-                    word = _joined(*halves[:: 1 if stream.bit_order == "msb" else -1])
-                number = coding.converted(leading(word, bits, stream.bit_order))
-                column.view(dtype).store(first + record, number, multiple=together)
+        records_of_thread = team.rank % across * together, live, across * together
+        is_plain = (flags & (SIGNED | SWAPPED) == 0) & ((start & 31) + bits <= 32)
+        with when(is_plain):
+            for dtype in coding.sizes(1, 2, 4):
+                for record in count(*records_of_thread):
+                    word = source.load(record, together, 4)
+                    number = leading(
+                        word << skip if bit_order == "msb" else word >> skip, bits, bit_order
+                    )
+                    column.view(dtype).store(first + record, number, multiple=together)
+        with when(~is_plain):
+            for dtype in coding.sizes(1, 2, 4, 8):
+                for record in count(*records_of_thread):
+                    staged = [source.load(k * pitch + record, together, 4) for k in range(3)]
+                    word = funnel(staged[0], staged[1], skip, bit_order)
+                    if dtype.itemsize == 8:
+                        halves = word, funnel(staged[1], staged[2], skip, bit_order)
+                        word = _joined(*halves[:: 1 if bit_order == "msb" else -1])
+                    number = coding.converted(leading(word, bits, bit_order))
+                    column.view(dtype).store(first + record, number, multiple=together)
 
 
 def _joined(high: Value, low: Value) -> Value:
@@ -138,12 +150,25 @@ def _stage_by_lanes(
     """Stage eight words of eight records at a time, transposed in registers."""
     for first in count(0, live, 8):
         bits = [start_of(first + k) for k in range(8)]
-        for word in count(0, words, 8):
-            for bit in bits:
-                stream.data.prefetch((bit >> 3) + 4 * word + PREFETCH_BYTES)
-            square = _guarded(stream, bits, words, partial(stream.eight_words, after=word))
+        is_inside = reduce(maximum, bits) <= 8 * (stream.data.size - 4 * words - 36)
+        is_simple = is_inside & (reduce(operator.or_, bits) & 7 == 0)
+
+        def put(word: Value, square: Sequence[Value], first: Value = first) -> None:
             for k, row in enumerate(transpose(square)):
                 stage.store((word + k) * pitch + first, row)
+
+        with when(is_simple, likely=True):  # Records that start on a byte need no shift.
+            for word in count(0, words, 8):
+                sources = [stream.data.shifted((bit >> 3) + 4 * word) for bit in bits]
+                for source in sources:
+                    source.prefetch(cast(PREFETCH_BYTES, np.int64))
+                put(
+                    word,
+                    [in_order(s.load(0, 32).view(np.uint32), stream.bit_order) for s in sources],
+                )
+        with when(~is_simple):
+            for word in count(0, words, 8):
+                put(word, _guarded(stream, bits, words, partial(stream.eight_words, after=word)))
 
 
 def _read_elements(

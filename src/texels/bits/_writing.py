@@ -7,14 +7,28 @@ import numpy as np
 from texels.bits._fields import Field, bits_of, is_swapped, limits, word_type
 from texels.bits._stream import swapped
 from texels.bits._values import encoded
-from texels.compiler import Array, Span, Value, byteswap, count, either, minimum, transpose, when
+from texels.compiler import (
+    Array,
+    Span,
+    Value,
+    byteswap,
+    cast,
+    count,
+    either,
+    minimum,
+    transpose,
+    when,
+)
 from texels.runtime import CPU, AnyArray, Call, compiled
 
-STAGE_BYTES = 1 << 20  # of records that are assembled at once, which should stay in the cache
+SLAB_BYTES = 1 << 19  # of columns that are gathered for one launch, and should stay in the cache
+RECORDS, PITCH = 128, 144  # in a block, and between its staged words
 
 
 def field_bits(name: str, field: Field, values: AnyArray) -> np.ndarray:
     """Return each number's bits in the low bits of a word, or refuse a number that does not fit."""
+    if isinstance(values, np.ndarray) and values.size > 1 and not any(values.strides):
+        return np.broadcast_to(field_bits(name, field, values.flat[:1]), values.shape)
     if isinstance(values, np.ndarray) and values.dtype == field.dtype and values.size:
         is_whole_word = field.bits == 8 * values.itemsize
         if field.kind in ("unsigned", "signed", "float") and is_whole_word:
@@ -30,31 +44,40 @@ def field_bits(name: str, field: Field, values: AnyArray) -> np.ndarray:
         return np.asarray(encoded(call, name, field, values))
 
 
-@compiled(host_only=True, serial=True, grain=1 << 20)
-def _insert(span: Span, numbers: Array, down: Value, up: Value, row: Array) -> None:
-    """Add the part of a field that lies in one 32-bit word of each record."""
-    for group in span.groups(16):
-        number = group.load(numbers)
-        number = (number >> down.astype(number.dtype)).astype(np.uint32) << up
-        group.store(row, group.load(row) | number)
+@compiled(host_only=True, serial=True, grain=16)
+def _write_fields(
+    span: Span, slab: Array, table: Array, starts: Array, size: Value, stage: Array, out: Array
+) -> None:
+    """Assemble a block of records as [word][record], and then write their first `size` bytes.
 
-
-@compiled(host_only=True)
-def _emit(_: Span, stage: Array, starts: Array, size: Value, out: Array) -> None:
-    """Write the first `size` bytes of records that are staged as [word][record].
-
-    Each eight words of eight records are transposed in registers. A record's last store may
-    overrun it by 31 bytes of zeros, so those go first.
+    A row of `table` is a field's part of one word: the byte of `slab` at which its column starts,
+    the bytes of an element, the word, and the shifts down and up. Eight words of eight records are
+    transposed at a time. A record's last store may overrun it with zeros, so those stores go first.
     """
-    pitch, blocks = stage.shape[1], (size + 31) >> 5
-    for first in count(0, starts.size, 8):
-        for back in count(0, blocks):
-            block = blocks - 1 - back
-            rows = [stage.load((8 * block + k) * pitch + first, 8) for k in range(8)]
-            for k, words in enumerate(transpose(rows)):
-                start = starts[minimum(first + k, starts.size - 1)]
-                with when(first + k < starts.size, likely=True):
-                    out.store(start + 32 * block, byteswap(words).view(np.uint8))
+    squares = (size + 31) >> 5
+    for block in count(span.first, span.first + span.length):
+        first = block * RECORDS
+        live = minimum(starts.size - first, RECORDS)
+        for at in count(0, stage.size, 16):
+            stage.store(at, cast(0, np.uint32).spread(16))
+        for part in count(0, table.shape[0]):
+            column, element_bytes, word, down, up = (table[part, k] for k in range(5))
+            row = stage.shifted(word * PITCH)
+            for dtype in map(np.dtype, ("u1", "u2", "u4", "u8")):
+                with when(element_bytes == dtype.itemsize):
+                    numbers = slab.shifted(column).view(dtype).shifted(first)
+                    for record in count(0, live, 16):
+                        number = (numbers.load(record, 16) >> down.astype(dtype)).astype(np.uint32)
+                        row.store(record, row.load(record, 16) | number << up.astype(np.uint32))
+        for record in count(0, live, 8):
+            for back in count(0, squares):
+                square = squares - 1 - back
+                rows = [stage.load((8 * square + k) * PITCH + record, 8) for k in range(8)]
+                for k, words in enumerate(transpose(rows)):
+                    with when(record + k < live, likely=True):
+                        out.store(
+                            starts[first + record + k] + 32 * square, byteswap(words).view(np.uint8)
+                        )
 
 
 def write_fields(
@@ -66,24 +89,27 @@ def write_fields(
     bytes at its end.
     """
     size = -(-max((field.offset or 0) + field.bits for field in fields) // 8)
-    words = -(-size // 32) * 8
-    step = (
-        max(
-            min(STAGE_BYTES // (4 * words), len(starts) + 15) // 16 | 1,
-            65 if len(starts) > 1024 else 1,
-        )
-        * 16
+    step = -(-min(max(SLAB_BYTES // size, 4096), len(starts)) // RECORDS) * RECORDS
+    *before, width = np.cumsum([0, *(column.itemsize for column in columns)]).tolist()
+    slab, stage, parts = (
+        np.empty(width * step, np.uint8),
+        np.empty((-(-size // 32) * 8, PITCH), np.uint32),
+        [],
     )
-    stage = np.empty((words, step), np.uint32)
+    for field, column, at in zip(fields, columns, before, strict=True):
+        start = field.offset or 0
+        for word in range(start >> 5, (start + field.bits + 31) >> 5):
+            spare = 32 * (word + 1) - start - field.bits
+            parts.append([at * step, column.itemsize, word, max(-spare, 0), max(spare, 0)])
+    table = np.array(parts, np.int64)
+    targets = [
+        slab[at * step :].view(c.dtype)[:step] for c, at in zip(columns, before, strict=True)
+    ]
     for first in range(0, len(starts), step):
-        stage[:] = 0
-        for field, column in zip(fields, columns, strict=True):
-            start, part = field.offset or 0, np.ascontiguousarray(column[first : first + step])
-            for word in range(start >> 5, (start + field.bits + 31) >> 5):
-                spare = 32 * (word + 1) - start - field.bits
-                shifts = np.uint32(max(-spare, 0)), np.uint32(max(spare, 0))
-                _insert.run(CPU, len(part), part, *shifts, stage[word])
-        _emit.run(CPU, 1, stage, starts[first : first + step], size, out)
+        some = starts[first : first + step]
+        for target, column in zip(targets, columns, strict=True):
+            target[: len(some)] = column[first : first + step]
+        _write_fields.run(CPU, -(-len(some) // RECORDS), slab, table, some, size, stage, out)
 
 
 @compiled(host_only=True, serial=True, grain=1024)

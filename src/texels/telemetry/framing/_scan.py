@@ -4,7 +4,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.compiler import Array, Number, Span, Value, byteswap, cast, either, loop, on_gpu, repeat
+from texels.compiler import (
+    Array,
+    Number,
+    Span,
+    Value,
+    all_of,
+    byteswap,
+    cast,
+    either,
+    join_lanes,
+    loop,
+    minimum,
+    on_gpu,
+    repeat,
+)
 from texels.runtime import Native, compiled
 from texels.telemetry.framing._primary_header import (
     APID_MASK,
@@ -16,6 +30,7 @@ from texels.telemetry.framing._primary_header import (
 
 # Each header's position depends on the one before, so the processor cannot prefetch by itself.
 PREFETCH_BYTES = 2048
+BLOCK = 8  # equal packets that are checked at once
 
 
 class PacketColumns(NamedTuple):
@@ -92,6 +107,49 @@ class PacketReader(NamedTuple):
         return (length > 0) & ((next_length > 0) | is_last)  # type: ignore[no-any-return]
 
 
+def _follow_equal(
+    reader: PacketReader, at: Value, row: Value, stop: Value, out: PacketColumns
+) -> tuple[Value, Value]:
+    """Record blocks of packets that have the ID and the length of the one at byte `at`.
+
+    Their places are then known in advance, so their headers can be read together. The two packets
+    after the last block are of the same kind too, so the caller goes on as if it had not moved.
+    """
+    header, length = reader.header_at(at)
+    stride, end = reader.lead + length, minimum(stop, reader.data.size)
+    mask = np.uint64(0xFFFF_0000_FFFF_0000)
+    wanted = (
+        header.astype(np.uint64) << 32 | (length - LENGTH_BIAS).astype(np.uint64) << 16
+    ) & mask
+    steps = join_lanes([stride * k for k in range(BLOCK)])
+
+    def words_from(at: Value) -> Value:
+        return byteswap(reader.data.load(at + reader.lead + steps, 8).view(np.uint64))
+
+    def are_equal(at: Value, row: Value, blocks: int) -> Value:
+        fits = (at + blocks * BLOCK * stride < end) & (row + blocks * BLOCK < out.offset.size)
+        last = at + (blocks - 1) * BLOCK * stride
+        return either(
+            fits, lambda: all_of(words_from(last) & mask == wanted), lambda: cast(False, np.bool_)
+        )
+
+    def take(state: tuple[Value, Value]) -> tuple[Value, Value]:
+        at, row = state
+        reader.prefetch(at + steps)
+        out.offset.store(row, at + reader.lead + steps)
+        out.length.store(row, length.spread(BLOCK))
+        out.header.store(row, words_from(at) >> 32)
+        return at + BLOCK * stride, row + BLOCK
+
+    # Packets of ID 0 are left out, since they may be fill.
+    is_promising = (reader.header_at(at + stride)[0] >> 16 == header >> 16) & (header >> 16 != 0)
+    return either(
+        either(is_promising, lambda: are_equal(at, row, 1), lambda: cast(False, np.bool_)),
+        lambda: loop(lambda state: are_equal(*state, 2), take, (at, row)),
+        lambda: (at, row),
+    )
+
+
 @compiled(host_only=True)
 def follow_lengths(
     _: Span, reader: PacketReader, stop: Value, counts: Array, out: PacketColumns, cursor: Array
@@ -116,10 +174,19 @@ def follow_lengths(
         has_room: Value = (at < stop) & (row < out.offset.size)
         return has_room & reader.is_confirmed(at, length, next_length)
 
+    def step(state: State) -> State:
+        at, row, length, next_length = state = take(state)
+        may_repeat = (length == next_length) & (length > 0) & (reader.sync.size == 0)
+        return either(
+            may_repeat,
+            lambda: (*_follow_equal(reader, at, row, stop, out), length, length),
+            lambda: state,
+        )
+
     at = cursor[0]
     length = reader.header_at(at)[1]
     first = at, cursor[1], length, reader.familiar_length(reader.after(at, length))
-    cursor[0], cursor[1], *_rest = loop(is_locked, take, take(first))
+    cursor[0], cursor[1], *_rest = loop(is_locked, step, take(first))
 
 
 @compiled(host_only=True)
