@@ -29,8 +29,17 @@ CASES = {
     ),
     **{
         name: {"A": [7]}
-        for name in "base_boolean compare_element compare_enums compare_float compare_member "
-        "compare_padded constant_parameter other_packet time_compare".split()
+        for name in [
+            "base_boolean",
+            "compare_element",
+            "compare_enums",
+            "compare_float",
+            "compare_member",
+            "compare_padded",
+            "constant_parameter",
+            "other_packet",
+            "time_compare",
+        ]
     },
     "base_calibrator": {"V": [129.0]},
     "base_encoding": {"V": [-1.0]},
@@ -110,11 +119,14 @@ def load(tmp_path):
 
 
 def test_alarms_in_tables_outputs_and_plots(load, device, command, tmp_path):
-    labels = '<EnumerationList><Enumeration value="0" label="OK"/><Enumeration value="1" label="SAFE"/></EnumerationList>'
-    by_label = '<EnumerationAlarmList><EnumerationAlarm enumerationLabel="SAFE" alarmLevel="watch"/></EnumerationAlarmList>'
+    labels = '<Enumeration value="0" label="OK"/><Enumeration value="1" label="SAFE"/>'
+    labels = f"<EnumerationList>{labels}</EnumerationList>"
+    by_label = '<EnumerationAlarm enumerationLabel="SAFE" alarmLevel="watch"/>'
+    by_label = f"<EnumerationAlarmList>{by_label}</EnumerationAlarmList>"
     context = (
-        '<ContextAlarmList><ContextAlarm><StaticAlarmRanges rangeForm="inside"><SevereRange minInclusive="25"/>'
-        f"</StaticAlarmRanges><ContextMatch>{equals('mode', 'SAFE')}</ContextMatch></ContextAlarm></ContextAlarmList>"
+        '<ContextAlarmList><ContextAlarm><StaticAlarmRanges rangeForm="inside">'
+        '<SevereRange minInclusive="25"/></StaticAlarmRanges>'
+        f"<ContextMatch>{equals('mode', 'SAFE')}</ContextMatch></ContextAlarm></ContextAlarmList>"
     )
     volt = f'{integer(8)}<ValidRange maxInclusive="200"/><DefaultAlarm>{RANGES}</DefaultAlarm>{context}'
     mode = f"{integer(8)}{labels}<DefaultAlarm>{by_label}</DefaultAlarm>"

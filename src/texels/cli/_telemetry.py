@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -22,7 +22,7 @@ from texels.cli._repeats import WarnOfRepeats
 from texels.cli._telemetry_sources import SourceOptions, with_source_options
 
 if TYPE_CHECKING:
-    from texels.telemetry import FileReading, Plan
+    from texels.telemetry import FileReading, Frames, Plan
 
 app = typer.Typer(no_args_is_help=True, help="Survey, decode, split and plot CCSDS space packets.")
 
@@ -103,7 +103,7 @@ def _decode_on_cluster(
             plan,
             prefix=framing.prefix,
             sync=framing.sync,
-            frames=framing.frames,
+            frames=cast("Frames | None", framing.frames),
             segments=framing.segments,
             progress=reading.progress,
             **options,

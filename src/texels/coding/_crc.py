@@ -39,7 +39,7 @@ def _tables(model: CrcModel, device: str) -> Native:
     The register is kept with the byte that leaves it next at the bottom. So one kernel serves both
     orders of bits, and a CRC that is not reflected has its bytes reversed.
     """
-    table = np.arange(256, dtype=np.uint32)
+    table: np.ndarray = np.arange(256, dtype=np.uint32)
     if model.reflected:
         polynomial = np.uint32(int(f"{model.polynomial:0{model.bits}b}"[::-1], 2))
         for _ in range(8):

@@ -108,7 +108,7 @@ def _product_coefficient(
     """Return the coefficient of xⁿ in Λ(x) S(x), from the first `terms` coefficients of Λ."""
 
     def add(j: Value, total: Value) -> Value:
-        return total ^ tables.power[tables.log[locator[j]] + syndrome_logs[n - j]]
+        return total ^ tables.power[tables.log[locator[j]] + syndrome_logs[n - j]]  # type: ignore[no-any-return]
 
     return repeat(terms, add, cast(0, np.uint8))
 
@@ -200,7 +200,7 @@ def _forney(
     zero = cast(0, np.uint8)
     numerator, denominator, _ = repeat(errors, add, (zero, zero, _int32(0)))
     scale = _modulo_255(FIRST_ROOT * inverse + 2 * CODEWORD - tables.log[denominator])
-    return tables.power[tables.log[numerator] + scale]
+    return tables.power[tables.log[numerator] + scale]  # type: ignore[no-any-return]
 
 
 def _correct(remainder: Array, data: Codeword, length: Value, tables: Tables) -> Value:

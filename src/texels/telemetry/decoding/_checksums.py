@@ -26,7 +26,7 @@ def checks_by_type(check: Check) -> dict[Any, str | None]:
     for key, kind in (check if isinstance(check, Mapping) else {DEFAULT: check}).items():
         if isinstance(key, str) and key != DEFAULT:
             raise ValueError(f'the keys of check are APIDs or "{DEFAULT}", not {key!r}')
-        checks[key if key == DEFAULT else operator.index(key)] = kind
+        checks[key if isinstance(key, str) else operator.index(key)] = kind
         if kind is not None:
             one_of("check", kind, CHECKSUMS)
     return checks
@@ -46,7 +46,9 @@ def uses_checksum(xp: Any, checks: dict[Any, str | None], kind: str, types: Nati
 def _sums(span: Span, data: Array, starts: Array, lengths: Array, out: Array) -> None:
     for group in span.groups():
         run = data.shifted(group.load(starts))
-        total = repeat(group.load(lengths), lambda k, total: total + run[k], cast(0, np.uint32))
+        total = repeat(
+            group.load(lengths), lambda k, total, run=run: total + run[k], cast(0, np.uint32)
+        )  # type: ignore[misc]
         group.store(out, total & 0xFFFF)
 
 

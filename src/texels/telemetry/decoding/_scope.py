@@ -127,8 +127,8 @@ class Scope:
 
     def _combine(self, condition: Combination) -> Native | bool:
         masks = []
-        for operand in condition.operands:
-            mask = self.evaluate(operand)
+        for part in condition.operands:
+            mask = self.evaluate(part)
             if not isinstance(mask, bool):
                 masks.append(mask)
             elif mask != condition.require_all:

@@ -121,9 +121,9 @@ def _column(values: Any) -> Any:
         values = values.to_numpy()
         values = values.tolist() if values.dtype == object else values
     rows = isinstance(values, list | tuple) and values and not isinstance(values[0], str)
-    if rows and hasattr(values[0], "__len__"):
-        if isinstance(values[0], bytes | bytearray) or len(set(map(len, values))) > 1:
-            return as_ragged(list(values))
+    has_rows = rows and hasattr(values[0], "__len__")
+    if has_rows and (isinstance(values[0], bytes | bytearray) or len(set(map(len, values))) > 1):
+        return as_ragged(list(values))
     array = np.asarray(values)
     if rows and array.dtype.kind == "f" and all(isinstance(number, int) for number in values):
         return np.array(

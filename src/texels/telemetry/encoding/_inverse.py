@@ -103,7 +103,7 @@ def _uncalibrated(
     if calibrator is None:
         return values
     if isinstance(calibrator, Polynomial) and len(np.trim_zeros(calibrator.coefficients, "b")) == 2:
-        return (values - calibrator.coefficients[0]) / calibrator.coefficients[1]
+        return np.asarray((values - calibrator.coefficients[0]) / calibrator.coefficients[1])
     if isinstance(calibrator, Spline) and not calibrator.steps:
         slopes = np.sign(np.diff(calibrator.calibrated))
         if abs(slopes.sum()) == len(slopes):

@@ -146,10 +146,8 @@ class Placer(Scope):
     def _parameter(self, parameter: Parameter) -> None:
         name, field = parameter.name, parameter.field
         if field.kind == "pad":
-            is_counted = isinstance(parameter.count, DynamicValue)
-            self.cursor = self.cursor + (
-                self._integers(parameter.count) * field.total_bits if is_counted else 0
-            )  # type: ignore[arg-type]
+            if isinstance(parameter.count, DynamicValue):
+                self.cursor = self.cursor + self._integers(parameter.count) * field.total_bits
             return
         if (column := self.columns.get(name)) is None:
             raise ValueError("there is no column for it")
@@ -272,9 +270,10 @@ class Placer(Scope):
         self.extent = np.broadcast_to(self.extent, self.size).astype(np.int64)
         np.maximum.at(self.extent, owner, starts + inner.extent)
         self.cursor = cursor + np.diff(before[first_rows]) - (counts > 0) * group.gap
+        present: Any
         last = np.maximum(first_rows[1:] - 1, 0)
         for parameter in parameters_in(group.entries):
-            _, raw, present = inner.known.get(parameter.name, (None, None, False))
+            _, raw, present = inner.known.get(parameter.name, (parameter, None, True))
             if not is_placed:
                 self.known[parameter.name] = parameter, np.zeros(self.size, int), counts > 0
             elif isinstance(raw, np.ndarray):

@@ -67,7 +67,7 @@ class Demultiplexer:
     ) -> tuple[Extracted, list[FindingColumns]]:
         """Take these `rows` of frames. Packets are taken only from those that are `wanted`."""
         slot, after_loss = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
-        is_idle, present, findings = headers.is_idle, [], []
+        is_idle, present, findings = headers.is_idle, list[VirtualChannel](), []
         taken = wanted & ~is_idle
         for number, own in group_rows(headers.channel):
             key = version, _, virtual = split_channel(number)

@@ -1,7 +1,7 @@
 """The kernel that reassembles packets from the packet zones of frames."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,7 @@ class _Channel(NamedTuple):
         with when(partials.headless[slot] > 0):
             self.lose(NO_HEADER, position, partials.headless[slot], NO_APID)
         with when(~_is_zero(self.memory, size)):
-            apid = either(
+            apid: Any = either(
                 size > 1,
                 lambda: _word(self.memory, 0).astype(np.int64) & APID_MASK,
                 lambda: NO_APID,
@@ -171,7 +171,7 @@ class _Channel(NamedTuple):
                     self.lose(NOT_A_PACKET, position + at, left, NO_APID)
                 return either(packet[0] == ENCAPSULATION_FILL, lambda: at + 1, lambda: size)
 
-            length = either(
+            length: Any = either(
                 left >= HEADER_BYTES, lambda: _stated_length(packet), lambda: MAX_PACKET_BYTES
             )
             is_packet = packet[0] < VALID_IDS >> 8
@@ -186,7 +186,7 @@ def extract_packets(
 ) -> None:
     """Append each packet when its last byte arrives. An item is a frame."""
 
-    for frame in count(span.first, span.first + span.length):
+    def take(frame: Value) -> None:
         channel, zone = _Channel(partials, zones.slot[frame], out), data.shifted(zones.start[frame])
         size, first = (
             column[frame].astype(np.int64) for column in (zones.size, zones.first_header)
@@ -200,3 +200,6 @@ def extract_packets(
             lambda: channel.skip(zone, first, position, first < size),
         )
         channel.take_packets(zone, first, size, position)
+
+    for frame in count(span.first, span.first + span.length):
+        take(frame)

@@ -44,7 +44,7 @@ class FrameHeaders(NamedTuple):
 
     @property
     def virtual_channel(self) -> np.ndarray:
-        return self.channel % VIRTUAL_CHANNELS
+        return np.asarray(self.channel & (VIRTUAL_CHANNELS - 1))
 
     @property
     def is_idle(self) -> np.ndarray:

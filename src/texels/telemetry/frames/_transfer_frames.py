@@ -98,18 +98,25 @@ class TransferFrameFramer:
         )
         if not state.demultiplexer.channels:
             self._check_options(data, headers.channel[~rejected], headers.version[~rejected])
-        wanted = np.isin(headers.virtual_channel, chosen) if chosen else np.ones(len(rows), bool)
+        wanted = (
+            np.isin(headers.virtual_channel, list(chosen)) if chosen else np.ones(len(rows), bool)
+        )
         reject(wanted & ~headers.has_packets & ~headers.is_idle, "a frame holds no packets")
         reject(wanted & ~headers.is_valid, "a frame's version or first header pointer is not valid")
         columns = rows, position, corrected, wanted
         if rejected.any():
             headers, columns = headers.take(~rejected), tuple(c[~rejected] for c in columns)  # type: ignore[assignment]
         out, losses = state.demultiplexer.add(frames, columns[0], headers, *columns[1:])
-        ids = np.flatnonzero(np.bincount(out.header >> 16))
+        least, most = (
+            (int(out.header.min()) >> 16, int(out.header.max()) >> 16)
+            if len(out.header)
+            else (0, 0)
+        )
+        ids = [least] if least == most else np.flatnonzero(np.bincount(out.header >> 16)).tolist()
         return state.advance(
             consumed,
             (out.offset, out.length, out.header),
-            ids.tolist(),
+            ids if len(out.header) else [],
             findings + losses,
         )._replace(data=out.data, origin=out.position)
 

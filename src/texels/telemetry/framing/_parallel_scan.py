@@ -47,7 +47,7 @@ def _speculate(span: Span, reader: PacketReader, start: Value, size: Value, chun
 
     def is_locked(state: State) -> Value:
         at, _, length, next_length = state
-        return (at < stop) & reader.is_confirmed(at, length, next_length)  # type: ignore[no-any-return]
+        return (at < stop) & reader.is_confirmed(at, length, next_length)
 
     def take(state: State) -> State:
         at, packets, length, next_length = state
@@ -56,12 +56,15 @@ def _speculate(span: Span, reader: PacketReader, start: Value, size: Value, chun
         following = reader.familiar_length(reader.after(after, next_length))
         return after, packets + 1, next_length, following
 
+    def first_entry(first: Value) -> Value:
+        return loop(
+            lambda at: (at < stop) & (at > start) & is_no_entry(at), lambda at: at + 1, first
+        )
+
     for group in span.groups():
         first = start + group.first * size
         stop = minimum(first + size, reader.data.size)
-        entry = loop(
-            lambda at: (at < stop) & (at > start) & is_no_entry(at), lambda at: at + 1, first
-        )  # noqa: B023
+        entry = first_entry(first)
         length = reader.familiar_length(entry)
         state = (
             entry,

@@ -245,10 +245,12 @@ class Resynchroniser:
         candidate = self.candidate_at(at)
         if candidate is None or self._is_false_lock(candidate):
             return Decision(None, None)
-        if candidate.end == self.size and not self.history.ranges:
-            # It is the whole stream. Only another header of its own ID could dispute its length.
-            if candidate.packet_id.to_bytes(2) not in self.bytes[at + self.lead + 1 :].tobytes():
-                return Decision(candidate, None)
+        # If it is the whole stream, only another header of its own ID could dispute its length.
+        is_all = candidate.end == self.size and not self.history.ranges
+        if is_all and candidate.packet_id.to_bytes(2) not in bytes(
+            self.bytes[at + self.lead + 1 :]
+        ):
+            return Decision(candidate, None)
         if candidate.end <= self.size and self._chain_holds(candidate):
             resume = self._resumption_inside(candidate)
             return Decision(candidate if resume is None else None, resume)

@@ -21,7 +21,7 @@ UNPLACED = np.iinfo(np.int64).min
 
 
 def _nearest_step(difference: np.ndarray) -> np.ndarray:
-    return (difference + HALF_RANGE) % COUNT_MODULUS - HALF_RANGE
+    return np.asarray((difference + HALF_RANGE) % COUNT_MODULUS - HALF_RANGE)
 
 
 def _content_numbers(index: Index) -> np.ndarray:

@@ -54,7 +54,7 @@ class Segments:
             index._is_unsegmented = True
             return None
         header = index._header
-        flags = (header >> 14 & 3).astype(np.uint8)
+        flags: np.ndarray = (header >> 14 & 3).astype(np.uint8)
         flags[(index.apid == IDLE_APID) | (header >> 16 >= VALID_IDS)] = WHOLE
         rows = np.flatnonzero(flags != WHOLE)
         for counter, own in group_rows(counter_of(header[rows])):

@@ -45,7 +45,7 @@ def _find_any_break(span: Span, headers: Array, found: Array) -> None:
 
 
 def _is_counted(header: Value) -> Value:
-    return (header >> 16 < VALID_IDS) & (header >> 16 & APID_MASK != IDLE_APID)  # type: ignore[no-any-return]
+    return (header >> 16 < VALID_IDS) & (header >> 16 & APID_MASK != IDLE_APID)
 
 
 @compiled(host_only=True, serial=True, grain=1 << 16)

@@ -42,12 +42,9 @@ class _LimitReader:
 
     def limits(self, kind: Element, owner: Element) -> Limits:
         xml, types, conversion = self.xml, self.types, self.parameter.conversion
-        calibrators = [conversion]
+        calibrators: list[object] = [conversion]
         if isinstance(conversion, Calibration):
-            calibrators = [
-                conversion.default,
-                *(calibrator for _, calibrator in conversion.contexts),
-            ]  # type: ignore[list-item]
+            calibrators = [conversion.default, *(one for _, one in conversion.contexts)]
         if any(isinstance(calibrator, Unsupported) for calibrator in calibrators):
             raise xml.error(kind, "its engineering values cannot be worked out")
         contexts = tuple(
