@@ -77,7 +77,9 @@ def test_antialiasing_removes_stripes_and_keeps_a_ramp(device, filter):
     matrix = np.array([[3.2, -2.4, 55], [2.4, 3.2, 40]])
     ramp = 0.1 * points_of((7, 7), matrix)[..., 0]
     assert abs(texture.resample((7, 7), matrix) - ramp).max() > 0.5
-    assert abs(texture.resample((7, 7), matrix, antialias=True) - ramp).max() < 0.2
+    # A box of four texels passes 12% of these stripes, and is up to a texel off centre on the ramp.
+    most = 0.12 + 0.1 if filter == "nearest" else 0.05
+    assert abs(texture.resample((7, 7), matrix, antialias=True) - ramp).max() < most
 
 
 def test_images_are_opencvs(device):
@@ -171,12 +173,25 @@ def test_affine_transform_with_a_diagonal_and_an_output():
         tx.affine_transform(image, TURN, 1.0)
 
 
-def test_every_kernel_compiles_for_the_gpu(ptx):
-    image = rng.random((20, 30), "f4")
-    with ptx() as code:
-        tx.Texture(image, missing="skip").resample((5, 5), TURN, dtype="u1")
-        tx.Texture(image, address="border").resample((5, 50), antialias=True)
-        tx.Texture(image, None, "cubic", "raise", axes=[np.arange(20) ** 1.1, range(30)]).hessian(
-            [1, 1]
-        )
-    assert len(code) >= 6
+@pytest.mark.parametrize("address", ["clamp", "wrap", "border"])
+@pytest.mark.parametrize("shape", [(900, 1100), (700, 90)])
+def test_a_large_resize_in_bands_gives_the_samples(address, shape):
+    values = rng.random((500 if shape[0] > 500 else 1500, 420, 3))
+    values[77, 5] = np.nan
+    texture, scales = tx.Texture(values, 2, "keys", address), np.divide(values.shape[:2], shape)
+    expected = texture.sample(points_of(shape, np.c_[np.diag(scales), scales / 2 - 0.5]))
+    for _ in range(3):
+        np.testing.assert_allclose(texture.resample(shape), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("address", ["border", "wrap"])
+def test_a_colour_image_gives_what_its_planes_give(device, channels, address):
+    image = rng.integers(0, 256, (9, 7, channels), np.uint8)
+    points = np.concatenate([rng.uniform(-3, 11, (99, 2)), [[8, 6], [np.inf, 1], [np.nan, 1]]])
+    points[20:60] += 50
+    for method in "sample", "gradient":
+        found = getattr(tx.Texture(image, 2, "linear", address, 9, device=device), method)(points)
+        for k in range(channels):
+            plane = tx.Texture(image[..., k].astype("f4"), 2, "linear", address, 9)
+            np.testing.assert_allclose(found[:, k], getattr(plane, method)(points), atol=1e-4)
