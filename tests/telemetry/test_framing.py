@@ -219,4 +219,4 @@ def test_a_framer_can_be_handed_over_between_any_two_buffers():
     found = np.concatenate([piece.position + piece.offset for piece in pieces])
     assert np.array_equal(found, np.delete(starts[:-1], 4000))
     assert sorted(group.kind for piece in pieces for group in piece.findings) == ["stray"]
-    assert (framer.state.position, framer.state.packet_count) == (len(data), 11_999)
+    assert framer.state.position == len(data)

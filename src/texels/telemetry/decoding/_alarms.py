@@ -11,10 +11,7 @@ from texels.telemetry.decoding._engineering import Context, holds_for_elements
 from texels.telemetry.definitions._model import (
     INVALID,
     Alarm,
-    Combination,
-    Comparison,
     Limits,
-    references_in,
 )
 
 
@@ -47,11 +44,8 @@ def alarm_levels(context: Context, limits: Limits, raw: Any, numbers: Any) -> An
         levels[values != values] = INVALID
     if limits.valid:
         levels[~limits.valid.contains(_elements(raw) if limits.is_valid_raw else values)] = INVALID
-    if limits.validity:
-        # A condition on a value that has not arrived is undecided, and does not mark anything.
-        tested = (Comparison(r, "==", r) for r in references_in(limits.validity) if r.remote)
-        failed = Combination(True, (Combination(True, (limits.validity,), negated=True), *tested))
-        levels[holds_for_elements(context, failed, raw)] = INVALID
+    if limits.invalidity:
+        levels[holds_for_elements(context, limits.invalidity, raw)] = INVALID
     return on_host(map_values(lambda _: to_host(levels), raw))
 
 

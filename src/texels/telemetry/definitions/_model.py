@@ -235,14 +235,14 @@ class Alarm:
 class Limits:
     """The alarm of the first context whose condition holds, or else the default.
 
-    A value is invalid outside its `valid` range, or where its `validity` does not hold.
+    A value is invalid outside its `valid` range, or where `invalidity` holds.
     """
 
     default: Alarm | None
     contexts: tuple[tuple[Condition, Alarm], ...]
     valid: Interval | None
     is_valid_raw: bool
-    validity: Condition | None
+    invalidity: Condition | None
     is_float32: bool = False  # whether the type rounds its values so, before they are compared
 
 

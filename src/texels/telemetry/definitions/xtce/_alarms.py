@@ -1,6 +1,7 @@
 """XTCE's alarms, valid ranges and validity conditions."""
 
 import math
+from dataclasses import replace
 
 from texels.io import FormatError
 from texels.telemetry.definitions._model import (
@@ -9,12 +10,14 @@ from texels.telemetry.definitions._model import (
     AlarmRange,
     Calibration,
     Combination,
+    Comparison,
     Condition,
     Enumeration,
     Interval,
     Limits,
     Parameter,
     Unsupported,
+    references_in,
 )
 from texels.telemetry.definitions.xtce._document import Element
 from texels.telemetry.definitions.xtce._types import TypeReader, has_calibrated_labels
@@ -22,7 +25,7 @@ from texels.telemetry.definitions.xtce._types import TypeReader, has_calibrated_
 NOT_CHECKED = "these alarms and valid ranges are not checked"
 RANGES = tuple(f"{level.title()}Range" for level in LEVELS[1:-1])
 CONDITIONS = tuple(f"{level.title()}Alarm" for level in LEVELS[1:-1])
-NEVER = Combination(False, ())
+ALWAYS = Combination(True, ())
 
 
 def read_limits(types: TypeReader) -> dict[str, Limits]:
@@ -55,7 +58,7 @@ class _LimitReader:
             kind.find("DefaultAlarm"),
             owner.find("ParameterProperties/ValidityCondition"),
         )
-        validity: Condition | None = None if condition is None else types.criteria(condition)
+        invalidity = None if condition is None else self._failure(types.criteria(condition))
         valid = kind.xpath("ValidRange | ValidRangeSet/ValidRange")
         if len(valid) > 1:
             raise xml.error(kind, "it has several valid ranges")
@@ -68,9 +71,20 @@ class _LimitReader:
             contexts,
             self._interval(valid[0]) if valid else None,
             is_raw,
-            NEVER if has_calibrated_labels(kind) else validity,
+            ALWAYS if has_calibrated_labels(kind) else invalidity,
             kind.tag == "FloatParameterType" and xml.integer(kind, "sizeInBits", 32) == 32,
         )
+
+    def _failure(self, condition: Condition) -> Condition:
+        """Return when a condition is known to fail, which is not before its telemetry has arrived."""
+        sent = {self.xml.paths.get(parameter) for parameter in self.types.supplied}
+        awaited = [
+            replace(reference, initial=None)
+            for reference in references_in(condition)
+            if reference.remote and (reference.initial is None or reference.name in sent)
+        ]
+        has_arrived = (Comparison(reference, "==", reference) for reference in awaited)
+        return Combination(True, (Combination(True, (condition,), negated=True), *has_arrived))
 
     def _interval(self, element: Element) -> Interval:
         if self.parameter.text or self.parameter.binary:

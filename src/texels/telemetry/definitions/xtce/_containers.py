@@ -257,11 +257,12 @@ class ContainerReader:
         """
         if element in self.included_sizes or depth > MAX_NESTING:
             return self.included_sizes.get(element, 1)
+        bases = self._bases_to_include(element)  # This refuses inheritance that goes round.
         self.included_sizes[element], parts = 1, [element]
         for part in parts if element not in self.lineage else ():
             parts += self._extensions_of(part)
         size = len(parts) - 1
-        for part in (*self._bases_to_include(element), *parts):
+        for part in (*bases, *parts):
             for entry in part.iterfind("EntryList/*"):
                 if entry.tag != "ContainerRefEntry":
                     size += 1
