@@ -105,7 +105,7 @@ class Scope:
             return rounded.astype(np.int64)
         found = xp.full(self.size, -MAX_BITS, np.int64)
         for condition, number in reversed(value.cases):
-            found = xp.where(self.evaluate(condition), min(number, MAX_BITS), found)
+            found = xp.where(xp.asarray(self.evaluate(condition)), min(number, MAX_BITS), found)
         return found
 
     def evaluate(self, condition: Condition) -> Native | bool:
