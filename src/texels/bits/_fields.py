@@ -82,6 +82,7 @@ class Field:
 
     @classmethod
     def parse(cls, spelling: str | Field) -> Field:
+        """Return the field that a short spelling describes."""
         if isinstance(spelling, Field):
             return spelling
         if not isinstance(spelling, str):
@@ -104,6 +105,7 @@ class Field:
 
     @property
     def total_bits(self) -> int:
+        """The bits of all the elements together."""
         return self.bits * math.prod(self.shape)
 
     @cached_property

@@ -106,10 +106,12 @@ class Layout(KernelArgument):
 
     @property
     def bits(self) -> int:
+        """The size of a record."""
         return self._bits
 
     @property
     def bit_order(self) -> str:
+        """Which end of a byte or a word comes first: "msb" or "lsb"."""
         return self._bit_order
 
     def _spelling(self) -> dict[str, str]:

@@ -13,7 +13,13 @@ from texels.runtime import AnyArray, Native
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """Rows of different lengths in two arrays: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """Rows of different lengths in two arrays: row `i` is `values[offsets[i]:offsets[i + 1]]`.
+
+    >>> import numpy as np, texels as tx
+    >>> rows = tx.bits.Ragged(np.array([0, 1, 3]), np.array([7, 8, 9]))
+    >>> rows.tolist(), rows.lengths.tolist()
+    ([[7], [8, 9]], [1, 2])
+    """
 
     offsets: AnyArray
     values: AnyArray
@@ -41,6 +47,7 @@ class Ragged:
 
     @property
     def lengths(self) -> AnyArray:
+        """The number of elements in each row."""
         return self.offsets[1:] - self.offsets[:-1]
 
 

@@ -68,6 +68,7 @@ class Index:
 
     @cached_property
     def length(self) -> np.ndarray:
+        """The bytes of each packet, including its primary header."""
         return to_host(self._columns.length)
 
     @cached_property
@@ -132,6 +133,7 @@ class Index:
 
     @property
     def offset(self) -> np.ndarray:
+        """The byte of its file at which each packet's primary header starts."""
         return self._located[1]
 
     @property
@@ -141,12 +143,14 @@ class Index:
 
     @cached_property
     def apid(self) -> np.ndarray:
+        """Each packet's application process identifier."""
         if self._header is None:
             return np.asarray(self._types)
         return np.asarray(apid_of(self._header))
 
     @cached_property
     def sequence(self) -> np.ndarray:
+        """Each packet's sequence count."""
         return np.asarray(sequence_count_of(np.asarray(self._header)))
 
     def _is_idle(self, apids: np.ndarray) -> np.ndarray:
