@@ -12,7 +12,7 @@ from texels.bits import _kernels as kernels
 from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
 from texels.bits._ragged import element_starts, offsets_of, owners
 from texels.bits._stream import Stream
-from texels.runtime import CPU, Native, Packed, address_of, array_module, move, pack
+from texels.runtime import CPU, Native, Packed, address_of, array_module, move, pack, prefaulted
 
 CACHE_LINE = 64
 PLAIN_KINDS = "unsigned", "signed", "float"
@@ -78,7 +78,7 @@ class FieldReader:
             self._on_device[device] = pack(move(tiles, device)), pack(move(table, device))
         records, block = len(starts), kernels.CPU_RECORDS if device == CPU else kernels.GPU_RECORDS
         rows = (-(-records // 64) | 1) * 64  # odd, so that the columns fall in different cache sets
-        slab = array_module(device).empty(rows * self._width + CACHE_LINE, np.uint8)
+        slab = prefaulted(array_module(device).empty(rows * self._width + CACHE_LINE, np.uint8))
         slab = slab[-address_of(slab) % CACHE_LINE :][: rows * self._width]
         teams, tables = -(-records // block) * len(self._tiles), self._on_device[device]
         kernels.read_scalars.run(device, teams, data, self.bit_order, starts, *tables, rows, slab)

@@ -43,6 +43,7 @@ from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
 from texels.runtime._fft import Transforms
 from texels.runtime._kernel import Kernel, compiled
+from texels.runtime._pages import prefaulted
 from texels.runtime._plans import Variable, constant, is_observed, plan_of, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
 from texels.runtime._sequence import LaunchSequence, in_sequence
@@ -92,6 +93,7 @@ __all__ = [
     "plan_of",
     "planned",
     "positive",
+    "prefaulted",
     "real_number",
     "register_library",
     "resolve",

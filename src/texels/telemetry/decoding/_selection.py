@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from texels.compiler import Array, Span
-from texels.runtime import Native, array_module, compiled, move, to_host
+from texels.runtime import Native, array_module, compiled, move, prefaulted, to_host
 from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._primary_header import APID_BITS, apid_of
 
@@ -126,7 +126,7 @@ class AllPackets(Selection):
         starts = move(self._starts, self.device)
         if self.size < THREADED_PACKETS:
             return starts << 3
-        _in_bits.run(self.device, self.size, starts, bits := self.xp.empty_like(starts))
+        _in_bits.run(self.device, self.size, starts, bits := prefaulted(self.xp.empty_like(starts)))
         return bits
 
     @cached_property

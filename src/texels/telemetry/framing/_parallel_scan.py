@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texels.compiler import Array, Span, Value, cast, either, loop, minimum, repeat, when, where
-from texels.runtime import CPU, Native, array_module, compiled, move, to_host
+from texels.runtime import CPU, Native, array_module, compiled, move, prefaulted, to_host
 from texels.telemetry.framing._history import StreamHistory
 from texels.telemetry.framing._scan import PacketColumns, PacketReader
 
@@ -122,6 +122,6 @@ class ParallelScan:
         ends = xp.cumsum(chunks.packets[:count]) + spare_rows
         last = (chunks.exit[:-1] != chunks.entry[1:]).argmax()
         proved, end, rows = to_host(xp.stack([last + 1, chunks.exit[last], ends[last]])).tolist()
-        columns = PacketColumns.allocate(rows, xp)
+        columns = PacketColumns(*map(prefaulted, PacketColumns.allocate(rows, xp)))
         _record.run(device, proved, reader, chunks, ends, origin, columns)
         return columns, end

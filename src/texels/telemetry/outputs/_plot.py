@@ -116,9 +116,11 @@ def _draw_limits(panel: Any, limits: Limits) -> bool:
     ]
     lines = [(r.level, r.interval, style, note) for a, style, note in alarms if a for r in a.ranges]
     lines += [(INVALID, limits.valid, "-", "")] if limits.valid else []
-    labels = set()
+    labels, (low, high) = set(), panel.get_ylim()
     for level, interval, style, note in lines:
         for end in filter(np.isfinite, (float(interval.low), float(interval.high))):
+            if level == INVALID and not low <= end <= high:
+                continue  # A valid range is often so wide that it would flatten the plot.
             label = LEVELS[level] + note
             with_label = {} if label in labels else {"label": label}
             panel.axhline(
