@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from texels import bits, cluster, fluid, modem, orbits, telemetry, timestamps
+    from texels import bits, cluster, coding, fluid, modem, orbits, telemetry, timestamps
     from texels.bits import Layout
     from texels.compiler.traced import fori_loop, while_loop
     from texels.interop.scipy import affine_transform, map_coordinates
@@ -23,6 +23,7 @@ __all__ = [
     "affine_transform",
     "bits",
     "cluster",
+    "coding",
     "devices",
     "fluid",
     "fori_loop",
@@ -40,7 +41,7 @@ __all__ = [
     "while_loop",
 ]
 
-_PACKAGES = {"bits", "cluster", "fluid", "modem", "orbits", "telemetry", "timestamps"}
+_PACKAGES = {"bits", "cluster", "coding", "fluid", "modem", "orbits", "telemetry", "timestamps"}
 _MODULES = {
     "FormatError": "io",
     "Layout": "bits",

@@ -6,12 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from texels.runtime import Native, array_module, move, to_host
+from texels.compiler import Array, Span
+from texels.runtime import Native, array_module, compiled, move, prefaulted, to_host
 from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._primary_header import APID_BITS, apid_of
 
 HEADER_BITS = 32  # the leading bits of each packet that an index from a framer holds
 COMMON_BITS = 16  # the leading bits that it may know to be the same in all packets
+THREADED_PACKETS = 1 << 16
+
+
+@compiled(grain=THREADED_PACKETS)
+def _in_bits(span: Span, offsets: Array, out: Array) -> None:
+    for group in span.groups(8):
+        group.store(out, group.load(offsets) << 3)
 
 
 class Selection:
@@ -44,11 +52,16 @@ class Selection:
 
     @cached_property
     def min_length(self) -> int:
-        return int(self.lengths.min())
+        return self._common_length() or int(self.lengths.min())
 
     @cached_property
     def max_length(self) -> int:
-        return int(self.lengths.max())
+        return self._common_length() or int(self.lengths.max())
+
+    def _common_length(self) -> int | None:
+        """Return the packets' length if the framer knows that all have the same."""
+        bounds = self.all.length_range
+        return bounds[0] if bounds and bounds[0] == bounds[1] else None
 
     def indexed_field(self, offset: int, bits: int) -> Native | None:
         """Return an unsigned big-endian field of each packet if the index holds it, or `None`."""
@@ -91,10 +104,10 @@ class AllPackets(Selection):
     def __init__(self, index: Index, device: str) -> None:
         self.rows, self.size, self.common_id = None, len(index), index._common_id
         self.device, self.xp = device, array_module(device)
-        self.has_headers = index._header is not None
+        self.has_headers = index._columns.header is not None
         # The index keeps this object, so a reference to the index would make a cycle.
-        self._starts, self._lengths = index._starts, index.length
-        self._headers, self._types = index._header, index._types
+        (self._starts, self._lengths, self._headers), self._types = index._columns, index._types
+        self.length_range = index._length_range  # bounds, if the framer knows them
 
     @classmethod
     def of(cls, index: Index, device: str) -> AllPackets:
@@ -110,7 +123,11 @@ class AllPackets(Selection):
 
     @cached_property
     def starts(self) -> Native:
-        return move(self._starts, self.device) << 3
+        starts = move(self._starts, self.device)
+        if self.size < THREADED_PACKETS:
+            return starts << 3
+        _in_bits.run(self.device, self.size, starts, bits := prefaulted(self.xp.empty_like(starts)))
+        return bits
 
     @cached_property
     def lengths(self) -> Native:
