@@ -1,7 +1,4 @@
-"""Charged particles in tokamaks, from an equilibrium file to losses.
-
-The model is collisionless and axisymmetric, with no electric field.
-"""
+"""Charged particles in tokamaks and stellarators: orbits, losses, slowing down and heating."""
 
 # The names imported `as` themselves serve the command line and the cluster, and are not public.
 from texels.orbits._equilibrium import Equilibrium
@@ -11,6 +8,7 @@ from texels.orbits._partition import PartitionedRun as PartitionedRun
 from texels.orbits._result import Result
 from texels.orbits._result import pusher_of as pusher_of
 from texels.orbits._trace import trace
+from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.pushers import find_pusher as find_pusher
 
 __all__ = ["Equilibrium", "Particles", "Result", "Status", "trace"]

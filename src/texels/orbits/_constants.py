@@ -6,6 +6,8 @@ from texels.runtime import one_of
 # CODATA 2022
 LIGHT_SPEED = 299792458.0
 MU_0 = 1.25663706127e-6
+EPSILON_0 = 8.8541878188e-12
+REDUCED_PLANCK = 1.054571817e-34
 
 # Mass in kg, and charge in elementary charges.
 SPECIES = {

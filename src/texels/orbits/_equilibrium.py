@@ -12,22 +12,24 @@ import numpy as np
 from texels.io import PathLike, printable, read_bytes
 from texels.orbits.fields import INTERPOLATIONS
 from texels.orbits.fields._data import EquilibriumData
-from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, evaluate_field
-from texels.orbits.fields._geometry import Geometry
+from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, LocalField, evaluate_field
+from texels.orbits.fields._geometry import GeometryCache
 from texels.orbits.fields._protocol import MagneticField
+from texels.orbits.fields._random_positions import draw_from_profile, draw_on_surface
+from texels.orbits.files._arrays import finite_array
+from texels.orbits.files._equilibrium_arrays import equilibrium_from_arrays
+from texels.orbits.files._formats import Format, identify, wrong_format
+from texels.orbits.files._omas import read_omas_equilibrium
 from texels.orbits.fields._solovev import solovev
 from texels.orbits.files._cocos import cocos_factors
 from texels.orbits.files._field_table import read_field_table
-from texels.orbits.files._geqdsk import read_geqdsk
+from texels.orbits.files._geqdsk import Geqdsk, read_geqdsk
 from texels.orbits.files._geqdsk_checks import interpret_geqdsk
 from texels.runtime import AnyArray, Call, one_of, real_number
 
-# The geometries, for different walls, types and devices, that an equilibrium keeps for reuse.
-MAX_CACHED_GEOMETRIES = 8
-
 
 class Equilibrium:
-    """An axisymmetric magnetic field, from `load` or `solovev`.
+    """An axisymmetric magnetic field, from `load`, `from_arrays` or `solovev`.
 
     (R, phi, Z) is right-handed, psi = R A_phi in Wb/rad, and B = (-dpsi/dZ, F, dpsi/dR) / R.
     F keeps its edge value outside the plasma. `print` one to see what was inferred from its file.
@@ -46,7 +48,7 @@ class Equilibrium:
         if precision == "hardware" and not self._field_class.can_use_texture_unit:
             raise ValueError("precision='hardware' needs interpolation='linear'")
         self._fields: dict[np.dtype, MagneticField] = {}
-        self._geometries: dict[tuple[Any, ...], Geometry] = {}
+        self._geometry = GeometryCache(plasma)
 
     @classmethod
     def load(
@@ -56,10 +58,11 @@ class Equilibrium:
         cocos: int | None = None,
         interpolation: str = "cubic",
         precision: str = "exact",
+        time: float | None = None,
     ) -> Equilibrium:
-        """Read a G-EQDSK file, or a table of `R Z Br Bz Bt psi`. It warns of any inconsistency.
+        """Read a G-EQDSK file, OMAS JSON, or a table of `R Z Br Bz Bt psi`.
 
-        The file may be a pipe, or be compressed as .gz, .bz2 or .zst.
+        It warns of any inconsistency. The file may be a pipe, or be compressed as .gz, .bz2 or .zst.
 
         Args:
             cocos: The file's convention. By default the sign and scale of psi come from the
@@ -67,12 +70,24 @@ class Equilibrium:
             interpolation: "cubic" takes B from a bicubic spline of psi, so it has no divergence.
                 "linear" samples (Br, Bz, Bt, psi) as one texture.
             precision: "hardware" samples that texture on the GPU's texture unit.
+            time: For OMAS, the slice that is nearest to this time in seconds is used.
+
+        >>> eq = tx.orbits.Equilibrium.load("g184833.03600")  # doctest: +SKIP
         """
         if cocos is not None:
             cocos_factors(cocos)
         messages: list[str] = []
         contents, name = read_bytes(path), printable(Path(path).name)
-        file = read_geqdsk(path, contents)
+        kind = identify(contents)
+        if kind not in (None, Format.GEQDSK, Format.OMAS):
+            raise wrong_format(path, kind, "a tokamak equilibrium")
+        if kind is Format.OMAS:
+            when = None if time is None else real_number("time", time)
+            file: Geqdsk | None = read_omas_equilibrium(path, contents, when, messages.append)
+        elif time is not None:
+            raise ValueError(f"time chooses a slice of an OMAS file, which {name} is not")
+        else:
+            file = read_geqdsk(path, contents)
         if file is None:
             data = read_field_table(path, contents, name, cocos, messages.append)
         else:
@@ -80,6 +95,37 @@ class Equilibrium:
         for message in messages:
             warnings.warn(f"{name}: {message}", stacklevel=2)
         return cls(replace(data, notes=(*data.notes, *messages)), interpolation, precision)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        R: AnyArray,
+        Z: AnyArray,
+        psi: AnyArray,
+        F: AnyArray,
+        *,
+        psi_boundary: float | None = None,
+        wall: Any = None,
+        cocos: int | None = None,
+        interpolation: str = "cubic",
+        precision: str = "exact",
+    ) -> Equilibrium:
+        """Make an equilibrium from psi on evenly spaced axes, of shape (len(R), len(Z)).
+
+        Args:
+            F: R Bphi in T m: a number, or values at even steps of psi from axis to boundary.
+            psi_boundary: By default that of the last surface which is closed within the wall.
+            wall: Corners (R, Z), or the path of a table of them.
+            cocos: The convention of psi and F. By default psi is R A_phi, in Wb/rad.
+
+        >>> import numpy as np, texels as tx
+        >>> R, Z = np.linspace(1, 2, 33), np.linspace(-0.5, 0.5, 33)
+        >>> eq = tx.orbits.Equilibrium.from_arrays(R, Z, (R[:, None] - 1.5) ** 2 + Z**2, F=3.0)
+        >>> round(eq.axis[0], 6)
+        1.5
+        """
+        data = equilibrium_from_arrays(R, Z, psi, F, psi_boundary, wall, cocos)
+        return cls(data, interpolation, precision)
 
     @classmethod
     def solovev(
@@ -128,6 +174,27 @@ class Equilibrium:
             return call.result(
                 call.xp.asarray(call.xp.sqrt(call.xp.maximum(normalised, 0))), may_round=True
             )
+
+    def rho_from_toroidal(self, rho_toroidal: AnyArray) -> np.ndarray:
+        """Convert the root of normalised toroidal flux, which profile files use, to `rho`.
+
+        Beyond 1, where there is no toroidal flux to count, a value is left as it is.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().rho_from_toroidal([0, 0.5, 1]).round(2)
+        array([0.  , 0.56, 1.  ])
+        """
+        rho, toroidal = self._data.toroidal_rho
+        return _converted(finite_array("rho_toroidal", rho_toroidal), toroidal, rho)
+
+    def toroidal_rho(self, rho: AnyArray) -> np.ndarray:
+        """Convert `rho` to the root of normalised toroidal flux.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().toroidal_rho([0, 0.56, 1]).round(2)
+        array([0. , 0.5, 1. ])
+        """
+        return _converted(finite_array("rho", rho), *self._data.toroidal_rho)
 
     @property
     def axis(self) -> tuple[float, float]:
@@ -212,14 +279,28 @@ class Equilibrium:
         with Call() as call:
             return self._evaluate(call, R, Z)
 
-    def _at_cartesian(self, position: np.ndarray) -> FieldArrays:
-        """Give (Bx, By, Bz) and psi on the host, at rows of (x, y, z)."""
-        x, y, z = position.T
-        R = np.sqrt(x * x + y * y)
-        B, psi = self._at(R, z)
-        BR, Bphi, BZ = B.T
-        Bx, By = (BR * x - Bphi * y) / R, (BR * y + Bphi * x) / R
-        return FieldArrays(np.stack([Bx, By, BZ], axis=-1), psi)
+    def _local(self, R: np.ndarray, phi: np.ndarray, Z: np.ndarray) -> LocalField:
+        """Give the field that kernels see, on the host."""
+        B, psi = self._at(R, Z)
+        return LocalField(B, psi, self._data.normalised(psi))
+
+    @property
+    def _has_flux(self) -> bool:
+        return True
+
+    def _psi_at(self, label: np.ndarray) -> np.ndarray:
+        return self._data.psi_axis + label * self._data.psi_range
+
+    def _volume(self, rho: np.ndarray) -> np.ndarray:
+        return self._data.volume(rho)
+
+    def _draw(self, rho: float | None, profile: Any, n: int, random: Any) -> np.ndarray:
+        """Draw rows of (R, phi, Z), on a surface or from a profile."""
+        if rho is None:
+            R, Z = draw_from_profile(self._data, profile, n, random).T
+        else:
+            R, Z = draw_on_surface(self._data, rho, n, random).T
+        return np.column_stack([R, random.uniform(0, 2 * np.pi, n), Z])
 
     def _kernel_field(self, dtype: np.dtype) -> MagneticField:
         """Give the field as an argument for kernels that compute in `dtype`."""
@@ -227,13 +308,9 @@ class Equilibrium:
             self._fields[dtype] = self._field_class.build(self._data, dtype, self._precision)
         return self._fields[dtype]
 
-    def _geometry(self, wall: np.ndarray | None, dtype: np.dtype, device: str) -> Geometry:
-        """Give the plasma's boundary, a wall and the grid's edge as an argument for kernels."""
-        key = None if wall is None else wall.tobytes(), dtype, device
-        geometry = self._geometries.get(key)
-        if geometry is None:
-            geometry = Geometry.build(self._data, wall, dtype, device)
-            # The dictionary is replaced whole, since other threads may be reading it.
-            entries = [*self._geometries.items(), (key, geometry)]
-            self._geometries = dict(entries[-MAX_CACHED_GEOMETRIES:])
-        return geometry
+
+def _converted(given: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Interpolate from one radial coordinate to another, within the plasma."""
+    if (given < 0).any():
+        raise ValueError(f"rho cannot be negative: {given.min():g}")
+    return np.where(given < 1, np.interp(given, old, new), given)

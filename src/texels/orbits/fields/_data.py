@@ -24,6 +24,7 @@ class EquilibriumData:
     `F` and `q` are at even steps of psi from the axis to the boundary. A field with no closed
     surface has no `axis` or `boundary`. `B` is a table's own (BR, Bphi, BZ) at each node.
     `psi_scale` is what the file's flux was multiplied by, and `notes` says what was inferred.
+    If `ends_at_boundary`, the file had no field outside the plasma, and `wall` is the boundary.
     """
 
     source: str
@@ -41,6 +42,7 @@ class EquilibriumData:
     wall: np.ndarray | None = None
     q: np.ndarray | None = None
     B: np.ndarray | None = None
+    ends_at_boundary: bool = False
 
     @cached_property
     def flux(self) -> FluxMap:
@@ -93,6 +95,30 @@ class EquilibriumData:
             heights.append(Z[strength.argmin()])
             strongest.append(strength.max())
         return FieldExtremes(levels, np.array(heights), np.array(strongest))
+
+    def volume(self, rho: np.ndarray) -> np.ndarray:
+        """Give the volume within each flux surface, by integrating 2π R r dr dθ along the rays."""
+        rays = self.rays
+        r = np.array([rays.radius(self.psi_axis + each**2 * self.psi_range) for each in rho])
+        moment = rays.axis[0] * r**2 / 2 + rays.directions[:, 0] * r**3 / 3
+        return np.asarray(4 * np.pi**2 * moment.mean(axis=1))
+
+    @cached_property
+    def toroidal_rho(self) -> tuple[np.ndarray, np.ndarray]:
+        """Values of rho, and the root of the normalised toroidal flux within each.
+
+        The flux is the integral of F / R over the area, which stays finite at a separatrix. The
+        values crowd towards the boundary, where q changes quickly.
+        """
+        rho, rays = np.sin(np.linspace(0, np.pi / 2, 257)), self.rays
+        edge = self.psi_boundary - rays.psi_axis
+        r = np.array([rays.radius(rays.psi_axis + each**2 * edge) for each in rho])
+        R = rays.axis[0] + (r[1:] + r[:-1]) / 2 * rays.directions[:, 0]
+        F = np.interp((rho[1:] ** 2 + rho[:-1] ** 2) / 2, np.linspace(0, 1, len(self.F)), self.F)
+        flux = np.append(0, np.cumsum(abs(F * (np.diff(r**2, axis=0) / R).mean(axis=1))))
+        if not flux[-1]:
+            raise ValueError(f"{self.source} has no toroidal field, and so no toroidal rho")
+        return rho, np.sqrt(flux / flux[-1])
 
     def midplane_height(self, psi: np.ndarray) -> np.ndarray:
         """Give Z of the weakest field on each flux surface, which every orbit on it passes."""

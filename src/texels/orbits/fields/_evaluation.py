@@ -20,6 +20,14 @@ class FieldArrays(NamedTuple):
     psi: Native
 
 
+class LocalField(NamedTuple):
+    """The field, psi and the flux label at some points, on the host."""
+
+    B: np.ndarray
+    psi: np.ndarray
+    label: np.ndarray
+
+
 def evaluate_field(
     call: Call,
     data: EquilibriumData,
@@ -56,6 +64,6 @@ def _evaluate(
     """Write rows of (BR, Bphi, BZ, psi), which are NaN outside the corners `low` and `high`."""
     for group in span.groups(4):
         R, Z = group.load(radii), group.load(heights)
-        B, psi = field.at(geometry.locate(R, Z))
+        B, psi, _ = field.at(geometry.locate(R, Z))
         on_grid = (low[0] <= R) & (high[0] >= R) & (low[1] <= Z) & (high[1] >= Z)
         group.store(out, where(on_grid, join_channels([*B, psi]), float("nan")))

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import ndimage
 
-from texels.compiler import Value, Vector, cast, clip, repeat, rsqrt, where
+from texels.compiler import Value, Vector, arctan2, cast, clip, repeat, rsqrt, where
 from texels.orbits.fields._data import EquilibriumData
-from texels.orbits.fields._polygons import closed, encloses, points_along, side_lengths
+from texels.orbits.fields._polygons import closed, encloses, points_along, side_lengths, signed_area
 from texels.runtime import Native, move
 from texels.texture import Texture
 
@@ -28,6 +28,10 @@ SHORT_MOVE_CELLS = 4
 RASTER_ERROR_CELLS = 1.67
 MAX_WALL_CELLS = 1e6
 GRID_SIDES = 4
+# A move that crosses a side inwards within this fraction of its length started on that side.
+STARTING_FRACTION = 0.01
+# The geometries, for different walls, types and devices, that a field keeps for reuse.
+MAX_CACHED_GEOMETRIES = 8
 
 PoloidalPoint = tuple[Value, Value]
 """(R, Z) inside a kernel."""
@@ -41,6 +45,7 @@ class Location(NamedTuple):
     inverse_R: Value
     in_core: Value  # within the plasma's boundary, or a cell or so beyond it
     clearance: Value  # in float32, and no more than the distance to the wall or the grid's edge
+    phi: Any  # None if the field is axisymmetric
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,17 @@ class Geometry:
     inverse_spacing: Any
     sides: Native  # rows of (R0, Z0, R1, Z1): the wall's sides, and then the grid's four
     wall_sides: Any  # how many are the wall's
+    wall_orientation: Any  # 1 if its corners run anticlockwise, or else -1
 
     @classmethod
     def build(
-        cls, data: EquilibriumData, wall: np.ndarray | None, dtype: np.dtype, device: str
+        cls, data: EquilibriumData, wall: np.ndarray | None, dtype: np.dtype, device: str, edge: np.ndarray | None = None
     ) -> Self:
-        """Make the geometry for kernels that compute in `dtype` on a device."""
-        cells, edge = _Cells.covering(data), data.grid_edge
+        """Make the geometry for kernels that compute in `dtype` on a device.
+
+        `edge` is a rectangle within the grid, at which orbits end instead.
+        """
+        cells, edge = _Cells.covering(data), data.grid_edge if edge is None else edge
         clear, nearby = np.ones(cells.shape, bool), np.zeros((*cells.shape, 2), np.int32)
         clear[cells.under(edge)[0]] = False
         if wall is not None:
@@ -83,22 +92,23 @@ class Geometry:
             inverse_spacing=np.float32(1 / cells.spacing),
             sides=move(np.concatenate(sides), device, dtype),
             wall_sides=np.int32(0 if wall is None else len(wall)),
+            wall_orientation=dtype.type(1 if wall is None else np.sign(signed_area(wall))),
         )
 
-    def locate(self, R: Value, Z: Value) -> Location:
+    def locate(self, R: Value, Z: Value, phi: Value | None = None) -> Location:
         """Look up a point that is given in cylindrical coordinates."""
-        return self._locate(R, Z, 1 / R)
+        return self._locate(R, Z, 1 / R, phi)
 
-    def locate_cartesian(self, position: Vector) -> Location:
+    def locate_cartesian(self, position: Vector, needs_phi: bool) -> Location:
         """Look up a point that is given in Cartesian coordinates."""
         x, y, z = position
-        inverse_R = rsqrt(x * x + y * y)
-        return self._locate((x * x + y * y) * inverse_R, z, inverse_R)
+        inverse_R, phi = rsqrt(x * x + y * y), arctan2(y, x) if needs_phi else None
+        return self._locate((x * x + y * y) * inverse_R, z, inverse_R, phi)
 
-    def _locate(self, R: Value, Z: Value, inverse_R: Value) -> Location:
+    def _locate(self, R: Value, Z: Value, inverse_R: Value, phi: Value | None) -> Location:
         code = self.raster.at(self._cell(R, Z)).astype(np.int32)
         clearance = (code & (CORE_BIT - 1)) * (self.spacing * (1 / CLEARANCE_STEPS_PER_CELL))
-        return Location(R, Z, inverse_R, code >= CORE_BIT, clearance)
+        return Location(R, Z, inverse_R, code >= CORE_BIT, clearance, phi)
 
     def _cell(self, R: Value, Z: Value) -> tuple[Value, ...]:
         pairs = zip((R, Z), self.origin, strict=True)
@@ -124,12 +134,32 @@ class Geometry:
             of_side = ((R0 - R) * dZ - (Z0 - Z) * dR) * inverse_determinant
             best_fraction, best_side = best
             is_sooner = (of_move >= -overlap) & (of_move < best_fraction - overlap)
-            meets = is_sooner & (abs(of_side - 0.5) <= 0.5 + overlap)
+            inwards = inverse_determinant * where(k < listed, self.wall_orientation, 1) < 0
+            is_leaving_it = inwards & (of_move < STARTING_FRACTION)
+            meets = is_sooner & ~is_leaving_it & (abs(of_side - 0.5) <= 0.5 + overlap)
             return where(meets, of_move, best_fraction), where(meets, side, best_side)
 
         no_hit = cast(1 + 2 * overlap, dtype), cast(-1, np.int32)
         fraction, side = repeat(listed + GRID_SIDES, try_side, no_hit)
         return clip(fraction, 0, 1), side
+
+
+class GeometryCache:
+    """Builds the geometries of one grid, and keeps the latest few."""
+
+    def __init__(self, data: EquilibriumData) -> None:
+        self._data, self._built = data, dict[tuple[Any, ...], Geometry]()
+
+    def __call__(
+        self, wall: np.ndarray | None, dtype: np.dtype, device: str, edge: np.ndarray | None = None
+    ) -> Geometry:
+        key = *(None if p is None else p.tobytes() for p in (wall, edge)), dtype, device
+        geometry = self._built.get(key)
+        if geometry is None:
+            geometry = Geometry.build(self._data, wall, dtype, device, edge)
+            # The dictionary is replaced whole, since other threads may be reading it.
+            self._built = dict([*self._built.items(), (key, geometry)][-MAX_CACHED_GEOMETRIES:])
+        return geometry
 
 
 class _Cells(NamedTuple):

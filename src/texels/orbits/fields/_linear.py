@@ -5,11 +5,11 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texels.compiler import vector
+from texels.compiler import Vector, vector
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._evaluation import FLOAT64, evaluate_field
 from texels.orbits.fields._geometry import Geometry, Location
-from texels.orbits.fields._protocol import FieldValue
+from texels.orbits.fields._protocol import FieldValue, zero_like
 from texels.orbits.fields._spline import SplineField
 from texels.runtime import CPU, Call
 from texels.texture import Texture
@@ -21,8 +21,12 @@ class LinearField:
 
     is_smooth: ClassVar[bool] = False
     can_use_texture_unit: ClassVar[bool] = True
+    is_axisymmetric: ClassVar[bool] = True
+    ends_at_boundary: ClassVar[bool] = False
 
     texture: Any
+    psi_axis: Any
+    inverse_psi_range: Any
 
     @classmethod
     def build(cls, data: EquilibriumData, dtype: np.dtype, precision: str) -> Self:
@@ -31,13 +35,19 @@ class LinearField:
         texels = np.dstack([BR, BZ, Bphi, data.psi])
         texels = texels.astype(np.float32 if precision == "hardware" else dtype)
         return cls(
-            Texture(texels, 2, precision=precision, origin=data.origin, spacing=data.spacing)
+            Texture(texels, 2, precision=precision, origin=data.origin, spacing=data.spacing),
+            dtype.type(data.psi_axis),
+            dtype.type(1 / data.psi_range),
         )
 
     def at(self, location: Location) -> FieldValue:
         channels = self.texture.at((location.R, location.Z))
         BR, BZ, Bphi, psi = (channel.astype(location.R.dtype) for channel in channels)
-        return FieldValue(vector(BR, Bphi, BZ), psi)
+        return FieldValue(vector(BR, Bphi, BZ), psi, (psi - self.psi_axis) * self.inverse_psi_range)
+
+    def grad_label(self, location: Location) -> Vector:
+        BR, _, BZ = self.at(location).B
+        return vector(BZ, zero_like(BR), -BR) * (location.R * self.inverse_psi_range)
 
 
 def _spline_at_nodes(data: EquilibriumData) -> np.ndarray:

@@ -51,6 +51,21 @@ def encloses(polygon: np.ndarray, R: np.ndarray | float, Z: np.ndarray | float) 
     return inside.reshape(heights.shape)
 
 
+def moved_inside(polygon: np.ndarray, points: np.ndarray, reach: float) -> np.ndarray:
+    """Move rows of (R, Z) that are within `reach` of a side to just inside it. Others become NaN."""
+    nearest, distance = np.full_like(points, np.nan), np.full(len(points), reach)
+    for start, side in zip(polygon, np.diff(closed(polygon), axis=0), strict=True):
+        foot = start + np.clip((points - start) @ side / (side @ side), 0, 1)[:, None] * side
+        gap = np.hypot(*(points - foot).T)
+        is_nearer = gap <= distance
+        nearest[is_nearer], distance[is_nearer] = foot[is_nearer], gap[is_nearer]
+    angles = (np.arange(16) + 0.5) * (np.pi / 8)
+    tried = nearest[:, None] + 1e-4 * reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    inside = encloses(polygon, tried[..., 0], tried[..., 1])
+    chosen = tried[np.arange(len(points)), inside.argmax(axis=1)]
+    return np.where(inside.any(axis=1)[:, None], chosen, np.nan)
+
+
 def points_along(polygon: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
     """Give points at most `spacing` apart on every side, ends included, and the side of each."""
     counts = np.ceil(side_lengths(polygon) / spacing).astype(int) + 1

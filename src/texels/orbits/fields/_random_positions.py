@@ -40,11 +40,7 @@ def draw_from_profile(
     data: EquilibriumData, profile: Any, n: int, random: np.random.Generator
 ) -> np.ndarray:
     """Draw points whose number in unit volume is in proportion to a profile over rho."""
-    edges = np.linspace(0, 1, SHELLS + 1)
-    middles = (edges[1:] + edges[:-1]) / 2
-    density = np.broadcast_to(to_host(_as_function(profile)(middles)).astype(float), middles.shape)
-    if not (np.isfinite(density).all() and density.min() >= 0 and density.any()):
-        raise ValueError("the profile must be finite, nowhere negative, and somewhere positive")
+    edges, density = np.linspace(0, 1, SHELLS + 1), shell_densities(profile)
     rays = data.rays
     radii = np.array([rays.radius(_psi_at(data, rho)) for rho in edges])
     R = rays.axis[0] + (radii[1:] + radii[:-1]) / 2 * rays.directions[:, 0]
@@ -60,6 +56,15 @@ def draw_from_profile(
     next_ray, poloidal = (ray + 1) % len(rays.angles), poloidal[:, None]
     offset = (1 - poloidal) * offset_along(ray) + poloidal * offset_along(next_ray)
     return np.asarray(rays.axis + offset)
+
+
+def shell_densities(profile: Any) -> np.ndarray:
+    """Evaluate a profile in the middle of each shell, and check it."""
+    middles = (np.arange(SHELLS) + 0.5) / SHELLS
+    density = np.broadcast_to(to_host(_as_function(profile)(middles)).astype(float), middles.shape)
+    if not (np.isfinite(density).all() and density.min() >= 0 and density.any()):
+        raise ValueError("the profile must be finite, nowhere negative, and somewhere positive")
+    return density
 
 
 def _psi_at(data: EquilibriumData, rho: float) -> float:

@@ -5,10 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texels.compiler import Value, cast, dot, rsqrt, vector, where
+from texels.compiler import Value, Vector, vector, where
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._geometry import Location
-from texels.orbits.fields._protocol import FieldDerivatives, FieldValue
+from texels.orbits.fields._protocol import FieldJacobian, FieldValue, zero_like
 from texels.texture import Texture, derivatives
 
 
@@ -21,6 +21,8 @@ class SplineField:
 
     is_smooth: ClassVar[bool] = True
     can_use_texture_unit: ClassVar[bool] = False
+    is_axisymmetric: ClassVar[bool] = True
+    ends_at_boundary: ClassVar[bool] = False
 
     psi: Any
     F: Any
@@ -42,9 +44,14 @@ class SplineField:
         psi = derivatives(self.psi, (location.R, location.Z), 1)
         _, normalised = self._normalised(location, psi[0, 0])
         F = derivatives(self.F, (normalised,), 0)
-        return FieldValue(vector(-psi[0, 1], F[0,], psi[1, 0]) * location.inverse_R, psi[0, 0])
+        B = vector(-psi[0, 1], F[0,], psi[1, 0]) * location.inverse_R
+        return FieldValue(B, psi[0, 0], self._label(psi[0, 0]))
 
-    def derivatives_at(self, location: Location) -> FieldDerivatives:
+    def grad_label(self, location: Location) -> Vector:
+        psi = derivatives(self.psi, (location.R, location.Z), 1)
+        return vector(psi[1, 0], zero_like(location.R), psi[0, 1]) * self.inverse_psi_range
+
+    def jacobian_at(self, location: Location) -> FieldJacobian:
         psi, inverse_R = derivatives(self.psi, (location.R, location.Z), 2), location.inverse_R
         inside, normalised = self._normalised(location, psi[0, 0])
         F = derivatives(self.F, (normalised,), 1)
@@ -53,18 +60,15 @@ class SplineField:
         B = vector(-psi[0, 1], F[0,], psi[1, 0]) * inverse_R
         dB_dR = (vector(-psi[1, 1], dF_dpsi * psi[1, 0], psi[2, 0]) - B) * inverse_R
         dB_dZ = vector(-psi[0, 2], dF_dpsi * psi[0, 1], psi[1, 1]) * inverse_R
-        inverse_strength = rsqrt(dot(B, B))
-        b, zero = B * inverse_strength, cast(0, inverse_R.dtype).spread(inverse_R.lanes)
-        return FieldDerivatives(
-            B,
-            b,
-            inverse_strength,
-            grad_B=vector(dot(b, dB_dR), zero, dot(b, dB_dZ)),
-            curl_B=vector(-dB_dZ[1], dB_dZ[0] - dB_dR[2], dB_dR[1] + B[1] * inverse_R),
-        )
+        grad_label = vector(psi[1, 0], zero_like(inverse_R), psi[0, 1]) * self.inverse_psi_range
+        return FieldJacobian(B, dB_dR, None, dB_dZ, self._label(psi[0, 0]), grad_label)
+
+    def _label(self, psi: Value) -> Value:
+        label: Value = (psi - self.psi_axis) * self.inverse_psi_range
+        return label
 
     def _normalised(self, location: Location, psi: Value) -> tuple[Value, Value]:
         """Give whether a point is in the plasma, and the normalised flux at which to read F."""
-        normalised = (psi - self.psi_axis) * self.inverse_psi_range
+        normalised = self._label(psi)
         inside = location.in_core & (normalised < 1)
         return inside, where(inside, normalised, 1)

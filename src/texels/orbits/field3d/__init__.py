@@ -1,0 +1,1 @@
+"""Fields that depend on phi: grids, coils, mgrid files and VMEC equilibria."""

@@ -1,0 +1,57 @@
+"""An equilibrium from arrays of psi and F."""
+
+from typing import Any
+
+import numpy as np
+
+from texels.orbits.fields._data import EquilibriumData
+from texels.orbits.fields._flux import MIN_NODES, FluxMap, Rays
+from texels.orbits.files._arrays import even_axis, finite_array
+from texels.orbits.files._cocos import cocos_factors
+from texels.orbits.files._plausibility import grid_fault
+from texels.orbits.files._wall import as_wall
+from texels.runtime import AnyArray
+
+
+def equilibrium_from_arrays(
+    R: AnyArray,
+    Z: AnyArray,
+    psi: AnyArray,
+    F: AnyArray,
+    psi_boundary: float | None,
+    wall: Any,
+    cocos: int | None,
+) -> EquilibriumData:
+    """Check the arguments of `Equilibrium.from_arrays`, and find the axis and the boundary."""
+    scale, handedness = (1.0, 1) if cocos is None else cocos_factors(cocos)
+    R, Z = even_axis("R", R, MIN_NODES), even_axis("Z", Z, MIN_NODES)
+    psi, F = scale * finite_array("psi", psi), handedness * finite_array("F", F)
+    if psi.shape != (len(R), len(Z)):
+        raise ValueError(f"psi must have the shape {len(R), len(Z)} of R and Z, not {psi.shape}")
+    if F.ndim > 1 or not F.size:
+        raise ValueError("F must be a number, or a row at even steps of psi from axis to boundary")
+    if problem := ("R cannot be negative" if R[0] < 0 else grid_fault(R, Z)):
+        raise ValueError(problem)
+    if F.size < MIN_NODES:
+        F = np.interp(np.linspace(0, 1, 33), np.linspace(0, 1, F.size), F.ravel())
+    wall, flux = None if wall is None else as_wall(wall), FluxMap(R, Z, psi)
+    edge = None if psi_boundary is None else scale * float(finite_array("psi_boundary", psi_boundary))
+    axis, boundary, current = flux.find_axis(wall), None, 0.0
+    if axis is None:
+        if edge is not None or np.ptp(F):
+            raise ValueError("psi has no magnetic axis, so it has no boundary and F must be constant")
+        centre, edge = psi.min(), psi.min() + (np.ptp(psi) or 1)
+    else:
+        rays = Rays(flux, axis)
+        centre, outermost = rays.psi_axis, rays.last_closed_flux()
+        edge = rays.last_closed_flux(wall) if edge is None else edge
+        if not 0 < (edge - centre) / (outermost - centre) < 1.02:
+            raise ValueError(
+                f"psi_boundary must be on a closed surface: from {centre / scale:.6g} on the axis "
+                f"to {outermost / scale:.6g}"
+            )
+        boundary = rays.surface(edge)
+        current = flux.current_within(boundary)
+    return EquilibriumData(
+        "arrays", R, Z, psi, F, float(centre), float(edge), current, scale, (), axis, boundary, wall
+    )
