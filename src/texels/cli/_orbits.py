@@ -22,30 +22,101 @@ from texels.cli._common import (
     progress,
     timing,
 )
+from texels.cli._repeats import WarnOfRepeats
 
 if TYPE_CHECKING:
-    from texels.orbits import Equilibrium, Result
+    from texels.orbits import Equilibrium, Field3D, Plasma, Result
 
-app = typer.Typer(no_args_is_help=True, help="Trace particles in a tokamak, without collisions.")
+app = typer.Typer(no_args_is_help=True, help="Trace particles in a tokamak or a stellarator.")
 
 FileArgument = Annotated[
-    Path, Argument(help="A G-EQDSK file, a table of R Z Br Bz Bt psi, or 'solovev'.")
+    Path,
+    Argument(
+        help="G-EQDSK, OMAS JSON, a table of R Z Br Bz Bt psi, VMEC, coils, mgrid, or 'solovev'."
+    ),
 ]
 CocosOption = Annotated[
     int | None, Option(help="The file's convention; by default it is inferred.")
 ]
 OutputOption = Annotated[Path | None, Option("--output", "-o", help="Save the result as netCDF.")]
 PlotOption = Annotated[Path | None, Option(help="Draw orbits and losses in this picture.")]
+CurrentsOption = Annotated[
+    str | None, Option(help="Of each coil group in a coils or mgrid file, such as 1e5,-2e4.")
+]
+GridOption = Annotated[
+    str | None, Option(help="For coils or VMEC, the nodes along R, phi and Z, such as 96,60,96.")
+]
+SliceOption = Annotated[
+    str | None, Option("--slice", help="The time of the slice of an OMAS file, such as 2.1s.")
+]
 
 
-def _equilibrium(file: Path, cocos: int | None, **sampling: Any) -> "Equilibrium":
-    from texels.orbits import Equilibrium
+def _numbers(flag: str, text: str | None, kind: type = float) -> Any:
+    try:
+        return None if text is None else tuple(map(kind, text.split(",")))
+    except ValueError:
+        what = "whole numbers" if kind is int else "numbers"
+        raise ValueError(f"{flag} must be {what} with commas between, not {text!r}") from None
 
+
+def _slice_time(text: str | None) -> float | None:
+    from texels.io import TIME, parse_quantity
+
+    return None if text is None else parse_quantity("--slice", text, TIME)
+
+
+def _field(
+    file: Path, cocos: int | None, time: float | None, grid: dict[str, Any], **sampling: Any
+) -> "Equilibrium | Field3D":
+    """Load either kind of field. `grid` has the options that only a 3D one takes."""
+    from texels import orbits
+
+    if orbits.holds_3d_field(file):
+        if cocos is not None or set(sampling.values()) - {"cubic", "exact"}:
+            raise ValueError("--cocos, --interpolation and --precision are not for a 3D field")
+        return orbits.Field3D.load(file, **grid)
+    if any(value is not None for value in grid.values()):
+        raise ValueError("--currents and --grid are for a coils, mgrid or VMEC file")
     if str(file) == "solovev" and not file.exists():
         if cocos is not None:
             warnings.warn("--cocos is not used, since solovev is not a file", stacklevel=1)
-        return Equilibrium.solovev(**sampling)
-    return Equilibrium.load(file, cocos=cocos, **sampling)
+        return orbits.Equilibrium.solovev(**sampling)
+    return orbits.Equilibrium.load(file, cocos=cocos, time=time, **sampling)
+
+
+def _is_json(file: Path | None) -> bool:
+    return file is not None and ".json" in map(str.lower, file.suffixes)
+
+
+def _shares(text: str | None) -> dict[str, float] | None:
+    try:
+        pairs = [] if text is None else [pair.split("=") for pair in text.split(",")]
+        return {name: float(share) for name, share in pairs} or None
+    except ValueError:
+        raise ValueError(f"--ions must be like D=0.88,C=0.02, not {text!r}") from None
+
+
+def _rotation(text: str | None, plasma: "Plasma | None", load: Callable[..., "Plasma"]) -> Any:
+    """Read --rotation, which is a number, the word "plasma", or a file of profiles."""
+    from texels.io import parse_quantity
+
+    if text is None:
+        return None
+    if text != "plasma" and not Path(text).exists():
+        return parse_quantity("--rotation", text, {"rad/s": 1, "krad/s": 1e3})
+    source = plasma if text == "plasma" else load(Path(text))
+    if source is None or source.rotation is None:
+        raise ValueError(f"--rotation {text} needs a file of profiles that has a rotation")
+    return source.rotation
+
+
+def _ripple(text: str, equilibrium: Any) -> "Field3D":
+    from texels.orbits import Field3D
+
+    coils, *sizes = _numbers("--ripple", text)
+    if len(sizes) not in (1, 2) or not coils.is_integer():
+        raise ValueError(f"--ripple must be like 18,0.003 or 18,0.003,2.42; not {text!r}")
+    return Field3D.ripple(equilibrium, int(coils), *sizes)
 
 
 def _check_targets(output: Path | None, plot: Path | None, *inputs: Path | None) -> None:
@@ -93,30 +164,38 @@ def _run_and_report(
         raise typer.Exit(INTERRUPTED)
 
 
-@app.command()
-def info(file: FileArgument, cocos: CocosOption = None) -> None:
-    """Describe an equilibrium, and say what was inferred about its conventions."""
-    print(_equilibrium(file, cocos))
+@app.command(cls=WarnOfRepeats)
+def info(
+    file: FileArgument,
+    cocos: CocosOption = None,
+    currents: CurrentsOption = None,
+    grid: GridOption = None,
+    time_slice: SliceOption = None,
+) -> None:
+    """Describe an equilibrium or a 3D field, and say what was inferred about it."""
+    options = {"currents": _numbers("--currents", currents), "shape": _numbers("--grid", grid, int)}
+    print(_field(file, cocos, _slice_time(time_slice), options))
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def trace(
     file: FileArgument,
     time: Annotated[
-        str, Option(help="How long, such as 1ms; for field lines how far, such as 500m.")
+        str, Option(help="How long, such as 1ms or -5us; for field lines how far, such as 500m.")
     ],
     species: Annotated[str | None, Option(help="Such as alpha, deuteron or electron.")] = None,
     energy: Annotated[str | None, Option(help="Such as 3.5MeV.")] = None,
     number: Annotated[
-        int | None, Option("--number", "-n", min=1, help="Particles; 1000 by default.")
+        int | None,
+        Option("--number", "-n", min=1, help="Particles; by default 1000, or 20 with --start."),
     ] = None,
     rho: Annotated[float | None, Option(help="Start on this surface, not as (1 - rho²)².")] = None,
     pitch: Annotated[float | None, Option(help="One v∥/v for all; by default isotropic.")] = None,
-    seed: Annotated[int, Option(min=0, help="Of the random ensemble.")] = 0,
+    seed: Annotated[int, Option(min=0, help="Of the random ensemble and the collisions.")] = 0,
     particles: Annotated[
         Path | None, Option(help="A CSV or Parquet table, for no ensemble.")
     ] = None,
-    method: Annotated[str, Option(help="full, guiding-centre or field-line.")] = "full",
+    method: Annotated[str, Option(help="full, guiding-centre, hybrid or field-line.")] = "full",
     dt: Annotated[str | None, Option(help="The step, such as 1ns; by default a safe one.")] = None,
     tolerance: Annotated[float | None, Option(help="Of a guiding centre's step.")] = None,
     relativistic: Annotated[
@@ -136,8 +215,44 @@ def trace(
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
+    plasma: Annotated[
+        Path | None, Option(help="Collide with these profiles: GACODE, OMAS JSON or a table.")
+    ] = None,
+    ions: Annotated[
+        str | None, Option(help="The ions' shares of the density, such as D=0.88,C=0.02.")
+    ] = None,
+    fusion: Annotated[
+        bool, Option("--fusion", help="Draw D-T alphas from --plasma, so that loads are in watts.")
+    ] = False,
+    stop_energy: Annotated[
+        str | None, Option(help="End below this, such as 100keV; by default when thermal.")
+    ] = None,
+    acceleration: Annotated[float, Option(help="Multiplies the collision rate and the clock.")] = 1,
+    bins: Annotated[
+        str | None, Option(help="In rho, energy and pitch; 50,50,20 by default.")
+    ] = None,
+    rotation: Annotated[
+        str | None, Option(help="dΦ/dpsi: rad/s, a file of profiles, or 'plasma' for that one's.")
+    ] = None,
+    perturbation: Annotated[
+        Path | None, Option(help="A coils or mgrid file, whose field is added.")
+    ] = None,
+    ripple: Annotated[
+        str | None, Option(help="Coils, amplitude and perhaps its radius, such as 18,0.003,2.42.")
+    ] = None,
+    currents: CurrentsOption = None,
+    grid: GridOption = None,
+    time_slice: SliceOption = None,
+    guiding_centres: Annotated[
+        bool, Option("--guiding-centres", help="The starting positions are guiding centres.")
+    ] = False,
+    start: Annotated[
+        str | None, Option(help="Start evenly along R at Z = phi = 0, such as 1.6,1.75.")
+    ] = None,
 ) -> None:
     """Follow an ensemble or a table of particles, and report losses. Ctrl-C keeps what is done."""
+    import numpy as np
+
     from texels import orbits
     from texels.io import ENERGY, parse_quantity
 
@@ -145,33 +260,59 @@ def trace(
     duration = parse_quantity("--time", time, pusher.clock.units)
     step = None if dt is None else parse_quantity("--dt", dt, pusher.clock.units)
     every = None if interval is None else parse_quantity("--interval", interval, pusher.clock.units)
-    _check_targets(output, plot, file, particles, wall)
-    eq = _equilibrium(file, cocos, interpolation=interpolation, precision=precision)
-    if particles is not None:
-        if any(option is not None for option in (energy, number, rho, pitch)):
-            raise ValueError(
-                "--energy, -n, --rho and --pitch make an ensemble: omit them with --particles"
-            )
-        if seed:
-            warnings.warn("--seed is not used, since --particles makes no ensemble", stacklevel=1)
-        start = orbits.Particles.load(particles, eq, species=species, relativistic=relativistic)
-    elif (species and energy) or not pusher.has_inertia:
-        start = orbits.Particles.ensemble(
-            eq,
-            number or 1000,
-            species=species or "proton",
-            energy=parse_quantity("--energy", energy or "1", ENERGY),
-            rho=rho,
-            pitch=1.0 if pitch is None and not pusher.has_inertia else pitch,
-            seed=seed,
-            relativistic=relativistic,
+    stop = None if stop_energy is None else parse_quantity("--stop-energy", stop_energy, ENERGY)
+    _check_targets(output, plot, file, particles, wall, plasma, perturbation)
+    if plasma is None and (fusion or ions or stop_energy or bins or acceleration != 1):
+        raise ValueError("--fusion, --ions, --stop-energy, --bins and --acceleration need --plasma")
+    if ripple is not None and perturbation is not None:
+        raise ValueError("give --ripple or --perturbation, but not both")
+    when, omas = _slice_time(time_slice), [file, plasma, (rotation and Path(rotation)) or None]
+    if when is not None and not any(map(_is_json, omas)):
+        raise ValueError("--slice is for OMAS files, whose names end in .json")
+    options = {"currents": _numbers("--currents", currents), "shape": _numbers("--grid", grid, int)}
+    added = None if perturbation is None else orbits.Field3D.load(perturbation, **options)
+    sampling = {"interpolation": interpolation, "precision": precision}
+    eq = _field(file, cocos, when if _is_json(file) else None, {} if added else options, **sampling)
+
+    def profiles(path: Path) -> "Plasma":
+        return orbits.Plasma.load(
+            path, eq, ions=_shares(ions), time=when if _is_json(path) else None
         )
+
+    background = None if plasma is None else profiles(plasma)
+    kind: dict[str, Any] = {"relativistic": relativistic, "guiding_centre": guiding_centres}
+    if particles is not None:
+        if fusion or any(option is not None for option in (energy, number, rho, pitch, start)):
+            raise ValueError(
+                "--energy, -n, --rho and --pitch make an ensemble, as do --fusion and --start: "
+                "omit them with --particles"
+            )
+        if seed and plasma is None:
+            warnings.warn("--seed is not used, since --particles makes no ensemble", stacklevel=1)
+        markers = orbits.Particles.load(particles, eq, species=species, **kind)
+    elif fusion and background is not None:
+        if guiding_centres or any(x is not None for x in (species, energy, rho, pitch, start)):
+            raise ValueError("--fusion chooses the particles: of their options, give only -n")
+        markers = orbits.Particles.fusion_alphas(
+            eq, background, number or 1000, seed=seed, relativistic=relativistic
+        )
+    elif (species and energy) or not pusher.has_inertia:
+        kind["species"] = species or "proton"
+        kind["energy"] = parse_quantity("--energy", energy or "1", ENERGY)
+        kind["pitch"] = 1.0 if pitch is None and not pusher.has_inertia else pitch
+        if start is None:
+            markers = orbits.Particles.ensemble(eq, number or 1000, rho=rho, seed=seed, **kind)
+        elif rho is None and kind["pitch"] is not None and len(_numbers("--start", start)) == 2:
+            R = np.linspace(*_numbers("--start", start)[:2], num=number or 20)
+            markers = orbits.Particles.at(eq, R, 0.0, **kind)
+        else:
+            raise ValueError("--start takes two radii, and for particles --pitch, but no --rho")
     else:
         raise ValueError("give --species and --energy, or a table with --particles")
     run = partial(
         orbits.trace if scheduler is None else partial(texels.cluster.trace, scheduler=scheduler),
         eq,
-        start,
+        markers,
         duration,
         method,
         step,
@@ -181,11 +322,18 @@ def trace(
         tolerance=tolerance,
         interval=every,
         poincare=poincare,
+        plasma=background,
+        stop_energy=stop,
+        acceleration=acceleration,
+        seed=0 if plasma is None else seed,
+        rotation=_rotation(rotation, background, profiles),
+        perturbation=added if ripple is None else _ripple(ripple, eq),
+        bins=_numbers("--bins", bins, int),
     )
     _run_and_report(run, output, plot, show_timing, scheduler)
 
 
-@app.command()
+@app.command(cls=WarnOfRepeats)
 def resume(
     file: Annotated[Path, Argument(help="A result that trace saved.")],
     time: Annotated[

@@ -16,15 +16,15 @@ from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, LocalField, e
 from texels.orbits.fields._geometry import GeometryCache
 from texels.orbits.fields._protocol import MagneticField
 from texels.orbits.fields._random_positions import draw_from_profile, draw_on_surface
-from texels.orbits.files._arrays import finite_array
-from texels.orbits.files._equilibrium_arrays import equilibrium_from_arrays
-from texels.orbits.files._formats import Format, identify, wrong_format
-from texels.orbits.files._omas import read_omas_equilibrium
 from texels.orbits.fields._solovev import solovev
+from texels.orbits.files._arrays import finite_array
 from texels.orbits.files._cocos import cocos_factors
+from texels.orbits.files._equilibrium_arrays import equilibrium_from_arrays
 from texels.orbits.files._field_table import read_field_table
+from texels.orbits.files._formats import Format, identify, wrong_format
 from texels.orbits.files._geqdsk import Geqdsk, read_geqdsk
 from texels.orbits.files._geqdsk_checks import interpret_geqdsk
+from texels.orbits.files._omas import read_omas_equilibrium
 from texels.runtime import AnyArray, Call, one_of, real_number
 
 
@@ -286,7 +286,7 @@ class Equilibrium:
 
     @property
     def _has_flux(self) -> bool:
-        return True
+        return self._data.axis is not None
 
     def _psi_at(self, label: np.ndarray) -> np.ndarray:
         return self._data.psi_axis + label * self._data.psi_range

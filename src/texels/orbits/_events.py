@@ -23,16 +23,27 @@ from texels.runtime import Native
 
 
 class Status(IntEnum):
-    """How a particle's orbit ended. An invalid particle counts as neither lost nor confined."""
+    """How a particle's orbit ended. An invalid particle counts as neither lost nor confined.
+
+    `LEFT_GRID` means that it left the region where the field is known, which in VMEC is the plasma.
+    `THERMALISED` means that collisions slowed it to `stop_energy`.
+
+    >>> import texels as tx
+    >>> tx.orbits.Status(1).name
+    'HIT_WALL'
+    """
 
     CONFINED = 0
     HIT_WALL = 1
     LEFT_GRID = 2
     INVALID = 3
+    THERMALISED = 4
 
 
 RUNNING = -1
 """The status of a particle while kernels are advancing it. No result holds it."""
+NEAR_WALL = -2
+"""The status of a guiding centre that is to go on as a full orbit. No result holds it."""
 
 
 class MidplaneCrossing(NamedTuple):
@@ -64,6 +75,9 @@ class Step(Protocol):
     def coordinates_on_chord(self, fraction: Value) -> Any:
         """Give the pusher's coordinates at this fraction of the way along the poloidal chord."""
 
+    def boundary_crossing(self) -> tuple[Value, Any]:
+        """Give the fraction of the step at which the flux label reached 1, and the coordinates."""
+
     def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
         """Give the time and phi at which the guiding centre rose through Z = `height`."""
 
@@ -79,6 +93,7 @@ class EventFlags(NamedTuple):
     bounced: Value  # v∥ changed sign
     crossed_midplane: Value
     crossed_poincare_plane: Value
+    left_plasma: Value | None  # None unless orbits end at the last closed surface
 
 
 @dataclass(frozen=True)
@@ -104,6 +119,12 @@ class BoundaryEvent:
             self.side[particle] = side
             self.coordinates[particle] = step.coordinates_on_chord(fraction)
             self.delay[particle] = fraction * step.dt
+
+    def leave_plasma(self, status: Native, particle: Value, step: Step) -> None:
+        """End the orbit on the last closed surface."""
+        fraction, self.coordinates[particle] = step.boundary_crossing()
+        status[particle] = int(Status.LEFT_GRID)
+        self.delay[particle] = fraction * step.dt
 
 
 @dataclass(frozen=True)
@@ -148,6 +169,9 @@ class MidplaneEvent:
     The guiding centre that is estimated from a full orbit wobbles, and could cross many times in
     one pass. Its crossing therefore counts only when `armed`, which it becomes by going
     `hysteresis` below the midplane.
+
+    A field line in a `Field3D` is timed instead as it passes outboard of the magnetic axis, and is
+    armed by passing inboard of it.
     """
 
     height: Native  # Z of the weakest field on the flux surface where the particle started
@@ -203,6 +227,9 @@ class Events:
             status[particle] = int(Status.INVALID)
         with when(flags.near_boundary & ~flags.failed):
             self.boundary.handle(geometry, status, particle, step)
+        if flags.left_plasma is not None:
+            with when(flags.left_plasma & (status[particle] == RUNNING)):
+                self.boundary.leave_plasma(status, particle, step)
         with when(status[particle] == RUNNING):
             with when(flags.bounced):
                 self.bounce.handle(particle)

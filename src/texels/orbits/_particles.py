@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +19,10 @@ from texels.orbits._coordinates import (
     velocity_from_pitch,
 )
 from texels.orbits._equilibrium import Equilibrium
-from texels.orbits.fields._random_positions import (
-    default_profile,
-    draw_from_profile,
-    draw_on_surface,
-)
+from texels.orbits.collisions._fusion import ALPHA_ENERGY, fusion_rate
+from texels.orbits.collisions._plasma import Plasma
+from texels.orbits.field3d._field3d import Field3D
+from texels.orbits.fields._random_positions import SHELLS, default_profile
 from texels.orbits.files._particle_table import (
     CARTESIAN,
     CYLINDRICAL,
@@ -48,12 +48,15 @@ class Particles:
         mass, charge: In kg and coulombs, in place of `species`; one for all, or one each.
         weight: How many real particles each stands for, in losses and loads.
         relativistic: Whether energy is (γ - 1) m c², and `trace` relativistic by default.
+        guiding_centre: Whether the positions are those of guiding centres, not of the particles.
 
     >>> import texels as tx
     >>> p = tx.orbits.Particles([2.0, 0, 0], [0, 1e6, 0], species="proton")
     >>> len(p), p.energy.round()
     (1, array([5220.]))
     """
+
+    _per_second = False  # whether the weights are known to be rates
 
     def __init__(
         self,
@@ -65,7 +68,9 @@ class Particles:
         charge: AnyArray = None,
         weight: AnyArray = 1.0,
         relativistic: bool = False,
+        guiding_centre: bool = False,
     ) -> None:
+        self.guiding_centre = bool(guiding_centre)
         self._placement = placement_of(position) or HOST
         x, v = _as_vectors("position", position), _as_vectors("velocity", velocity)
         if len(x) != len(v) and 1 not in (len(x), len(v)):
@@ -86,7 +91,7 @@ class Particles:
     @classmethod
     def at(
         cls,
-        equilibrium: Equilibrium,
+        equilibrium: Equilibrium | Field3D,
         R: AnyArray,
         Z: AnyArray,
         energy: AnyArray,
@@ -99,11 +104,17 @@ class Particles:
         gyrophase: AnyArray = 0.0,
         weight: AnyArray = 1.0,
         relativistic: bool = False,
+        guiding_centre: bool = False,
     ) -> Particles:
         """Make particles at (R, phi, Z), with `energy` in eV and `pitch` v·B / (|v| |B|).
 
-        The arguments are broadcast together. The position is the particle's own, not its guiding
-        centre's. At `gyrophase` 0 the velocity across B points outwards, along R.
+        The arguments are broadcast together. The position is the particle's own, unless
+        `guiding_centre` is set. At `gyrophase` 0 the velocity across B points outwards, along R.
+
+        >>> import texels as tx
+        >>> eq = tx.orbits.Equilibrium.solovev()
+        >>> tx.orbits.Particles.at(eq, 2.0, 0.0, 20e3, [0.9, 0.2], species="deuteron")
+        <Particles: 2>
         """
         mass, charge = _checked_mass_and_charge(species, mass, charge)
         given = {
@@ -127,7 +138,7 @@ class Particles:
         speed = _speed_from_energy(energy, mass, relativistic)
         v_parallel, v_perpendicular = speed * pitch, speed * np.sqrt(1 - pitch**2)
         velocity = velocity_from_pitch(
-            equilibrium._at(R, Z).B, v_parallel, v_perpendicular, gyrophase
+            equilibrium._local(R, phi, Z).B, v_parallel, v_perpendicular, gyrophase
         )
         return cls(
             cartesian(R, phi, Z),
@@ -136,12 +147,13 @@ class Particles:
             charge=charge,
             weight=weight,
             relativistic=relativistic,
+            guiding_centre=guiding_centre,
         )
 
     @classmethod
     def ensemble(
         cls,
-        equilibrium: Equilibrium,
+        equilibrium: Equilibrium | Field3D,
         n: int,
         *,
         energy: AnyArray,
@@ -153,11 +165,17 @@ class Particles:
         pitch: AnyArray = None,
         seed: int = 0,
         relativistic: bool = False,
+        guiding_centre: bool = False,
     ) -> Particles:
         """Draw `n` random particles of `energy` eV, isotropic unless `pitch` is given.
 
         They lie on the flux surface `rho`, or their number in unit volume follows `profile`: a
         function of rho, or its values at even steps from 0 to 1. The default is (1 - rho²)².
+
+        >>> import texels as tx
+        >>> eq = tx.orbits.Equilibrium.solovev()
+        >>> tx.orbits.Particles.ensemble(eq, 100, species="alpha", energy=3.5e6, rho=0.5)
+        <Particles: 100>
         """
         if operator.index(n) < 0:
             raise ValueError(f"the number of particles cannot be negative: {n}")
@@ -165,26 +183,57 @@ class Particles:
             raise ValueError("give rho or profile, but not both")
         mass, charge = _checked_mass_and_charge(species, mass, charge)
         check_fits(BYTES_PER_DRAWN_PARTICLE * n, CPU, f"drawing {n:,} particles")
-        data, random = equilibrium._data, np.random.default_rng(seed)
-        if rho is not None:
-            R, Z = draw_on_surface(data, real_number("rho", rho), n, random).T
-        else:
-            profile = default_profile if profile is None else profile
-            R, Z = draw_from_profile(data, profile, n, random).T
-        phi, gyrophase = random.uniform(0, 2 * np.pi, (2, n))
+        random, rho = np.random.default_rng(seed), None if rho is None else real_number("rho", rho)
+        profile = default_profile if profile is None else profile
+        R, phi, Z = equilibrium._draw(rho, profile, n, random).T
+        gyrophase = random.uniform(0, 2 * np.pi, n)
         pitch = random.uniform(-1, 1, n) if pitch is None else _per_particle("pitch", pitch, n)
         options = {"mass": mass, "charge": charge, "phi": phi, "gyrophase": gyrophase}
         energy = _per_particle("energy", energy, n)
-        return cls.at(equilibrium, R, Z, energy, pitch, **options, relativistic=relativistic)
+        options |= {"relativistic": relativistic, "guiding_centre": guiding_centre}
+        return cls.at(equilibrium, R, Z, energy, pitch, **options)
+
+    @classmethod
+    def fusion_alphas(
+        cls,
+        equilibrium: Equilibrium | Field3D,
+        plasma: Plasma,
+        n: int,
+        *,
+        seed: int = 0,
+        relativistic: bool = False,
+    ) -> Particles:
+        """Draw `n` isotropic alphas of 3.52 MeV from the plasma's rate of D-T fusion.
+
+        The rate is n_D n_T <σv>, with Bosch and Hale's reactivity. Each weight is in particles a
+        second, so that heating comes out in W/m³ and wall loads in W/m².
+
+        >>> import texels as tx
+        >>> eq, plasma = tx.orbits.Equilibrium.solovev(), tx.orbits.Plasma([0, 1], 1e20, 1e4, 1e4)
+        >>> alphas = tx.orbits.Particles.fusion_alphas(eq, plasma, 1000)
+        >>> print(f"{alphas.weight.sum():.1e} alphas a second")
+        5.0e+18 alphas a second
+        """
+        if not isinstance(plasma, Plasma):
+            raise TypeError("fusion_alphas takes an equilibrium, a Plasma and a number")
+        rate, edges = partial(fusion_rate, plasma._profiles), np.linspace(0, 1, SHELLS + 1)
+        total = rate((edges[1:] + edges[:-1]) / 2) @ np.diff(equilibrium._volume(edges))
+        if not total > 0:
+            raise ValueError("this plasma has no D-T fusion")
+        options: dict[str, Any] = {"profile": rate, "seed": seed, "relativistic": relativistic}
+        alphas = cls.ensemble(equilibrium, n, species="alpha", energy=ALPHA_ENERGY, **options)
+        alphas.weight[:], alphas._per_second = total / max(n, 1), True
+        return alphas
 
     @classmethod
     def load(
         cls,
         path: PathLike,
-        equilibrium: Equilibrium | None = None,
+        equilibrium: Equilibrium | Field3D | None = None,
         *,
         species: str | None = None,
         relativistic: bool = False,
+        guiding_centre: bool = False,
     ) -> Particles:
         """Read a CSV or Parquet table with one of these sets of columns, in any order.
 
@@ -194,6 +243,12 @@ class Particles:
         `species`, or `mass` and `charge`, may be columns too, as may `weight`. Units are SI and
         eV, unless a column's header gives another, as in `energy [keV]`. There is a warning of
         any column that is not used. The file may be a pipe, or be compressed.
+
+        >>> import pathlib, tempfile, texels as tx
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "beam.csv"
+        >>> _ = path.write_text("R,Z,energy [keV],pitch\\n2.0,0,80,0.6")
+        >>> tx.orbits.Particles.load(path, tx.orbits.Equilibrium.solovev(), species="deuteron")
+        <Particles: 1>
         """
         messages: list[str] = []
         column_set, columns = read_particle_table(path, messages.append)
@@ -217,7 +272,7 @@ class Particles:
         options: dict[str, Any] = {
             k: columns[k] for k in ("mass", "charge", "weight") if k in columns
         }
-        options["relativistic"] = relativistic
+        options |= {"relativistic": relativistic, "guiding_centre": guiding_centre}
         try:
             # A row that is not finite makes an invalid particle, of which `trace` warns.
             with np.errstate(invalid="ignore", over="ignore"):
@@ -236,7 +291,12 @@ class Particles:
 
     @property
     def energy(self) -> np.ndarray:
-        """Each particle's kinetic energy, in eV."""
+        """Each particle's kinetic energy, in eV.
+
+        >>> import texels as tx
+        >>> tx.orbits.Particles([2.0, 0, 0], [0, 1e6, 0], species="proton").energy.round()
+        array([5220.])
+        """
         return kinetic_energy(
             self.mass, dot_products(self.velocity, self.velocity), self.relativistic
         )

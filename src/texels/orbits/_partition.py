@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._background import Background
 from texels.orbits._records import map_arrays
 from texels.orbits._result import Result
 from texels.orbits._run import assign_rows, check_memory, extend, push, warn_if_unfinished
 from texels.orbits._state import Markers, Settings
+from texels.orbits.collisions._operator import Tallies
 from texels.runtime import CPU
 
 
 class SharedInputs(NamedTuple):
     """What all the particles of a run have in common. Each worker is sent it once."""
 
-    equilibrium: Equilibrium
-    wall: np.ndarray | None
+    background: Background
     settings: Settings
     duration: float
 
@@ -31,8 +31,9 @@ class PartitionedRun:
 
     def __init__(self, start: Result, duration: float) -> None:
         run = start._run
+        duration = abs(duration) / run.settings.acceleration
         check_memory(len(start), run.settings, duration, CPU)
-        self.shared = SharedInputs(run.equilibrium, run.wall, run.settings, duration)
+        self.shared = SharedInputs(run.background, run.settings, duration)
         self._start = run.markers
         self._run = extend(replace(run, markers=map_arrays(np.copy, run.markers)), duration)
 
@@ -41,17 +42,21 @@ class PartitionedRun:
         return map_arrays(lambda array: np.ascontiguousarray(array[rows]), self._start)
 
     @staticmethod
-    def advance_rows(shared: SharedInputs, device: str, markers: Markers) -> Markers:
+    def advance_rows(
+        shared: SharedInputs, device: str, markers: Markers
+    ) -> tuple[Markers, Tallies | None]:
         """On a worker, advance some particles to the end of the run."""
-        equilibrium, wall, settings, duration = shared
+        background, settings, duration = shared
         check_memory(len(markers.time), settings, duration, device)
         trajectory = markers.state.trajectory.extended(settings.trajectory_length(duration))
         markers = markers._replace(state=replace(markers.state, trajectory=trajectory))
-        return push(equilibrium, wall, settings, duration, markers, device, None)
+        return push(background, settings, duration, markers, device, None)
 
-    def put_rows(self, rows: slice, markers: Markers) -> None:
+    def put_rows(self, rows: slice, advanced: tuple[Markers, Tallies | None]) -> None:
         """Store the particles that have come back from a worker."""
+        markers, tallies = advanced
         assign_rows(self._run.markers, rows, markers)
+        self._run = replace(self._run, tallies=map_arrays(np.add, self._run.tallies, tallies))
 
     def result(self) -> Result:
         """Give the result so far, with a warning if some particles have not come back."""

@@ -9,13 +9,14 @@ import numpy as np
 
 from texels.io import PathLike
 from texels.orbits._run import Progress, advance, check_memory
-from texels.orbits._state import OrbitRun
-from texels.orbits.diagnostics._derived import WALL_BINS, Diagnostics, Section, Trajectory
-from texels.orbits.diagnostics._losses import Losses, WallLoad
+from texels.orbits._state import OrbitRun, checked_duration
+from texels.orbits.diagnostics._derived import PHI_BINS, WALL_BINS, Diagnostics, Section, Trajectory
+from texels.orbits.diagnostics._heating import Distribution, EnergyBalance, Heating
+from texels.orbits.diagnostics._losses import Losses, WallLoad, WallMap
 from texels.orbits.diagnostics._plots import plot_overview
 from texels.orbits.files._netcdf import read_result, root_attributes, root_variables, write_result
 from texels.orbits.pushers._protocol import Pusher
-from texels.runtime import CPU, AnyArray, Call, not_negative, resolve, to_host
+from texels.runtime import CPU, AnyArray, Call, resolve, to_host
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -48,9 +49,17 @@ class Result:
     def resume(
         self, duration: float = 0.0, *, device: str | None = None, progress: Progress | None = None
     ) -> Result:
-        """Give a new result that finishes an interrupted run, and goes on for `duration` more."""
+        """Give a new result that finishes an interrupted run, and goes on for `duration` more.
+
+        A run that goes back in time takes a negative `duration`.
+        """
         run = self._run
-        end = run.duration + not_negative("duration", duration)
+        if checked_duration(duration) * run.settings.direction < 0:
+            way, sign = ("back", "positive") if duration > 0 else ("forwards", "negative")
+            raise ValueError(
+                f"this run goes {way} in time, so duration cannot be {sign}: {duration:g}"
+            )
+        end = run.duration + abs(duration) / run.settings.acceleration
         device = resolve(run.particles._placement.device if device is None else device)
         check_memory(len(self), run.settings, end, device)
         return Result(advance(run, end, device, progress))
@@ -68,6 +77,11 @@ class Result:
     def velocity(self) -> AnyArray:
         """Each particle's Cartesian velocity at `time`."""
         return self._like_input(self._diagnostics.final_velocity)
+
+    @property
+    def energy(self) -> AnyArray:
+        """Each particle's kinetic energy at `time`, in eV. For an invalid one it is NaN."""
+        return self._like_input(self._diagnostics.final_energy)
 
     @property
     def time(self) -> AnyArray:
@@ -91,7 +105,10 @@ class Result:
 
     @cached_property
     def energy_drift(self) -> np.ndarray:
-        """The change in kinetic energy, over its first value."""
+        """The change in kinetic plus potential energy, over the first kinetic energy.
+
+        What collisions have given to the plasma is added back, so only numerical error is left.
+        """
         return self._diagnostics.energy_drift
 
     @cached_property
@@ -127,6 +144,36 @@ class Result:
         return self._diagnostics.toroidal_frequency
 
     @cached_property
+    def rotational_transform(self) -> np.ndarray:
+        """For field lines, iota = 1 / q: the turns about the magnetic axis in one along phi.
+
+        It has no sign, and is NaN until a line has gone round the axis twice.
+        """
+        return self._diagnostics.rotational_transform
+
+    @property
+    def heating(self) -> Heating:
+        """The energy that collisions gave to `electrons` and to `ions` in unit volume, against `rho`.
+
+        It is in J/m³, or in W/m³ if the weights are particles a second.
+        """
+        return self._diagnostics.heating
+
+    @property
+    def distribution(self) -> Distribution:
+        """With collisions, the weighted time that particles spent at each rho, energy and pitch.
+
+        If the weights are particles a second, `density` is the steady distribution, in particles
+        for each m³, eV and unit of pitch.
+        """
+        return self._diagnostics.distribution
+
+    @property
+    def energy_balance(self) -> EnergyBalance:
+        """The weighted energy at the start, and the parts into which it has gone, in J or W."""
+        return self._diagnostics.energy_balance
+
+    @cached_property
     def trajectory(self) -> Trajectory:
         """The position and the velocity at every multiple of `interval`."""
         return self._diagnostics.trajectory
@@ -147,11 +194,15 @@ class Result:
         """Give particles and energy on unit area, in equal lengths of wall from its first corner."""
         return self._diagnostics.wall_load(bins)
 
+    def wall_map(self, bins: int = WALL_BINS, phi_bins: int = PHI_BINS) -> WallMap:
+        """Give particles and energy on unit area, over the distance along the wall and phi."""
+        return self._diagnostics.wall_map(bins, phi_bins)
+
     def __len__(self) -> int:
         return len(self._run.particles)
 
     def __repr__(self) -> str:
-        return f"<Result of {len(self):,} particles, {self._diagnostics.is_lost.sum():,} lost>"
+        return f"<Result of {len(self):,} {self._diagnostics.noun}, {self._diagnostics.is_lost.sum():,} lost>"
 
     def __str__(self) -> str:
         return self._diagnostics.summary()

@@ -5,11 +5,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from texels.orbits._background import Background
 from texels.orbits._coordinates import dot_products, norms
-from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._events import (
     RUNNING,
     BounceEvent,
@@ -30,11 +31,24 @@ from texels.orbits._state import (
     Settings,
     unfinished,
 )
+from texels.orbits.collisions._coefficients import PlasmaTable
+from texels.orbits.collisions._operator import CollisionOperator, CollisionState, Tallies
 from texels.orbits.diagnostics._accumulators import MomentumAverages, TrajectoryBuffer
-from texels.orbits.fields._polygons import encloses
+from texels.orbits.fields._polygons import encloses, moved_inside
 from texels.orbits.pushers import find_pusher
-from texels.orbits.pushers._protocol import InitialConditions, Integration, Problem
-from texels.runtime import CPU, Call, Native, check_fits, first_true, move, run_chunks, wait
+from texels.orbits.pushers._forces import Forces
+from texels.orbits.pushers._protocol import InitialConditions, Integration, Problem, Stage
+from texels.runtime import (
+    CPU,
+    Call,
+    Native,
+    check_fits,
+    first_true,
+    move,
+    run_chunks,
+    to_host,
+    wait,
+)
 
 Progress = Callable[[float], object]
 
@@ -48,6 +62,8 @@ LAUNCH_SECONDS = 0.1
 MIN_LAUNCH_STEPS, MAX_LAUNCH_STEPS = 64, 2**20
 # The host's peak for one particle, without its saved points. A GPU needs half of it.
 BYTES_PER_PARTICLE = 900
+# A particle that is outside the wall by less than this fraction of its radius is taken to be on it.
+ON_WALL = 1e-6
 
 
 def check_memory(n: int, settings: Settings, duration: float, device: str) -> None:
@@ -63,11 +79,9 @@ def check_memory(n: int, settings: Settings, duration: float, device: str) -> No
     check_fits(n * (BYTES_PER_PARTICLE + saved * pusher.trajectory_copies), CPU, what)
 
 
-def start_run(
-    equilibrium: Equilibrium, particles: Particles, wall: np.ndarray | None, settings: Settings
-) -> OrbitRun:
+def start_run(background: Background, particles: Particles, settings: Settings) -> OrbitRun:
     """Make a run of no duration, and warn of invalid particles and of too long a step."""
-    start = partial(_start_markers, equilibrium, particles, wall, settings)
+    start = partial(_start_markers, background, particles, settings)
     n, markers = len(particles), start(slice(START_BATCH))
     if n > START_BATCH:
         first = markers
@@ -80,7 +94,9 @@ def start_run(
                 assign_rows(markers, rows, start(rows))
 
         run_chunks(start_later_batches, (n - 1) // START_BATCH, grain=1)
-    run = OrbitRun(equilibrium, particles, wall, settings, 0.0, markers)
+    run = OrbitRun(
+        background, particles, settings, 0.0, markers, Tallies.empty(settings.collisions)
+    )
     if message := find_pusher(settings.method).step_warning(run):
         warnings.warn(message, stacklevel=3)
     invalid = markers.state.status == Status.INVALID
@@ -99,43 +115,53 @@ def assign_rows(markers: Markers, rows: slice, source: Markers) -> None:
 
 
 def _initial_conditions(
-    equilibrium: Equilibrium,
-    particles: Particles,
-    wall: np.ndarray | None,
-    relativistic: bool,
-    rows: slice,
+    background: Background, particles: Particles, settings: Settings, rows: slice
 ) -> InitialConditions:
     position, velocity = particles.position[rows], particles.velocity[rows]
-    (B, psi), speed = equilibrium._at_cartesian(position), norms(velocity)
-    mass_per_charge = particles.mass[rows] / particles.charge[rows]
-    if relativistic:
+    mass_per_charge, inside = particles.mass[rows] / particles.charge[rows], np.True_
+    if settings.direction < 0:
+        velocity, mass_per_charge = -velocity, -mass_per_charge
+    if background.wall is not None:
+        position, inside = _within_wall(background.wall, position)
+    (B, psi, label), speed = background.at_cartesian(position), norms(velocity)
+    if settings.relativistic:
         mass_per_charge = mass_per_charge * lorentz_factor(speed**2)
     v_dot_B = dot_products(velocity, B)
-    valid = np.isfinite(psi + v_dot_B + speed + mass_per_charge)
-    if wall is not None:
-        x, y, z = position.T
-        valid &= encloses(wall, np.hypot(x, y), z)
-    status = np.where(valid, Status.CONFINED, Status.INVALID).astype(np.int8)
-    return InitialConditions(
-        position, velocity, speed, mass_per_charge, B, norms(B), v_dot_B, psi, status
-    )
+    valid = np.isfinite(psi + v_dot_B + speed + mass_per_charge) & inside
+    if background.ends_at_boundary:
+        valid &= label <= 1 + ON_WALL
+    status = np.where(valid, np.int8(Status.CONFINED), np.int8(Status.INVALID))
+    motion = position, velocity, speed, mass_per_charge
+    field = B, norms(B), v_dot_B, psi, label
+    return InitialConditions(*motion, *field, status, particles.guiding_centre)
+
+
+def _within_wall(wall: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Move the points that are on the wall to just inside it, and say which are then inside."""
+    x, y, Z = position.T
+    R = np.sqrt(x * x + y * y)
+    inside = encloses(wall, R, Z)
+    if not inside.all():
+        rows, position = np.flatnonzero(~inside), position.copy()
+        moved = moved_inside(wall, np.column_stack([R[rows], Z[rows]]), ON_WALL * wall[:, 0].max())
+        on_wall = np.isfinite(moved[:, 0])
+        rows, moved = rows[on_wall], moved[on_wall]
+        position[rows, :2] *= (moved[:, 0] / R[rows])[:, None]
+        position[rows, 2], inside[rows] = moved[:, 1], True
+    return position, inside
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")
 def _start_markers(
-    equilibrium: Equilibrium,
-    particles: Particles,
-    wall: np.ndarray | None,
-    settings: Settings,
-    rows: slice,
+    background: Background, particles: Particles, settings: Settings, rows: slice
 ) -> Markers:
     """Make the arrays of these rows of the particles, at time 0."""
-    given = _initial_conditions(equilibrium, particles, wall, settings.relativistic, rows)
-    start = find_pusher(settings.method).start(equilibrium, wall, settings, given)
+    given = _initial_conditions(background, particles, settings, rows)
+    start = find_pusher(settings.method).start(background, settings, given)
     n, dtype = len(given.position), settings.dtype
     coordinates = start.coordinates.astype(dtype)
     larmor_radius = abs(given.mass_per_charge) * given.speed / given.field_strength
-    midplane_height = equilibrium._data.midplane_height(given.psi)
+    midplane_height = background.data.midplane_height(given.psi)
     events = Events(
         BoundaryEvent.initial(coordinates),
         BounceEvent(np.nan_to_num(start.v_parallel_sign).astype(dtype)),
@@ -151,7 +177,13 @@ def _start_markers(
         events=events,
         trajectory=TrajectoryBuffer.initial(coordinates, settings.trajectory_length(0)),
     )
-    pitch = given.v_dot_B / (given.speed * given.field_strength)
+    if settings.relativistic and not background.conserves_energy:
+        state = replace(state, inverse_gamma_squared=lorentz_factor(given.speed**2) ** -2)
+    if settings.collisions is not None:
+        constants = particles.mass[rows], particles.charge[rows], particles.weight[rows]
+        identity = (rows.start or 0) + np.arange(n)
+        state = replace(state, collisions=CollisionState.initial(identity, *constants))
+    pitch = settings.direction * given.v_dot_B / (given.speed * given.field_strength)
     initial = InitialValues(pitch, given.field_strength, given.psi, start.toroidal_momentum)
     return Markers(state, np.zeros(n), initial, MomentumAverages.initial(n))
 
@@ -170,8 +202,8 @@ def extend(run: OrbitRun, duration: float) -> OrbitRun:
 def advance(run: OrbitRun, duration: float, device: str, progress: Progress | None) -> OrbitRun:
     """Give a new run that has reached `duration`, or as far as it got before Ctrl-C."""
     run = extend(run, duration)
-    markers = push(run.equilibrium, run.wall, run.settings, duration, run.markers, device, progress)
-    run = replace(run, markers=markers)
+    markers, tallies = push(run.background, run.settings, duration, run.markers, device, progress)
+    run = replace(run, markers=markers, tallies=map_arrays(np.add, run.tallies, tallies))
     warn_if_unfinished(run, stacklevel=4)
     return run
 
@@ -184,42 +216,89 @@ def warn_if_unfinished(run: OrbitRun, stacklevel: int) -> None:
 
 
 def push(
-    equilibrium: Equilibrium,
-    wall: np.ndarray | None,
+    background: Background,
     settings: Settings,
     duration: float,
     markers: Markers,
     device: str,
     progress: Progress | None,
-) -> Markers:
-    """Advance markers to `duration`. Of the given arrays, only the trajectory may be written to."""
-    active, dtype = unfinished(markers, duration), settings.dtype
-    trajectory = markers.state.trajectory.points.array
+) -> tuple[Markers, Tallies | None]:
+    """Advance markers to `duration`, and give them with what their collisions have added.
 
-    def upload(array: np.ndarray) -> Native:
-        kind = dtype if array.dtype.kind == "f" else array.dtype
-        must_copy = device == CPU and array is not trajectory
+    Of the given arrays, only the trajectory may be written to.
+    """
+    with Call(device=device):
+        collisions = _collision_operator(background, settings, device)
+        integrate = partial(
+            _integrate, background, settings, duration, collisions, device, progress
+        )
+        pusher = find_pusher(settings.method)
+        markers = pusher.advance(background, settings, duration, markers, integrate)
+        return markers, collisions and map_arrays(to_host, collisions.tallies)
+
+
+def _collision_operator(
+    background: Background, settings: Settings, device: str
+) -> CollisionOperator | None:
+    options, tallies = settings.collisions, Tallies.empty(settings.collisions)
+    if options is None or tallies is None or background.plasma is None:
+        return None
+    return CollisionOperator(
+        PlasmaTable.build(background.plasma._profiles, device),
+        map_arrays(partial(move, device=device), tallies),
+        seed=np.uint64(options.seed),
+        acceleration=np.float32(settings.acceleration),
+        stop_energy=options.stop_energy,
+        max_energy=np.float32(options.max_energy),
+    )
+
+
+def _integrate(
+    background: Background,
+    settings: Settings,
+    duration: float,
+    collisions: CollisionOperator | None,
+    device: str,
+    progress: Progress | None,
+    stage: Stage,
+    markers: Markers,
+) -> Markers:
+    """Advance the particles of one stage of a pusher."""
+    active, trajectory = unfinished(markers, duration) & stage.rows, markers.state.trajectory
+
+    def upload(array: np.ndarray, floats: Any = settings.dtype) -> Native:
+        kind = floats if array.dtype.kind == "f" else array.dtype
+        must_copy = device == CPU and array is not trajectory.points.array
         return move(np.array(array, kind) if must_copy else array, device, kind)
 
-    with Call(device=device):
-        status = np.where(active, np.int8(RUNNING), markers.state.status)
-        problem = Problem(
-            field=equilibrium._kernel_field(dtype),
-            geometry=equilibrium._geometry(wall, dtype, device),
-            grid_width=float(np.ptp(equilibrium._data.R)),
-            settings=settings,
-            duration=duration,
-            markers=markers,
-            state=map_arrays(upload, replace(markers.state, status=status)),
-            device=device,
-            upload=upload,
-        )
-        integration = find_pusher(settings.method).prepare(problem)
-        _launch_until_done(integration, problem, np.flatnonzero(active), progress)
-        pushed = integration.download()
+    def report(fraction: float) -> None:
+        if progress is not None:
+            progress(float(np.interp(fraction, (0, 1), stage.progress)))
+
+    status = np.where(active, np.int8(RUNNING), markers.state.status)
+    state = replace(
+        map_arrays(upload, replace(markers.state, status=status, collisions=None)),
+        collisions=map_arrays(partial(upload, floats=np.float64), markers.state.collisions),
+    )
+    problem = Problem(
+        background=background,
+        forces=Forces.build(background, settings),
+        geometry=background.geometry(settings.dtype, device),
+        collisions=collisions,
+        settings=settings,
+        duration=duration,
+        markers=markers,
+        active=active,
+        state=state,
+        device=device,
+        upload=upload,
+    )
+    integration = stage.prepare(problem)
+    _launch_until_done(integration, problem, np.flatnonzero(active), progress and report)
+    pushed = integration.download()
 
     status = pushed.state.status
-    reached = np.minimum(pushed.time + pushed.state.events.boundary.delay, duration)
+    reached = np.clip(pushed.time + pushed.state.events.boundary.delay, 0, duration)
     reached = np.where(status == Status.CONFINED, duration, reached)
     status[status == RUNNING] = Status.CONFINED
     return pushed._replace(time=np.where(active, reached, markers.time))

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._background import Background
 from texels.orbits._events import Events, Status
 from texels.orbits._particles import Particles
 from texels.orbits._records import RecordArray
+from texels.orbits.collisions._operator import CollisionSettings, CollisionState, Tallies
 from texels.orbits.diagnostics._accumulators import MomentumAverages, TrajectoryBuffer
-from texels.runtime import Native
+from texels.runtime import Native, real_number
 
 
 @dataclass(frozen=True)
 class Settings:
-    """The checked options of `trace`. `method` is the name of a pusher."""
+    """The checked options of `trace`. `method` is the name of a pusher.
+
+    Within a run, time is that of the orbits and is never negative. The user's clock runs
+    `acceleration` times as fast, and backwards if `direction` is -1.
+    """
 
     method: str
     dt: float | None
@@ -26,6 +32,18 @@ class Settings:
     dtype: np.dtype
     interval: float | None
     poincare: int
+    direction: int = 1
+    acceleration: float = 1.0
+    collisions: CollisionSettings | None = None
+
+    def clock_time(self, time: Any) -> Any:
+        """Convert times within the run to the user's clock."""
+        return time * (self.direction * self.acceleration) + 0.0
+
+    def clock_duration(self, duration: float) -> float:
+        """Convert a duration to the user's clock, without the error of dividing and multiplying."""
+        exact = float(self.clock_time(duration))
+        return exact if self.acceleration == 1 else float(f"{exact:.15g}")
 
     def trajectory_length(self, duration: float) -> int:
         """Count the points of a trajectory that is saved from time 0 to `duration`."""
@@ -47,6 +65,8 @@ class ParticleState:
     mass_per_charge: Native  # times the Lorentz factor, if the run is relativistic
     events: Events
     trajectory: TrajectoryBuffer
+    inverse_gamma_squared: Native = None  # see `Inertia`
+    collisions: CollisionState | None = None
 
 
 class InitialValues(NamedTuple):
@@ -71,12 +91,12 @@ class Markers(NamedTuple):
 class OrbitRun:
     """Everything that is needed to report on a trace, to save it, or to go on with it."""
 
-    equilibrium: Equilibrium
+    background: Background
     particles: Particles
-    wall: np.ndarray | None
     settings: Settings
     duration: float
     markers: Markers
+    tallies: Tallies | None
 
     @property
     def unfinished(self) -> np.ndarray:
@@ -87,6 +107,13 @@ class OrbitRun:
 def unfinished(markers: Markers, duration: float) -> np.ndarray:
     """Make a mask of the particles that are confined but have not reached `duration`."""
     return np.asarray((markers.state.status == Status.CONFINED) & (markers.time < duration))
+
+
+def checked_duration(duration: float) -> float:
+    """Check a duration, which is negative for a run that goes back in time."""
+    if not math.isfinite(duration := real_number("duration", duration)):
+        raise ValueError(f"duration must be finite, not {duration}")
+    return duration
 
 
 def floor_ratio(ratio: Any) -> Any:

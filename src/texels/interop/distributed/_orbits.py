@@ -1,16 +1,17 @@
 """`trace` on a cluster."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from texels import orbits
 from texels.interop.distributed._workers import Scheduler, working
-from texels.runtime import CPU, not_negative, uninterrupted
+from texels.runtime import CPU, uninterrupted
 
 
 def trace(
-    equilibrium: orbits.Equilibrium,
+    equilibrium: orbits.Equilibrium | orbits.Field3D,
     particles: orbits.Particles,
     duration: float,
     method: str = "full",
@@ -37,16 +38,18 @@ def trace(
     >>> tx.cluster.trace(eq, p, 1e-4, scheduler="local").orbit_class.tolist()
     ['co-passing', 'trapped']
     """
-    duration = not_negative("duration", duration)
-    start = orbits.trace(equilibrium, particles, 0.0, method, dt, CPU, **options)
+    duration = orbits.checked_duration(duration)
+    start = orbits.trace(
+        equilibrium, particles, math.copysign(0, duration), method, dt, CPU, **options
+    )
     run = orbits.PartitionedRun(start, duration)
     with working(scheduler, run.shared, device) as workers, suppress(KeyboardInterrupt):
         count = workers.parts(parts, len(particles))
         partition = [slice(first, None, count) for first in range(count)]
         advanced = workers.map(run.advance_rows, map(run.take_rows, partition))
-        for done, (rows, markers) in enumerate(zip(partition, advanced, strict=True), 1):
+        for done, (rows, part) in enumerate(zip(partition, advanced, strict=True), 1):
             with uninterrupted():
-                run.put_rows(rows, markers)
+                run.put_rows(rows, part)
             if progress is not None:
                 progress(done / count)
     return run.result()

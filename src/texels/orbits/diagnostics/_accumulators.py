@@ -31,8 +31,7 @@ class TrajectoryBuffer:
 
     def filled_length(self) -> np.ndarray:
         """Count, on the host, the points that each particle has saved."""
-        first_coordinate, *_ = self.points.columns
-        return np.asarray(np.isfinite(first_coordinate).sum(axis=1))
+        return np.asarray(np.isfinite(self.points.array[..., 0]).sum(axis=1))
 
     def save(self, particle: Value, index: Value, coordinates: Any) -> None:
         """Inside a kernel, store a particle's point number `index` if the buffer is that long."""

@@ -1,22 +1,38 @@
 """`Diagnostics`: the quantities that are derived from a run, on the host."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from texels.io import ELEMENTARY_CHARGE
 from texels.orbits._coordinates import TWO_PI, cylindrical, dot_products
 from texels.orbits._events import MidplaneCrossing, Status
 from texels.orbits._particles import kinetic_energy
 from texels.orbits._records import RecordArray
 from texels.orbits._state import OrbitRun
-from texels.orbits.diagnostics._losses import Losses, WallLoad, loss_fractions, wall_load
+from texels.orbits.diagnostics._heating import (
+    Distribution,
+    EnergyBalance,
+    Heating,
+    distribution,
+    heating,
+)
+from texels.orbits.diagnostics._losses import (
+    Impacts,
+    Losses,
+    WallLoad,
+    WallMap,
+    loss_fractions,
+    wall_load,
+    wall_map,
+)
 from texels.orbits.pushers import find_pusher
+from texels.orbits.pushers._forces import velocity_scale
 
-MODEL = "collisionless and axisymmetric, with no electric field"
 ORBIT_CLASSES = "co-passing", "counter-passing", "trapped", "lost", "invalid"
 LOSS_TIMES = 201
-WALL_BINS = 200
+WALL_BINS, PHI_BINS = 200, 72
 
 
 class Trajectory(NamedTuple):
@@ -40,9 +56,17 @@ class Diagnostics:
 
     def __init__(self, run: OrbitRun) -> None:
         self.run, self.pusher = run, find_pusher(run.settings.method)
-        self.state, self.time = run.markers.state, run.markers.time
+        self.state, self.duration = run.markers.state, run.settings.clock_duration(run.duration)
+        self.noun = "particles" if self.pusher.has_inertia else "field lines"
+        self.energy_unit = "W" if run.particles._per_second else "J"
         self.is_lost = np.isin(self.state.status, (Status.HIT_WALL, Status.LEFT_GRID))
         self.is_valid = self.state.status != Status.INVALID
+
+    @cached_property
+    def time(self) -> np.ndarray:
+        """When each particle ended, on the user's clock."""
+        run, time = self.run, self.run.markers.time
+        return np.where(time == run.duration, self.duration, run.settings.clock_time(time))
 
     @cached_property
     @np.errstate(all="ignore")  # an invalid particle may hold anything
@@ -66,35 +90,98 @@ class Diagnostics:
     def _final(self) -> tuple[np.ndarray, np.ndarray]:
         last, impact = self.state.coordinates, self.state.events.boundary.coordinates
         final = RecordArray(last.kind, np.where(self.is_lost[:, None], impact.array, last.array))
-        return self.pusher.to_cartesian(self.run.equilibrium, final)
+        return self._to_cartesian(final)
+
+    @np.errstate(all="ignore")  # an invalid particle may hold anything
+    def _to_cartesian(self, coordinates: RecordArray[Any]) -> tuple[np.ndarray, np.ndarray]:
+        run = self.run
+        x, v = self.pusher.to_cartesian(run.background, coordinates, run.settings.direction)
+        if self.state.inverse_gamma_squared is not None:
+            v = (v * velocity_scale(self.state, dot_products(v, v))[..., None]).astype(v.dtype)
+        return x, v
+
+    @np.errstate(all="ignore")
+    def _kinetic_energy(self, velocity: np.ndarray) -> np.ndarray:
+        velocity, run = velocity.astype(float, copy=False), self.run
+        squared = dot_products(velocity, velocity)
+        energy = kinetic_energy(run.particles.mass, squared, run.settings.relativistic)
+        return np.where(self.is_valid & self.pusher.has_inertia, energy, np.nan)
+
+    @np.errstate(all="ignore")
+    def _potential_gain(self, position: np.ndarray) -> np.ndarray:
+        """Give the rise of each particle's potential energy from its start to a position, in eV."""
+        background, particles = self.run.background, self.run.particles
+        if background.potential is None:
+            return np.zeros(len(position))
+        low, _, high, _ = background.edge
+        R, phi, Z = cylindrical(position.astype(float))
+        now = background.at(np.clip(R, low[0], high[0]), phi, np.clip(Z, low[1], high[1]))
+        before = background.potential_at(background.at_cartesian(particles.position).label)
+        rise = background.potential_at(now.label) - before
+        return np.asarray(rise * particles.charge / ELEMENTARY_CHARGE)
+
+    @cached_property
+    def final_energy(self) -> np.ndarray:
+        """The kinetic energy at `final_position`, in eV."""
+        if self.run.background.conserves_energy:
+            return np.where(self.is_valid & self.pusher.has_inertia, self.initial_energy, np.nan)
+        return self._kinetic_energy(self.final_velocity)
 
     @cached_property
     @np.errstate(all="ignore")  # an invalid particle may hold anything
     def energy_drift(self) -> np.ndarray:
-        """The change in kinetic energy, over its first value."""
-        run = self.run
-        if not self.pusher.has_inertia:
-            return np.full(len(self.time), np.nan)
-        squared = self.pusher.speed_squared(run.equilibrium, self.state.coordinates.astype(float))
-        energy = kinetic_energy(run.particles.mass, squared, run.settings.relativistic)
-        return np.where(self.is_valid, energy / self.initial_energy - 1, np.nan)
+        """The change in kinetic, potential and deposited energy, over the first kinetic energy."""
+        position, velocity = self._to_cartesian(self.state.coordinates.astype(float))
+        energy = self._kinetic_energy(velocity) + self._potential_gain(position)
+        if self.state.collisions is not None:
+            energy += self.state.collisions.deposited
+        return np.asarray(energy / self.initial_energy - 1)
+
+    @cached_property
+    def heating(self) -> Heating:
+        """The energy given to electrons and to ions, against rho."""
+        return heating(self.run)
+
+    @cached_property
+    def distribution(self) -> Distribution:
+        """The time that particles spent at each rho, energy and pitch."""
+        return distribution(self.run, self.heating)
+
+    @cached_property
+    def energy_balance(self) -> EnergyBalance:
+        """The energy that valid particles had at the start, and where it is now."""
+        tallies, status = self.run.tallies, self.state.status
+
+        def joules(energy: np.ndarray, mask: np.ndarray) -> float:
+            return float(ELEMENTARY_CHARGE * (self.run.particles.weight[mask] @ energy[mask]))
+
+        electrons, ions = (0, 0) if tallies is None else ELEMENTARY_CHARGE * tallies.heating.sum(0)
+        return EnergyBalance(
+            initial=joules(self.initial_energy, self.is_valid),
+            electrons=float(electrons),
+            ions=float(ions),
+            electric=joules(self._potential_gain(self.final_position), self.is_valid),
+            thermalised=joules(self.final_energy, status == Status.THERMALISED),
+            lost=joules(self.final_energy, self.is_lost),
+            confined=joules(self.final_energy, status == Status.CONFINED),
+        )
 
     @cached_property
     @np.errstate(all="ignore")  # an invalid particle may hold anything
     def momentum_drift(self) -> np.ndarray:
         """The change in p_phi, over q (psi_boundary - psi_axis)."""
-        equilibrium, markers = self.run.equilibrium, self.run.markers
+        background, markers = self.run.background, self.run.markers
         final = self.pusher.toroidal_momentum(
-            equilibrium, self.state.coordinates.astype(float), self.state.mass_per_charge
+            background, self.state.coordinates.astype(float), self.state.mass_per_charge
         )
         averaged = markers.momentum_averages.change()
         change = np.where(np.isnan(averaged), final - markers.initial.toroidal_momentum, averaged)
-        return np.where(self.is_valid, change / equilibrium._data.psi_range, np.nan)
+        return np.where(self.is_valid, change / background.data.psi_range, np.nan)
 
     @cached_property
     def orbit_class(self) -> np.ndarray:
         """One of `ORBIT_CLASSES` for each particle."""
-        data, events = self.run.equilibrium._data, self.state.events
+        data, events = self.run.background.data, self.state.events
         sign = events.bounce.v_parallel_sign
         trapped = sign == 0
         if data.axis is not None and self.pusher.has_inertia:
@@ -102,7 +189,7 @@ class Diagnostics:
             strongest = data.strongest_field(initial.psi)
             would_mirror = (1 - initial.pitch**2) * strongest > initial.field_strength
             trapped |= (events.midplane.count < 2) & would_mirror
-        counter_current = sign * data.F[-1] * (data.current or 1) < 0
+        counter_current = self.run.settings.direction * sign * data.F[-1] * (data.current or 1) < 0
         masks = {
             "invalid": ~self.is_valid,
             "lost": self.is_lost,
@@ -121,7 +208,14 @@ class Diagnostics:
     @cached_property
     def toroidal_frequency(self) -> np.ndarray:
         """The number of turns in phi in unit time, over whole poloidal periods."""
-        return self._rate(self._between_crossings.turns + self._between_crossings.phi / TWO_PI)
+        turns = self._between_crossings.turns + self._between_crossings.phi / TWO_PI
+        return self._rate(self.run.settings.direction * turns)
+
+    @cached_property
+    @np.errstate(divide="ignore", invalid="ignore")
+    def rotational_transform(self) -> np.ndarray:
+        """The poloidal turns in one toroidal turn, without a sign."""
+        return np.asarray(abs(self.poloidal_frequency / self.toroidal_frequency))
 
     @cached_property
     def _between_crossings(self) -> MidplaneCrossing:
@@ -141,8 +235,8 @@ class Diagnostics:
         points, interval = self.state.trajectory.points, self.run.settings.interval
         if interval is None:
             raise ValueError("no trajectory was saved: pass interval= to trace")
-        times = interval * np.arange(points.array.shape[1])
-        return Trajectory(times, *self.pusher.to_cartesian(self.run.equilibrium, points))
+        times = self.run.settings.clock_duration(interval) * np.arange(points.array.shape[1]) + 0.0
+        return Trajectory(times, *self._to_cartesian(points))
 
     @property
     def poincare(self) -> Section:
@@ -150,57 +244,85 @@ class Diagnostics:
         if not self.run.settings.poincare:
             raise ValueError("no section was saved: pass poincare= to trace")
         points = self.state.events.poincare.points.columns
-        return Section(points.R, points.Z, points.time)
+        return Section(points.R, points.Z, self.run.settings.clock_time(points.time))
 
     def losses(self, times: np.ndarray | float | None = None) -> Losses:
         """Give the weighted fraction of valid particles that is lost by each time."""
-        run = self.run
-        times = np.linspace(0, run.duration, LOSS_TIMES) if times is None else times
-        return loss_fractions(
-            np.where(self.is_lost, self.time, np.inf)[self.is_valid],
-            run.particles.weight[self.is_valid],
-            np.asarray(times, float),
-            known_until=self.time[run.unfinished].min(initial=run.duration),
+        run, direction = self.run, self.run.settings.direction
+        times = np.asarray(
+            np.linspace(0, self.duration, LOSS_TIMES) if times is None else times, float
         )
+        losses = loss_fractions(
+            np.where(self.is_lost, abs(self.time), np.inf)[self.is_valid],
+            run.particles.weight[self.is_valid],
+            direction * times,
+            known_until=abs(self.time[run.unfinished]).min(initial=abs(self.duration)),
+        )
+        return losses._replace(time=times)
 
     def wall_load(self, bins: int = WALL_BINS) -> WallLoad:
         """Give the particles and the energy on unit area of the wall."""
-        run, hit = self.run, self.state.status == Status.HIT_WALL
-        if run.wall is None:
+        return wall_load(*self._impacts(), bins)
+
+    def wall_map(self, bins: int = WALL_BINS, phi_bins: int = PHI_BINS) -> WallMap:
+        """Give the same over the distance along the wall and phi."""
+        return wall_map(*self._impacts(), bins, phi_bins)
+
+    def _impacts(self) -> tuple[np.ndarray, Impacts]:
+        wall, hit = self.run.background.wall, self.state.status == Status.HIT_WALL
+        if wall is None:
             raise ValueError("this run had no wall")
-        R, _, Z = cylindrical(self.final_position[hit].astype(float))
-        return wall_load(
-            run.wall,
-            np.column_stack([R, Z]),
-            self.state.events.boundary.side[hit],
-            run.particles.weight[hit],
-            self.initial_energy[hit],
-            bins,
-        )
+        energy = self.final_energy if self.pusher.has_inertia else self.initial_energy
+        place = cylindrical(self.final_position[hit].astype(float))
+        side, weight = self.state.events.boundary.side[hit], self.run.particles.weight[hit]
+        return wall, Impacts(*place, side, weight, energy[hit])
+
+    @property
+    def title(self) -> str:
+        """What was followed, and in which field."""
+        return f"{len(self.run.particles):,} {self.noun} in {self.run.background.data.source}"
 
     def summary(self) -> str:
         """Describe the run in a few lines: its model, its losses, and how well it conserves."""
         run, settings = self.run, self.run.settings
         ended = np.bincount(self.state.status, minlength=len(Status))
-        _, fraction, error = self.losses(run.duration)
-        confined_classes = ORBIT_CLASSES[: ORBIT_CLASSES.index("lost")]
+        statuses = [s for s in Status if s != Status.THERMALISED or settings.collisions]
+        _, fraction, error = self.losses(self.duration)
         rows = {
-            "model": MODEL,
+            "model": run.background.describe(),
             "method": f"{settings.method}, {settings.dtype}"
-            + ", relativistic" * settings.relativistic,
-            "status": ", ".join(f"{ended[s]:,} {s.name.lower().replace('_', ' ')}" for s in Status),
+            + ", relativistic" * settings.relativistic
+            + f", accelerated {settings.acceleration:g} times" * (settings.acceleration != 1),
+            "status": ", ".join(
+                f"{ended[s]:,} {s.name.lower().replace('_', ' ')}" for s in statuses
+            ),
             "lost": f"{100 * fraction:.3f} ± {100 * error:.3f} %",
-            "orbits": ", ".join(f"{(self.orbit_class == c).sum():,} {c}" for c in confined_classes),
-            "steps": f"{self.state.steps.sum():,}",
         }
         if unfinished := run.unfinished.sum():
-            rows["lost"] = f"unknown: interrupted with {unfinished:,} particles unfinished"
-        for name, drift in ("energy", self.energy_drift), ("momentum", self.momentum_drift):
-            sizes = abs(drift[np.isfinite(drift)])
-            if sizes.size:
-                rows[f"{name} drift"] = f"median {np.median(sizes):.1e}, largest {sizes.max():.1e}"
-        title = (
-            f"{len(self.time):,} particles in {run.equilibrium._data.source} "
-            f"for {run.duration:g} {self.pusher.clock.unit}"
-        )
+            rows["lost"] = f"unknown: interrupted with {unfinished:,} {self.noun} unfinished"
+        drifts = {"energy drift": self.energy_drift}
+        if not self.pusher.has_inertia:
+            del rows["model"]
+            iota = self.rotational_transform[np.isfinite(self.rotational_transform)]
+            if iota.size:
+                rows["iota"] = f"{iota.min():.4f} to {iota.max():.4f}"
+            drifts = {"flux drift": self.momentum_drift}
+        elif settings.collisions:
+            rows |= self._energy_rows()
+        else:
+            confined = ORBIT_CLASSES[: ORBIT_CLASSES.index("lost")]
+            rows["orbits"] = ", ".join(f"{(self.orbit_class == c).sum():,} {c}" for c in confined)
+            drifts["momentum drift"] = self.momentum_drift
+        rows["steps"] = f"{self.state.steps.sum():,}"
+        for name, drift in drifts.items():
+            if (sizes := abs(drift[np.isfinite(drift)])).size:
+                rows[name] = f"median {np.median(sizes):.1e}, largest {sizes.max():.1e}"
+        title = f"{self.title} for {self.duration:g} {self.pusher.clock.unit}"
         return "\n".join([title, *(f"  {name:16}{text}" for name, text in rows.items())])
+
+    def _energy_rows(self) -> dict[str, str]:
+        initial, *parts = self.energy_balance
+        named = zip(EnergyBalance._fields[1:], parts, strict=True)
+        shares = (f"{100 * part / initial:.1f}% {name}" for name, part in named if part and initial)
+        name = "power" if self.energy_unit == "W" else "energy"
+        return {name: f"{initial:.4g} {self.energy_unit}: {', '.join(shares)}"}

@@ -32,6 +32,30 @@ class WallLoad(NamedTuple):
     energy: np.ndarray
 
 
+class WallMap(NamedTuple):
+    """The middles of the bins along the wall and in phi, and arrays of shape (distance, phi).
+
+    They hold each tile's area in m², and the particles and the joules on each m².
+    """
+
+    distance: np.ndarray
+    phi: np.ndarray
+    area: np.ndarray
+    particles: np.ndarray
+    energy: np.ndarray
+
+
+class Impacts(NamedTuple):
+    """The particles that hit the wall: where, on which side, their weights and energies in eV."""
+
+    R: np.ndarray
+    phi: np.ndarray
+    Z: np.ndarray
+    side: np.ndarray
+    weight: np.ndarray
+    energy: np.ndarray
+
+
 def loss_fractions(
     loss_time: np.ndarray, weight: np.ndarray, times: np.ndarray, known_until: float
 ) -> Losses:
@@ -45,18 +69,20 @@ def loss_fractions(
         return Losses(times, fraction, np.sqrt(n * fraction * (1 - fraction) + 0.25) / (n + 1))
 
 
-def wall_load(
-    wall: np.ndarray,
-    impacts: np.ndarray,
-    sides: np.ndarray,
-    weight: np.ndarray,
-    energy: np.ndarray,
-    bins: int,
-) -> WallLoad:
-    """Bin impacts, given as (R, Z) and the side that was hit, in equal lengths of the wall."""
-    if operator.index(bins) < 1:
-        raise ValueError(f"bins must be at least 1, not {bins}")
-    corner_distance, (R, Z) = np.append(0, np.cumsum(side_lengths(wall))), closed(wall).T
+def wall_load(wall: np.ndarray, impacts: Impacts, bins: int) -> WallLoad:
+    """Bin impacts in equal lengths of the wall."""
+    distance, _, *loads = wall_map(wall, impacts, bins, 1)
+    corner_distance = np.append(0, np.cumsum(side_lengths(wall)))
+    R, Z = (np.interp(distance, corner_distance, x) for x in closed(wall).T)
+    return WallLoad(distance, R, Z, *(load[:, 0] for load in loads))
+
+
+def wall_map(wall: np.ndarray, hits: Impacts, bins: int, phi_bins: int) -> WallMap:
+    """Bin impacts in equal lengths of the wall and equal angles."""
+    if min(operator.index(bins), operator.index(phi_bins)) < 1:
+        raise ValueError(f"bins must be at least 1, not {min(bins, phi_bins)}")
+    impacts, sides = np.column_stack([hits.R, hits.Z]), hits.side
+    corner_distance, R = np.append(0, np.cumsum(side_lengths(wall))), closed(wall)[:, 0]
     distance = corner_distance[sides] + np.hypot(*(impacts - wall[sides]).T)
     # A guiding centre that started beyond the wall hit no side, and goes to the nearest corner.
     for k in np.flatnonzero(sides < 0):
@@ -69,15 +95,12 @@ def wall_load(
     radius = np.interp(knots, corner_distance, R)
     area_to_knot = np.append(0, np.cumsum(np.pi * (radius[1:] + radius[:-1]) * np.diff(knots)))
     area, middles = np.diff(np.interp(edges, knots, area_to_knot)), (edges[1:] + edges[:-1]) / 2
+    angles, area = (
+        np.linspace(0, 2 * np.pi, phi_bins + 1),
+        np.tile(area[:, None] / phi_bins, phi_bins),
+    )
     particles, joules = (
-        np.histogram(distance, edges, weights=amount)[0] / area
-        for amount in (weight, weight * energy * ELEMENTARY_CHARGE)
+        np.histogram2d(distance, hits.phi, (edges, angles), weights=amount)[0] / area
+        for amount in (hits.weight, hits.weight * hits.energy * ELEMENTARY_CHARGE)
     )
-    return WallLoad(
-        middles,
-        np.interp(middles, corner_distance, R),
-        np.interp(middles, corner_distance, Z),
-        area,
-        particles,
-        joules,
-    )
+    return WallMap(middles, (angles[1:] + angles[:-1]) / 2, area, particles, joules)

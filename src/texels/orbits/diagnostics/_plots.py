@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -9,10 +10,12 @@ import numpy as np
 
 from texels.io import PathLike, escape_mathtext, new_figure
 from texels.orbits._coordinates import cylindrical
+from texels.orbits._events import Status
 from texels.orbits._particles import Particles
 from texels.orbits._run import advance, start_run
 from texels.orbits._state import OrbitRun
 from texels.orbits.diagnostics._derived import Diagnostics
+from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.fields._polygons import closed
 from texels.runtime import CPU
 
@@ -33,19 +36,29 @@ class _Orbit(NamedTuple):
 
 
 def plot_overview(diagnostics: Diagnostics, path: PathLike | None) -> Figure:
-    """Draw the four panels, and save them if a path is given."""
-    run = diagnostics.run
+    """Draw the panels that suit the run, and save them if a path is given."""
+    run, panels = diagnostics.run, list[Callable[[Any, Diagnostics], None]]()
+    has_hits = (diagnostics.state.status == Status.HIT_WALL).any()
+    if not diagnostics.pusher.has_inertia:
+        panels += [_plot_rotational_transform, *[_plot_losses] * bool(diagnostics.is_lost.any())]
+    else:
+        panels += [_plot_losses, *[_plot_heating, _plot_distribution] * (run.tallies is not None)]
+        if has_hits:
+            panels.append(_plot_wall_load if run.background.is_axisymmetric else _plot_wall_map)
     with new_figure(path, (12, 6.5)) as figure:
-        panels = figure.subplot_mosaic([["side", "above", "time"], ["side", "above", "wall"]])
+        # With collisions, the top view gives its place to the heating and the distribution.
+        columns = figure.add_gridspec(1, 3)
         orbits = _sample_orbits(diagnostics)
-        _plot_poloidal_plane(panels["side"], diagnostics, orbits)
-        _plot_top_view(panels["above"], run, orbits)
-        _plot_losses(panels["time"], diagnostics)
-        _plot_wall_load(panels["wall"], diagnostics)
-        title = f"{len(run.particles):,} particles in {run.equilibrium._data.source}"
-        figure.suptitle(
-            escape_mathtext(f"{title}: {run.settings.method}, collisionless, axisymmetric")
-        )
+        _plot_poloidal_plane(figure.add_subplot(columns[0]), diagnostics, orbits)
+        if run.tallies is None:
+            _plot_top_view(figure.add_subplot(columns[1]), run, orbits)
+            places = columns[2].subgridspec(len(panels), 1)
+        else:
+            places = columns[1:].subgridspec(2, 2)
+        for k, panel in enumerate(panels):
+            panel(figure.add_subplot(places[k]), diagnostics)
+        model = f", {run.background.describe()}" * diagnostics.pusher.has_inertia
+        figure.suptitle(escape_mathtext(f"{diagnostics.title}: {run.settings.method}{model}"))
     return figure
 
 
@@ -62,34 +75,46 @@ def _sample_orbits(diagnostics: Diagnostics) -> list[_Orbit]:
 
 
 def _retrace(diagnostics: Diagnostics, particle: int) -> Diagnostics:
-    """Trace one particle again for up to two poloidal periods, saving its trajectory."""
+    """Trace one particle again for up to two poloidal periods, without collisions."""
     run, given = diagnostics.run, diagnostics.run.particles
     alone = Particles(
         given.position[particle],
         given.velocity[particle],
         mass=given.mass[particle],
         charge=given.charge[particle],
+        guiding_centre=given.guiding_centre,
     )
-    two_periods = np.fmin(diagnostics.time[particle], 2 / diagnostics.poloidal_frequency[particle])
-    length = MAX_RETRACED_RADII * run.equilibrium._data.R[-1]
+    two_periods = np.fmin(run.markers.time[particle], 2 / diagnostics.poloidal_frequency[particle])
+    length = MAX_RETRACED_RADII * run.background.data.R[-1]
     duration = min(float(two_periods), diagnostics.pusher.preview_duration(run, particle, length))
     settings = replace(run.settings, interval=duration / RETRACED_POINTS or 1.0, poincare=0)
-    start = start_run(run.equilibrium, alone, run.wall, settings)
+    settings = replace(settings, collisions=None, acceleration=1.0)
+    start = start_run(replace(run.background, plasma=None), alone, settings)
     return Diagnostics(advance(start, duration, CPU, None))
 
 
 def _outline(run: OrbitRun) -> np.ndarray:
-    return closed(run.equilibrium._data.grid_edge if run.wall is None else run.wall)
+    return closed(run.background.edge if run.background.wall is None else run.background.wall)
 
 
 def _plot_poloidal_plane(axes: Any, diagnostics: Diagnostics, orbits: list[_Orbit]) -> None:
-    run, data = diagnostics.run, diagnostics.run.equilibrium._data
+    run, data = diagnostics.run, diagnostics.run.background.data
     levels = np.linspace(0.1, 1.3, 13) ** 2
-    axes.contour(data.R, data.Z, data.normalised(data.psi.T), levels, colors="0.82", linewidths=0.6)
+    is_3d = isinstance(run.background.equilibrium, Field3D)
+    if not is_3d or run.background.equilibrium._has_flux:
+        label = data.normalised(data.psi.T)
+        if is_3d:
+            label, levels = (
+                run.background.at(data.R, np.zeros(1), data.Z[:, None]).label,
+                levels[:10],
+            )
+        axes.contour(data.R, data.Z, label, levels, colors="0.82", linewidths=0.6)
     if data.boundary is not None:
         axes.plot(*closed(data.boundary).T, color="0.5", linewidth=1)
     axes.plot(*_outline(run).T, color="black", linewidth=1.5)
-    for name in dict(orbits):
+    if not diagnostics.pusher.has_inertia and run.settings.poincare:
+        orbits = []  # the lines would hide their section
+    for name in dict(orbits) if diagnostics.pusher.has_inertia else ():
         axes.plot([], [], color=COLOURS[name], label=name)
     for name, position in orbits:
         R, _, Z = cylindrical(position)
@@ -100,7 +125,7 @@ def _plot_poloidal_plane(axes: Any, diagnostics: Diagnostics, orbits: list[_Orbi
     R, _, Z = cylindrical(diagnostics.final_position[diagnostics.is_lost][:MAX_IMPACTS])
     axes.plot(R, Z, ".", color=COLOURS["lost"], markersize=3)
     axes.set(xlabel="R (m)", ylabel="Z (m)", aspect="equal")
-    if orbits:
+    if axes.get_legend_handles_labels()[0]:
         axes.figure.legend(loc="outside lower center", ncols=5, frameon=False)
 
 
@@ -114,22 +139,51 @@ def _plot_top_view(axes: Any, run: OrbitRun, orbits: list[_Orbit]) -> None:
 
 
 def _plot_losses(axes: Any, diagnostics: Diagnostics) -> None:
-    duration, clock = diagnostics.run.duration, diagnostics.pusher.clock
+    duration, clock = diagnostics.duration, diagnostics.pusher.clock
     # Prompt losses come in the first orbit, so a logarithmic axis shows them best.
     times, fraction, error = diagnostics.losses(duration * np.logspace(-4, 0, 200))
+    times = abs(times)
     axes.plot(times, 100 * fraction, color=COLOURS["lost"])
     band = 100 * np.maximum(fraction - error, 0), 100 * (fraction + error)
     axes.fill_between(times, *band, color=COLOURS["lost"], alpha=0.25, linewidth=0)
-    label = f"{clock.quantity} ({clock.unit})"
+    label = f"{clock.quantity}{' back' * (duration < 0)} ({clock.unit})"
     axes.set(xlabel=label, ylabel="lost (%)", xscale="log" if duration else "linear")
 
 
+def _wall_label(diagnostics: Diagnostics) -> str:
+    R, Z = _outline(diagnostics.run)[0]
+    return f"along the wall from ({R:.2f}, {Z:.2f}) (m)"
+
+
 def _plot_wall_load(axes: Any, diagnostics: Diagnostics) -> None:
-    wall = diagnostics.run.wall
-    if wall is None:
-        axes.set_axis_off()
-        return
     load = diagnostics.wall_load()
     axes.fill_between(load.distance, load.energy, step="mid", color=COLOURS["lost"])
-    start = f"({wall[0, 0]:.2f}, {wall[0, 1]:.2f})"
-    axes.set(xlabel=f"distance along the wall from {start} (m)", ylabel="load (J/m²)")
+    axes.set(xlabel=_wall_label(diagnostics), ylabel=f"load ({diagnostics.energy_unit}/m²)")
+
+
+def _plot_wall_map(axes: Any, diagnostics: Diagnostics) -> None:
+    load = diagnostics.wall_map(100)
+    image = axes.pcolormesh(load.distance, np.degrees(load.phi), load.energy.T, cmap="Reds")
+    axes.figure.colorbar(image, label=f"load ({diagnostics.energy_unit}/m²)")
+    axes.set(xlabel=_wall_label(diagnostics), ylabel="phi (degrees)")
+
+
+def _plot_heating(axes: Any, diagnostics: Diagnostics) -> None:
+    heating = diagnostics.heating
+    axes.plot(heating.rho, heating.electrons, label="electrons")
+    axes.plot(heating.rho, heating.ions, label="ions")
+    axes.set(xlabel="rho", ylabel=f"heating ({diagnostics.energy_unit}/m³)")
+    axes.legend(frameon=False)
+
+
+def _plot_distribution(axes: Any, diagnostics: Diagnostics) -> None:
+    _, energy, pitch, density = diagnostics.distribution
+    total = np.tensordot(diagnostics.heating.volume, density, 1)
+    axes.pcolormesh(energy / 1e3, pitch, total.T, cmap="Blues")
+    axes.set(xlabel="energy (keV)", ylabel="pitch", title="Distribution in the whole plasma")
+
+
+def _plot_rotational_transform(axes: Any, diagnostics: Diagnostics) -> None:
+    R, _, _ = cylindrical(diagnostics.run.particles.position)
+    axes.plot(R, diagnostics.rotational_transform, ".", color="C4")
+    axes.set(xlabel="R at the start (m)", ylabel="rotational transform")

@@ -17,6 +17,7 @@ from scipy.interpolate import CubicSpline
 from texels.io import FormatError, PathLike, printable, read_bytes
 from texels.orbits._coordinates import TWO_PI
 from texels.orbits._equilibrium import Equilibrium
+from texels.orbits.field3d._axis import find_axis
 from texels.orbits.field3d._coils import Box, Coils
 from texels.orbits.field3d._grid import GridData, GridField, evaluate_grid
 from texels.orbits.field3d._makegrid import read_coils, read_mgrid
@@ -65,7 +66,9 @@ class Field3D:
         R, Z = even_axis("R", R, MIN_NODES), even_axis("Z", Z, MIN_NODES)
         phi, B = even_axis("phi", phi, 1), finite_array("B", B)
         if B.shape != (shape := (len(R), len(phi), len(Z), 3)):
-            raise ValueError(f"B must have shape {shape}, for R, phi, Z and a vector; not {B.shape}")
+            raise ValueError(
+                f"B must have shape {shape}, for R, phi, Z and a vector; not {B.shape}"
+            )
         if R[0] < 0:
             raise ValueError(f"R cannot be negative: {R[0]:g}")
         periods, planes = _period_of(phi, B, periods)
@@ -111,8 +114,12 @@ class Field3D:
         given = {"currents": currents, "R": R, "Z": Z, "shape": shape, "device": device}
         allowed = {Format.COILS: [*given], Format.MGRID: ["currents"], Format.VMEC: ["shape"]}
         if kind is None or kind not in allowed:
-            raise wrong_format(path, kind, "a MAKEGRID coils file, an mgrid file or a VMEC wout file")
-        if extra := [k for k, value in given.items() if value is not None and k not in allowed[kind]]:
+            raise wrong_format(
+                path, kind, "a MAKEGRID coils file, an mgrid file or a VMEC wout file"
+            )
+        if extra := [
+            k for k, value in given.items() if value is not None and k not in allowed[kind]
+        ]:
             raise ValueError(f"{' and '.join(extra)} cannot be used with {kind.value.name}")
         currents = None if currents is None else finite_array("currents", currents).ravel()
         nodes, members = _checked_shape(shape), dict[str, Any]()
@@ -247,10 +254,26 @@ class Field3D:
     def _data(self) -> EquilibriumData:
         """The grid's extent and the range of psi, in the form that an equilibrium has them."""
         grid = self._grid
-        F = np.full(MIN_NODES, np.median(grid.R[:, None] * grid.values[:, 0, :, 1]))
+        # The middle half of the grid is within the coils, and near the plasma.
+        middle = np.s_[
+            len(grid.R) // 4 : -len(grid.R) // 4, :, len(grid.Z) // 4 : -len(grid.Z) // 4
+        ]
+        F = np.full(MIN_NODES, np.median((grid.R[:, None, None] * grid.values[..., 1])[middle]))
         edge = np.nan if grid.flux is None else float(grid.flux.psi[-1])
         psi = np.zeros((len(grid.R), len(grid.Z)))
-        return EquilibriumData(self._source, grid.R, grid.Z, psi, F, 0.0, edge, 0.0, 1.0, self._notes)
+        return EquilibriumData(
+            self._source, grid.R, grid.Z, psi, F, 0.0, edge, 0.0, 1.0, self._notes
+        )
+
+    @cached_property
+    def _axis(self) -> np.ndarray | None:
+        """The magnetic axis over one period, if one is found."""
+
+        def field(R: np.ndarray, phi: Any, Z: np.ndarray) -> np.ndarray:
+            B, _, label = self._local(R, phi, Z)
+            return np.where(label[..., None] > 1, np.nan, B)
+
+        return find_axis(self._grid, field)
 
     @cached_property
     def _geometry(self) -> GeometryCache:
@@ -304,9 +327,12 @@ class Field3D:
         return self._grid.flux
 
     def _psi_at(self, label: np.ndarray) -> np.ndarray:
-        if (flux := self._grid.flux) is None:
-            return label
-        return np.asarray(CubicSpline(np.linspace(0, 1, len(flux.psi)), flux.psi)(label))
+        return label if self._grid.flux is None else np.asarray(self._psi_spline(label))
+
+    @cached_property
+    def _psi_spline(self) -> CubicSpline:
+        psi = self._require_flux().psi
+        return CubicSpline(np.linspace(0, 1, len(psi)), psi)
 
     def _volume(self, rho: np.ndarray) -> np.ndarray:
         volume = self._require_flux().volume

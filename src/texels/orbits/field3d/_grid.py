@@ -92,10 +92,6 @@ class GridField:
         angles = grid.phi_start, grid.period, 1 / grid.period
         return cls(grid.texture, psi, *map(dtype.type, angles))
 
-    @property
-    def ends_at_boundary(self) -> bool:
-        return self.psi is not None
-
     def channels_at(self, R: Value, phi: Value, Z: Value) -> Vector:
         """Give (BR, Bphi, BZ, flux label)."""
         channels: Vector = self._sampler.at(self._point(R, phi, Z))
@@ -138,10 +134,6 @@ class PerturbedField:
 
     base: SmoothField
     perturbation: GridField
-
-    @property
-    def ends_at_boundary(self) -> bool:
-        return self.base.ends_at_boundary
 
     def at(self, location: Location) -> FieldValue:
         value = self.base.at(location)

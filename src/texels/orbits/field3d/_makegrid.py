@@ -114,7 +114,9 @@ def read_mgrid(
     B = np.transpose(B, (3, 1, 2, 0))
     R = np.linspace(file["rmin"].item(), file["rmax"].item(), B.shape[0])
     Z = np.linspace(file["zmin"].item(), file["zmax"].item(), B.shape[2])
-    if not (min(len(R), len(Z)) >= MIN_NODES and 0 <= R[0] < R[-1] and Z[0] < Z[-1] and periods > 0):
+    if not (
+        min(len(R), len(Z)) >= MIN_NODES and 0 <= R[0] < R[-1] and Z[0] < Z[-1] and periods > 0
+    ):
         raise ValueError("its grid is impossible, or is smaller than 4×4")
     if not (abs(B) < MAX_MAGNITUDE).all():
         raise ValueError("its field is not finite everywhere")

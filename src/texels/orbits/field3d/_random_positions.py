@@ -24,7 +24,9 @@ def draw_in_volume(
     """Draw rows of (R, phi, Z) whose number in unit volume follows a profile over rho."""
     density = shell_densities(profile)
     chance = np.append(density / density.max(), 0)
-    return _draw(grid, label, lambda rho: chance[np.fmin(rho * SHELLS, SHELLS).astype(int)], n, random)
+    return _draw(
+        grid, label, lambda rho: chance[np.fmin(rho * SHELLS, SHELLS).astype(int)], n, random
+    )
 
 
 def draw_on_3d_surface(

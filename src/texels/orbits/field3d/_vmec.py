@@ -40,7 +40,8 @@ class _Harmonics:
 
         def coefficients(cosine: str, sine: str, main: str) -> np.ndarray:
             c, s = (
-                file[name] if name == main or not self.is_symmetric else 0 for name in (cosine, sine)
+                file[name] if name == main or not self.is_symmetric else 0
+                for name in (cosine, sine)
             )
             return np.asarray(c - 1j * s)
 
@@ -77,7 +78,9 @@ class _Plane:
 
     def __init__(self, harmonics: _Harmonics, phi: float) -> None:
         self.orders = harmonics.orders
-        self.R, self.Z = (harmonics.in_plane(c, harmonics.s, phi) for c in (harmonics.R, harmonics.Z))
+        self.R, self.Z = (
+            harmonics.in_plane(c, harmonics.s, phi) for c in (harmonics.R, harmonics.Z)
+        )
         self.stream = harmonics.in_plane(harmonics.stream, harmonics.half_s, phi)
 
     def series(self, splines: list[CubicSpline], rho: np.ndarray, theta: np.ndarray) -> np.ndarray:
@@ -173,7 +176,9 @@ def _axes(
         highest = int(abs(harmonics.n).max()) // periods
         planes = min(max(PLANES_PER_HARMONIC * highest, MIN_PLANES), MAX_PLANES) if highest else 1
         shape = n_R, planes, n_Z
-    margin = (high - low) * MARGIN_CELLS / np.maximum(np.array(shape[::2]) - 2 * MARGIN_CELLS - 1, 16)
+    margin = (
+        (high - low) * MARGIN_CELLS / np.maximum(np.array(shape[::2]) - 2 * MARGIN_CELLS - 1, 16)
+    )
     low, high = low - margin, high + margin
     R = np.linspace(max(low[0], 1e-3 * high[0]), high[0], shape[0])
     return R, np.linspace(low[1], high[1], shape[2]), shape[1]

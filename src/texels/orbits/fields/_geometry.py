@@ -63,7 +63,12 @@ class Geometry:
 
     @classmethod
     def build(
-        cls, data: EquilibriumData, wall: np.ndarray | None, dtype: np.dtype, device: str, edge: np.ndarray | None = None
+        cls,
+        data: EquilibriumData,
+        wall: np.ndarray | None,
+        dtype: np.dtype,
+        device: str,
+        edge: np.ndarray | None = None,
     ) -> Self:
         """Make the geometry for kernels that compute in `dtype` on a device.
 
@@ -113,6 +118,12 @@ class Geometry:
     def _cell(self, R: Value, Z: Value) -> tuple[Value, ...]:
         pairs = zip((R, Z), self.origin, strict=True)
         return tuple((x.astype(np.float32) - origin) * self.inverse_spacing for x, origin in pairs)
+
+    def clearance_on_host(self, R: np.ndarray, Z: np.ndarray) -> np.ndarray:
+        """Give a distance that is no more than that to the wall or the grid's edge."""
+        cells = np.nan_to_num(np.column_stack([R, Z]) - self.origin) * self.inverse_spacing
+        steps = self.raster.sample(cells) & (CORE_BIT - 1)
+        return np.asarray(steps * (self.spacing / CLEARANCE_STEPS_PER_CELL))
 
     def first_hit(self, start: PoloidalPoint, end: PoloidalPoint) -> tuple[Value, Value]:
         """Give the fraction of a straight move made before it meets a side, and that side, or -1."""

@@ -22,7 +22,6 @@ class LinearField:
     is_smooth: ClassVar[bool] = False
     can_use_texture_unit: ClassVar[bool] = True
     is_axisymmetric: ClassVar[bool] = True
-    ends_at_boundary: ClassVar[bool] = False
 
     texture: Any
     psi_axis: Any

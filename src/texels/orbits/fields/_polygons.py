@@ -12,6 +12,11 @@ def signed_area(polygon: np.ndarray) -> float:
     return float(np.sum(R * next_Z - next_R * Z) / 2)
 
 
+def rectangle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Give the four corners, anticlockwise from `low`."""
+    return np.array([low, [high[0], low[1]], high, [low[0], high[1]]])
+
+
 def closed(polygon: np.ndarray) -> np.ndarray:
     """Repeat the first corner after the last."""
     return np.concatenate([polygon, polygon[:1]])

@@ -4,7 +4,7 @@ Vectors have the components (R, phi, Z). The flux label is rho², which is 0 on 
 and 1 on the plasma's boundary.
 """
 
-from typing import NamedTuple, Protocol, Self, ClassVar
+from typing import ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
 
@@ -70,10 +70,6 @@ class MagneticField(Protocol):
     @property
     def is_axisymmetric(self) -> bool:
         """If it is, a `Location` need not have phi."""
-
-    @property
-    def ends_at_boundary(self) -> bool:
-        """Whether the field is unknown where the flux label is over 1."""
 
     def at(self, location: Location) -> FieldValue:
         """Inside a kernel, give the field at a point."""

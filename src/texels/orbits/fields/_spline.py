@@ -22,7 +22,6 @@ class SplineField:
     is_smooth: ClassVar[bool] = True
     can_use_texture_unit: ClassVar[bool] = False
     is_axisymmetric: ClassVar[bool] = True
-    ends_at_boundary: ClassVar[bool] = False
 
     psi: Any
     F: Any

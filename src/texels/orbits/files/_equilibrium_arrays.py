@@ -35,11 +35,15 @@ def equilibrium_from_arrays(
     if F.size < MIN_NODES:
         F = np.interp(np.linspace(0, 1, 33), np.linspace(0, 1, F.size), F.ravel())
     wall, flux = None if wall is None else as_wall(wall), FluxMap(R, Z, psi)
-    edge = None if psi_boundary is None else scale * float(finite_array("psi_boundary", psi_boundary))
+    edge = (
+        None if psi_boundary is None else scale * float(finite_array("psi_boundary", psi_boundary))
+    )
     axis, boundary, current = flux.find_axis(wall), None, 0.0
     if axis is None:
         if edge is not None or np.ptp(F):
-            raise ValueError("psi has no magnetic axis, so it has no boundary and F must be constant")
+            raise ValueError(
+                "psi has no magnetic axis, so it has no boundary and F must be constant"
+            )
         centre, edge = psi.min(), psi.min() + (np.ptp(psi) or 1)
     else:
         rays = Rays(flux, axis)

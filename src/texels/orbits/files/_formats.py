@@ -1,13 +1,14 @@
 """Recognising the files of plasma physics by their contents, and reading netCDF of either kind."""
 
 import io
+import os
 import re
 from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
 
-from texels.io import FormatError, PathLike
+from texels.io import FormatError, PathLike, read_bytes
 
 Variables = dict[str, np.ndarray]
 _HDF5 = b"\x89HDF"
@@ -75,6 +76,13 @@ def identify(contents: bytes) -> Format | None:
     head = re.sub(rb"\n\s*\n", b"\n", head)
     flags = re.IGNORECASE | re.MULTILINE
     return next((kind for kind, text in _PATTERNS.items() if re.search(text, head, flags)), None)
+
+
+def holds_3d_field(path: PathLike) -> bool:
+    """Say whether a file is one for `Field3D`. A pipe can be read only once, so its name decides."""
+    if not os.path.isfile(path):
+        return os.path.basename(path).startswith(("wout", "mgrid", "coils"))
+    return identify(read_bytes(path)) in (Format.VMEC, Format.MGRID, Format.COILS)
 
 
 def wrong_format(path: PathLike, kind: Format | None, wanted: str) -> FormatError:

@@ -1,12 +1,14 @@
 """Saved results: the schema of the netCDF file, and writing and reading it.
 
 The root group holds the results and the inputs, with units, for people and other programs. The
-groups `equilibrium` and `continuation` hold the rest of what `Result.resume` needs.
+group `continuation`, and those of `_netcdf_background.py`, hold the rest of what `Result.resume` needs.
+Format 2 only adds to format 1, so one reader serves both.
 
 Every name and every order of columns in the file is written out here, and none follows from the
 name of an attribute. A change to any of them is a new format, and needs a file in tests/stored.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,6 @@ from texels.io import (
     read_netcdf,
     write_netcdf,
 )
-from texels.orbits._equilibrium import Equilibrium
 from texels.orbits._events import (
     BounceEvent,
     BoundaryEvent,
@@ -34,14 +35,20 @@ from texels.orbits._events import (
 from texels.orbits._particles import Particles
 from texels.orbits._records import RecordArray
 from texels.orbits._state import InitialValues, Markers, OrbitRun, ParticleState, Settings
+from texels.orbits.collisions._operator import CollisionSettings, CollisionState, Tallies
 from texels.orbits.diagnostics._accumulators import MomentumAverages, StepSum, TrajectoryBuffer
-from texels.orbits.diagnostics._derived import MODEL, Diagnostics
-from texels.orbits.fields._data import EquilibriumData
-from texels.orbits.fields._polygons import valid_polygon
+from texels.orbits.diagnostics._derived import Diagnostics
+from texels.orbits.field3d._field3d import Field3D
+from texels.orbits.files._netcdf_background import (
+    background_groups,
+    group_arrays,
+    group_attributes,
+    group_variables,
+    read_background,
+)
 from texels.orbits.files._netcdf_checks import (
     Shape,
     check_continuation_shapes,
-    check_equilibrium,
     check_shapes,
     check_values,
     require,
@@ -49,13 +56,15 @@ from texels.orbits.files._netcdf_checks import (
 from texels.orbits.pushers import find_pusher
 from texels.orbits.pushers._boris import ParticleCoordinates
 from texels.orbits.pushers._dormand_prince import CentreCoordinates
+from texels.orbits.pushers._hybrid import HybridCoordinates
 from texels.runtime import not_negative, one_of, positive
 
-FORMAT = "texels orbits 1"
+FORMATS = "texels orbits 1", "texels orbits 2"
 # The members of each kind of record, in the order that they have along its last axis in the file.
 COLUMNS: dict[type, tuple[str, ...]] = {
     ParticleCoordinates: ("x", "y", "z", "vx", "vy", "vz"),
     CentreCoordinates: ("R", "phi", "Z", "v_parallel", "mu", "speed"),
+    HybridCoordinates: ("first", "second", "third", "fourth", "fifth", "sixth", "is_full"),
     MidplaneCrossing: ("time", "turns", "phi"),
     PoincarePoint: ("R", "Z", "time"),
     StepSum: ("total", "steps"),
@@ -65,24 +74,31 @@ COLUMNS: dict[type, tuple[str, ...]] = {
 
 def root_attributes(run: OrbitRun) -> dict[str, Any]:
     """Give the attributes of the root group. `dt` and `interval` are left out if not set."""
-    settings, equilibrium = run.settings, run.equilibrium
+    settings, background, collisions = run.settings, run.background, run.settings.collisions
+    field = background.equilibrium
     attributes = {
         "method": settings.method,
         "dt": settings.dt,
         "tolerance": settings.tolerance,
         "relativistic": int(settings.relativistic),
         "dtype": settings.dtype.name,
-        "interval": settings.interval,
+        "interval": settings.interval and abs(settings.clock_duration(settings.interval)),
         "poincare": settings.poincare,
-        "format": FORMAT,
+        "format": FORMATS[-1],
         "source": f"texels {texels.__version__}",
-        "model": MODEL,
-        "duration": run.duration,
+        "model": background.describe(),
+        "duration": settings.clock_duration(run.duration),
         "interrupted": int(run.unfinished.any()),
-        "equilibrium": equilibrium._data.source,
-        "equilibrium_notes": "\n".join(equilibrium._data.notes),
-        "interpolation": equilibrium._interpolation,
-        "precision": equilibrium._precision,
+        "equilibrium": background.data.source,
+        "equilibrium_notes": "\n".join(background.data.notes),
+        "interpolation": "cubic" if isinstance(field, Field3D) else field._interpolation,
+        "precision": "exact" if isinstance(field, Field3D) else field._precision,
+        "direction": settings.direction,
+        "acceleration": settings.acceleration,
+        "guiding_centre": int(run.particles.guiding_centre),
+        "weight_per_second": int(run.particles._per_second),
+        "seed": collisions and collisions.seed,
+        "stop_energy": collisions and collisions.stop_energy,
     }
     return {name: value for name, value in attributes.items() if value is not None}
 
@@ -99,14 +115,13 @@ def root_variables(results: Diagnostics) -> dict[str, NetcdfVariable]:
 
     given, clock, rate = run.particles, results.pusher.clock.unit, results.pusher.clock.rate_unit
     flags = {
-        "flag_values": np.array(
-            [Status.CONFINED, Status.HIT_WALL, Status.LEFT_GRID, Status.INVALID], np.int8
-        ),
-        "flag_meanings": "confined hit_wall left_grid invalid",
+        "flag_values": np.array(list(Status), np.int8),
+        "flag_meanings": "confined hit_wall left_grid invalid thermalised",
     }
     add("xyz", "xyz", ["x", "y", "z"], None, "Cartesian component")
     add("position", "particle xyz", results.final_position, "m", "final position")
     add("velocity", "particle xyz", results.final_velocity, "m/s", "final velocity")
+    add("energy", "particle", results.final_energy, "eV", "final kinetic energy")
     add("time", "particle", results.time, clock, "time of loss, or time followed")
     add("status", "particle", results.state.status, None, "how the orbit ended", **flags)
     add("orbit_class", "particle", results.orbit_class, None, "orbit class")
@@ -121,18 +136,42 @@ def root_variables(results: Diagnostics) -> dict[str, NetcdfVariable]:
     add("initial_pitch", "particle", run.markers.initial.pitch, "1", "initial v.B / (|v| |B|)")
     add("mass", "particle", given.mass, "kg", "rest mass")
     add("charge", "particle", given.charge, "C", "charge")
-    add("weight", "particle", given.weight, "1", "real particles that each stands for")
+    add(
+        "weight",
+        "particle",
+        given.weight,
+        "1/s" if given._per_second else "1",
+        "real particles that each stands for",
+    )
     losses = results.losses()
     add("loss_time", "loss_time", losses.time, clock, "time")
     add("loss_fraction", "loss_time", losses.fraction, "1", "share lost")
     add("loss_error", "loss_time", losses.error, "1", "standard error of the share lost")
-    if run.wall is not None:
-        load, (R, Z) = results.wall_load(), run.wall.T
+    unit, per_area = results.energy_unit, "1/(m2 s)" if given._per_second else "1/m2"
+    if not results.pusher.has_inertia:
+        add("rotational_transform", "particle", results.rotational_transform, "1", "iota")
+    if run.tallies is not None:
+        heating, spread = results.heating, results.distribution
+        add("rho", "rho", heating.rho, "1", "middle of a shell")
+        add("shell_volume", "rho", heating.volume, "m3", "volume of a shell")
+        add("electron_heating", "rho", heating.electrons, f"{unit}/m3", "given to electrons")
+        add("ion_heating", "rho", heating.ions, f"{unit}/m3", "given to ions")
+        add("energy_bin", "energy_bin", spread.energy, "eV", "middle of a bin of energy")
+        add("pitch_bin", "pitch_bin", spread.pitch, "1", "middle of a bin of pitch")
+        per_bin = "1/(m3 eV)" if given._per_second else "s/(m3 eV)"
+        add("distribution", "rho energy_bin pitch_bin", spread.density, per_bin, "fast particles")
+    if run.background.wall is not None:
+        load, (R, Z) = results.wall_load(), run.background.wall.T
         add("wall_R", "corner", R, "m", "R of the wall's corners")
         add("wall_Z", "corner", Z, "m", "Z of the wall's corners")
         add("wall_distance", "wall_distance", load.distance, "m", "distance along the wall")
-        add("particle_load", "wall_distance", load.particles, "1/m2", "particles on unit area")
-        add("energy_load", "wall_distance", load.energy, "J/m2", "energy on unit area")
+        add("particle_load", "wall_distance", load.particles, per_area, "particles on unit area")
+        add("energy_load", "wall_distance", load.energy, f"{unit}/m2", "energy on unit area")
+        if not run.background.is_axisymmetric:
+            tiles, dims = results.wall_map(), "wall_distance wall_phi"
+            add("wall_phi", "wall_phi", tiles.phi, "rad", "toroidal angle")
+            add("particle_map", dims, tiles.particles, per_area, "particles on unit area")
+            add("energy_map", dims, tiles.energy, f"{unit}/m2", "energy on unit area")
     if run.settings.interval:
         saved = results.trajectory
         add("saved_time", "saved_time", saved.time, clock, "time")
@@ -160,71 +199,9 @@ def _from_file(kind: Any, array: np.ndarray) -> RecordArray[Any]:
     )
 
 
-def _variables(arrays: dict[str, Any]) -> dict[str, NetcdfVariable]:
-    """Give each array that is not `None` dimensions of its own."""
-    return {
-        name: NetcdfVariable(tuple(f"{name}_{k}" for k in range(array.ndim)), array)
-        for name, array in arrays.items()
-        if array is not None
-    }
-
-
-def _arrays(group: NetcdfGroup) -> dict[str, np.ndarray]:
-    return {name: variable.values for name, variable in group.variables.items()}
-
-
-def _attributes(group: NetcdfGroup) -> dict[str, Any]:
-    """Give attributes as Python's values. netCDF may hold a number as an array of one."""
-    return {name: np.asarray(value).item() for name, value in group.attributes.items()}
-
-
-def _equilibrium_group(data: EquilibriumData) -> NetcdfGroup:
-    attributes = {
-        "psi_axis": data.psi_axis,
-        "psi_boundary": data.psi_boundary,
-        "current": data.current,
-        "psi_scale": data.psi_scale,
-    }
-    arrays = {
-        "R": data.R,
-        "Z": data.Z,
-        "psi": data.psi,
-        "F": data.F,
-        "axis": data.axis,
-        "boundary": data.boundary,
-        "wall": data.wall,
-        "q": data.q,
-        "nodes": data.B,
-    }
-    return NetcdfGroup(
-        {name: float(value) for name, value in attributes.items()}, _variables(arrays)
-    )
-
-
-def _read_equilibrium(root: dict[str, Any], group: NetcdfGroup) -> Equilibrium:
-    attributes, arrays = _attributes(group), _arrays(group)
-    check_equilibrium(attributes, arrays)
-    data = EquilibriumData(
-        source=str(root["equilibrium"]),
-        notes=tuple(str(root["equilibrium_notes"]).splitlines()),
-        psi_axis=attributes["psi_axis"],
-        psi_boundary=attributes["psi_boundary"],
-        current=attributes["current"],
-        psi_scale=attributes["psi_scale"],
-        R=arrays["R"],
-        Z=arrays["Z"],
-        psi=arrays["psi"],
-        F=arrays["F"],
-        axis=arrays.get("axis"),
-        boundary=arrays.get("boundary"),
-        wall=arrays.get("wall"),
-        q=arrays.get("q"),
-        B=arrays.get("nodes"),
-    )
-    return Equilibrium(data, root["interpolation"], root["precision"])
-
-
-def _continuation_group(markers: Markers) -> NetcdfGroup:
+def _continuation_group(run: OrbitRun) -> NetcdfGroup:
+    """Its times are those within the run, which differ from the root's if it is accelerated."""
+    markers = run.markers
     state, averages = markers.state, markers.momentum_averages
     boundary, midplane, poincare = (
         state.events.boundary,
@@ -252,14 +229,28 @@ def _continuation_group(markers: Markers) -> NetcdfGroup:
         "path": path if path.size else None,
         "start": _to_file(RecordArray.from_columns(markers.initial)),
         "sums": np.stack([_to_file(averages.early), _to_file(averages.late)], axis=1),
+        "time": markers.time,
+        "inverse_gamma_squared": state.inverse_gamma_squared,
     }
-    return NetcdfGroup(variables=_variables(arrays))
+    attributes = {"duration": run.duration, "interval": run.settings.interval}
+    if (own := state.collisions) is not None and run.tallies and run.settings.collisions:
+        attributes["max_energy"] = run.settings.collisions.max_energy
+        arrays |= {
+            "collisions": own.count,
+            "collision_due": own.due,
+            "collision_interval": own.interval,
+            "deposited": own.deposited,
+            "heating": run.tallies.heating,
+            "residence": run.tallies.residence,
+        }
+    attributes = {name: value for name, value in attributes.items() if value is not None}
+    return NetcdfGroup(attributes, group_variables(arrays))
 
 
 def _read_markers(
-    settings: Settings, duration: float, time: np.ndarray, arrays: dict[str, Any]
+    settings: Settings, duration: float, particles: Particles, arrays: dict[str, Any]
 ) -> Markers:
-    coordinates = find_pusher(settings.method).coordinates
+    coordinates, time = find_pusher(settings.method).coordinates, arrays["time"]
 
     def saved_points(name: str, kind: Any, length: int) -> RecordArray[Any]:
         if name in arrays:
@@ -296,7 +287,18 @@ def _read_markers(
         trajectory=TrajectoryBuffer(
             saved_points("path", coordinates, settings.trajectory_length(duration))
         ),
+        inverse_gamma_squared=arrays.get("inverse_gamma_squared"),
     )
+    if settings.collisions is not None:
+        constants = np.arange(len(time)), particles.mass, particles.charge, particles.weight
+        collisions = replace(
+            CollisionState.initial(*constants),
+            count=arrays["collisions"],
+            due=arrays["collision_due"],
+            interval=arrays["collision_interval"],
+            deposited=arrays["deposited"],
+        )
+        state = replace(state, collisions=collisions)
     averages = MomentumAverages(
         early=_from_file(StepSum, sums[:, 0]), late=_from_file(StepSum, sums[:, 1])
     )
@@ -306,10 +308,7 @@ def _read_markers(
 def write_result(path: PathLike, results: Diagnostics) -> None:
     """Save a run with its results."""
     run = results.run
-    groups = {
-        "equilibrium": _equilibrium_group(run.equilibrium._data),
-        "continuation": _continuation_group(run.markers),
-    }
+    groups = background_groups(run.background) | {"continuation": _continuation_group(run)}
     write_netcdf(path, NetcdfGroup(root_attributes(run), root_variables(results), groups))
 
 
@@ -317,8 +316,8 @@ def read_result(path: PathLike) -> OrbitRun:
     """Load the run that `write_result` saved."""
     file = read_netcdf(path)
     version = str(file.attributes.get("format"))
-    if version != FORMAT:
-        if version.startswith(FORMAT.rstrip("0123456789")):
+    if version not in FORMATS:
+        if version.startswith(FORMATS[0].rstrip("0123456789")):
             raise FormatError(f"{path}: format '{version}' needs a newer texels")
         raise FormatError(f"{path}: it is netCDF, but not a result saved by texels")
     try:
@@ -329,7 +328,15 @@ def read_result(path: PathLike) -> OrbitRun:
         raise FormatError(f"{path}: the saved result is damaged: {error}") from None
 
 
-def _read_settings(root: dict[str, Any]) -> Settings:
+def _read_settings(root: dict[str, Any], arrays: dict[str, np.ndarray]) -> Settings:
+    collisions, direction = None, root.get("direction", 1)
+    require(direction in (1, -1), "direction")
+    if "seed" in root:
+        require(root["seed"] in range(2**63) if isinstance(root["seed"], int) else False, "seed")
+        stop = not_negative("stop_energy", root["stop_energy"]) if "stop_energy" in root else None
+        bins, top = arrays["residence"].shape, positive("max_energy", root["max_energy"])
+        require(len(bins) == 3 and min(bins) > 0, "residence")
+        collisions = CollisionSettings(stop, root["seed"], bins, top)
     return Settings(
         method=find_pusher(root["method"]).name,
         dt=positive("dt", root["dt"]) if "dt" in root else None,
@@ -338,13 +345,18 @@ def _read_settings(root: dict[str, Any]) -> Settings:
         dtype=np.dtype(one_of("dtype", root["dtype"], ("float32", "float64"))),
         interval=positive("interval", root["interval"]) if "interval" in root else None,
         poincare=int(not_negative("poincare", root["poincare"])),
+        direction=int(direction),
+        acceleration=positive("acceleration", root.get("acceleration", 1)),
+        collisions=collisions,
     )
 
 
 def _read_run(file: NetcdfGroup) -> OrbitRun:
-    root, arrays = _attributes(file), _arrays(file)
-    settings, duration = _read_settings(root), not_negative("duration", root["duration"])
-    n, continuation = arrays["time"].size, _arrays(file.groups["continuation"])
+    arrays, group = group_arrays(file), file.groups["continuation"]
+    root = group_attributes(file) | group_attributes(group)
+    n, continuation = arrays["time"].size, {"time": arrays["time"]} | group_arrays(group)
+    settings = _read_settings(root, continuation)
+    duration = not_negative("duration", root["duration"])
     shapes: dict[str, Shape] = {
         "initial_position": (n, 3),
         "initial_velocity": (n, 3),
@@ -356,7 +368,8 @@ def _read_run(file: NetcdfGroup) -> OrbitRun:
         "wall_Z": (None,),
     }
     check_shapes(arrays, {name: (shape, "float64") for name, shape in shapes.items()})
-    check_continuation_shapes(continuation, n, settings, duration)
+    width = len(COLUMNS[find_pusher(settings.method).coordinates])
+    check_continuation_shapes(continuation, n, width, settings, duration)
     particles = Particles(
         arrays["initial_position"],
         arrays["initial_velocity"],
@@ -364,13 +377,11 @@ def _read_run(file: NetcdfGroup) -> OrbitRun:
         charge=arrays["charge"],
         weight=arrays["weight"],
         relativistic=settings.relativistic,
+        guiding_centre=bool(root.get("guiding_centre")),
     )
-    wall = None
-    if "wall_R" in arrays or "wall_Z" in arrays:
-        wall = np.column_stack([arrays["wall_R"], arrays["wall_Z"]])
-        require(valid_polygon(wall) is not None, "wall_R or wall_Z")
-    equilibrium = _read_equilibrium(root, file.groups["equilibrium"])
-    markers = _read_markers(settings, duration, arrays["time"], continuation)
-    run = OrbitRun(equilibrium, particles, wall, settings, duration, markers)
+    particles._per_second = bool(root.get("weight_per_second"))
+    markers = _read_markers(settings, duration, particles, continuation)
+    tallies = settings.collisions and Tallies(continuation["heating"], continuation["residence"])
+    run = OrbitRun(read_background(file), particles, settings, duration, markers, tallies)
     check_values(run)
     return run

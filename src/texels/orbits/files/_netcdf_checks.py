@@ -64,17 +64,17 @@ def check_equilibrium(attributes: Mapping[str, float], arrays: Mapping[str, np.n
 
 
 def check_continuation_shapes(
-    arrays: Mapping[str, np.ndarray], n: int, settings: Settings, duration: float
+    arrays: Mapping[str, np.ndarray], n: int, width: int, settings: Settings, duration: float
 ) -> None:
-    """Check the shapes and the types in the group `continuation`, for `n` particles."""
+    """Check the shapes and the types in the group `continuation`, for `n` rows of `width` coordinates."""
     run_type, any_float = settings.dtype.name, "float32 float64"
     schema: dict[str, tuple[Shape, str]] = {
-        "state": ((n, 6), run_type),
+        "state": ((n, width), run_type),
         "status": ((n,), "int8"),
         "steps": ((n,), "int64"),
         "dt": ((n,), any_float),
         "rigidity": ((n,), "float64"),
-        "impact": ((n, 7), run_type),
+        "impact": ((n, width + 1), run_type),
         "side": ((n,), "int32"),
         "turns": ((n,), "int64"),
         "sense": ((n,), run_type),
@@ -85,11 +85,17 @@ def check_continuation_shapes(
         "passes": ((n, 2, 3), run_type),
         "pierced": ((n,), "int64"),
         "section": ((n, settings.poincare, 3), run_type),
-        "path": ((n, settings.trajectory_length(duration), 6), run_type),
+        "path": ((n, settings.trajectory_length(duration), width), run_type),
         "start": ((n, 4), "float64"),
         "sums": ((n, 2, 2), any_float),
+        "time": ((n,), "float64"),
     }
-    check_shapes(arrays, schema)
+    if settings.collisions is not None:
+        bins, names = settings.collisions.bins, ("collision_due", "collision_interval", "deposited")
+        schema |= dict.fromkeys(names, ((n,), "float64"))
+        schema["collisions"] = (n,), "int64"
+        schema |= {"heating": ((bins[0], 2), "float64"), "residence": (bins, "float64")}
+    check_shapes(arrays, schema | {"inverse_gamma_squared": ((n,), "float64")})
     for name, (shape, _) in schema.items():
         if name not in arrays and 0 not in shape:
             raise KeyError(name)
@@ -97,14 +103,25 @@ def check_continuation_shapes(
 
 def check_values(run: OrbitRun) -> None:
     """Check the numbers from which kernels and diagnostics work out indices and counts of steps."""
-    state, time = run.markers.state, run.markers.time
+    state, time, wall = run.markers.state, run.markers.time, run.background.wall
     require(np.isin(state.status, list(Status)), "status")
     require((time >= 0) & (time <= run.duration), "time")
     require(state.steps >= 0, "steps")
     require(state.events.poincare.count >= 0, "pierced")
     require(state.events.midplane.count >= 0, "crossings")
     hit_sides = state.events.boundary.side[state.status == Status.HIT_WALL]
-    require((hit_sides >= -1) & (hit_sides < (0 if run.wall is None else len(run.wall))), "side")
+    require((hit_sides >= -1) & (hit_sides < (0 if wall is None else len(wall))), "side")
     is_confined = state.status == Status.CONFINED
     require((state.dt[is_confined] > 0) & np.isfinite(state.dt[is_confined]), "dt")
     require(abs(state.coordinates.array[is_confined]) < MAX_MAGNITUDE, "state")
+    require((state.collisions is None) == (run.background.plasma is None), "seed")
+    require(1e-30 < run.settings.acceleration < MAX_MAGNITUDE, "acceleration")
+    if (own := state.collisions) is not None:
+        due, interval = own.due[is_confined], own.interval[is_confined]
+        # A collision that was long overdue would have to be made up for by countless others.
+        require((due >= time[is_confined] * 0.999 - 2 * state.dt[is_confined]), "collision_due")
+        require(
+            (interval >= 0) & (interval <= 2 * due) & (due < MAX_MAGNITUDE), "collision_interval"
+        )
+    if (inverse := state.inverse_gamma_squared) is not None:
+        require((inverse[is_confined] > 0) & (inverse[is_confined] <= 1), "inverse_gamma_squared")

@@ -76,11 +76,15 @@ def reading_omas(path: PathLike, contents: bytes) -> Iterator[Node]:
         raise FormatError(f"{path}, read as OMAS JSON: {error}") from None
 
 
-def read_omas_equilibrium(path: PathLike, contents: bytes, time: float | None, warn: Warn) -> Geqdsk:
+def read_omas_equilibrium(
+    path: PathLike, contents: bytes, time: float | None, warn: Warn
+) -> Geqdsk:
     """Gather the numbers that a G-EQDSK file would hold, so that the same checks apply."""
     with reading_omas(path, contents) as root:
         now = root.time_slice("equilibrium", "time_slice", time, warn)
-        grids = [each for each in now.children("profiles_2d") if each.get("grid_type.index", 1) == 1]
+        grids = [
+            each for each in now.children("profiles_2d") if each.get("grid_type.index", 1) == 1
+        ]
         if not grids:
             raise ValueError("its equilibrium has no profiles_2d on a rectangular (R, Z) grid")
         R = even_axis("grid.dim1", grids[0].array("grid.dim1"), MIN_NODES)

@@ -3,11 +3,13 @@
 from texels.orbits.pushers._field_line import FieldLinePusher
 from texels.orbits.pushers._full_orbit import FullOrbitPusher
 from texels.orbits.pushers._guiding_centre import GuidingCentrePusher
+from texels.orbits.pushers._hybrid import HybridPusher
 from texels.orbits.pushers._protocol import Pusher
 from texels.runtime import one_of
 
 _PUSHERS: dict[str, Pusher] = {
-    pusher.name: pusher for pusher in (FullOrbitPusher(), GuidingCentrePusher(), FieldLinePusher())
+    pusher.name: pusher
+    for pusher in (FullOrbitPusher(), GuidingCentrePusher(), HybridPusher(), FieldLinePusher())
 }
 
 

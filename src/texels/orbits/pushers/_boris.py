@@ -7,6 +7,7 @@ The kernel works in segments. A segment is a run of equal steps that stays in re
 when some lane is lost or reaches a step at which something must be written to memory.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
 from typing import NamedTuple
@@ -21,11 +22,15 @@ from texels.compiler import (
     any_of,
     arctan2,
     cast,
+    clip,
+    copysign,
     cross,
     dot,
     either,
+    floor,
     isfinite,
     loop,
+    maximum,
     minimum,
     norm,
     sqrt,
@@ -36,13 +41,16 @@ from texels.compiler import (
 from texels.orbits._coordinates import TWO_PI
 from texels.orbits._events import RUNNING, EventFlags, PoincarePoint, Status
 from texels.orbits._state import ParticleState
+from texels.orbits.collisions._operator import CollisionOperator, Encounter
 from texels.orbits.diagnostics._accumulators import MomentumAverages, StepSum
 from texels.orbits.fields._geometry import Geometry, PoloidalPoint
-from texels.orbits.fields._protocol import MagneticField
+from texels.orbits.pushers._forces import Forces, Inertia
 from texels.orbits.pushers._lanes import ParticleLanes
 from texels.runtime import Native, compiled
 
 LANES = 8
+# A particle collides at least once in this many steps, which is some 13 gyrations.
+STEPS_PER_COLLISION = 256
 
 
 class ParticleCoordinates(NamedTuple):
@@ -96,6 +104,7 @@ class BorisStep(NamedTuple):
     half_turn: Vector
     dt: Value
     time: Value  # at its start
+    label_at: Callable[[Vector], Value]
 
     def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
         return (_major_radius(self.x0), self.x0[2]), (_major_radius(self.x1), self.x1[2])
@@ -105,8 +114,14 @@ class BorisStep(NamedTuple):
         (R0, _), (R1, _) = self.poloidal_chord()
         x, v = self.x0 + (self.x1 - self.x0) * fraction, self.v0 + (self.v1 - self.v0) * fraction
         stretch = (R0 + (R1 - R0) * fraction) / _major_radius(x)
-        velocity = v * (norm(self.v0) / norm(v))
+        velocity = v * ((norm(self.v0) + (norm(self.v1) - norm(self.v0)) * fraction) / norm(v))
         return ParticleCoordinates(x[0] * stretch, x[1] * stretch, x[2], *velocity)
+
+    def boundary_crossing(self) -> tuple[Value, ParticleCoordinates]:
+        """The label is tested in the middle of a step, so it may have passed 1 just before this."""
+        start, end = self.label_at(self.x0), self.label_at(self.x1)
+        fraction = clip((1 - start) / (end - start), -0.5, 0.5)
+        return fraction, self.coordinates_on_chord(fraction)
 
     def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
         """A step is short beside a poloidal period, so the crossing is taken to be at its start."""
@@ -147,7 +162,7 @@ class _SegmentConstants(NamedTuple):
 
     half_dt: Value
     turn_per_tesla: Value  # q dt / 2m
-    mass_per_charge: Value
+    inertia: Inertia
     initial_momentum: Value
     half_step_length: Value  # in float32, as the clearance is
 
@@ -167,8 +182,9 @@ class _SegmentState(NamedTuple):
 @compiled(grain=LANES, threads=128, resident=4)
 def push_boris(
     span: Span,
-    field: MagneticField,
+    forces: Forces,
     geometry: Geometry,
+    collisions: CollisionOperator | None,
     state: ParticleState,
     schedule: Schedule,
     running: Array,
@@ -179,7 +195,7 @@ def push_boris(
         lanes = ParticleLanes(group, running)
         loop(
             partial(_can_go_on, lanes, state),
-            partial(_push_segment, lanes, field, geometry, state, schedule),
+            partial(_push_segment, lanes, forces, geometry, collisions, state, schedule),
             max_steps,
         )
 
@@ -189,7 +205,7 @@ def _can_go_on(lanes: ParticleLanes, state: ParticleState, steps_left: Value) ->
 
 
 def _segment_length(state: ParticleState, schedule: Schedule, particle: Value) -> Value:
-    """Count the steps until the particle saves a point, changes its step, or changes window."""
+    """Count the steps until the particle saves a point, collides, or changes its step or window."""
     first, stop, every = (
         state.steps[particle],
         schedule.stop[particle],
@@ -199,39 +215,105 @@ def _segment_length(state: ParticleState, schedule: Schedule, particle: Value) -
     last = where(is_whole_step, minimum((first // every + 1) * every, stop), first + 1)
     for mark in schedule.early_stop[particle], schedule.late_start[particle], stop - 1:
         last = where(mark > first, minimum(mark, last), last)
+    if state.collisions is not None:
+        last = minimum(last, maximum(_next_collision(state, particle), first + 1))
     length: Value = last - first
     return length
 
 
+def _next_collision(state: ParticleState, particle: Value) -> Value:
+    """Give the number of the step before which a particle next collides."""
+    assert state.collisions is not None
+    steps = state.collisions.due[particle] / state.dt[particle].astype(np.float64)
+    return floor(minimum(steps, 2.0**60) + 0.5).astype(np.int64)
+
+
+def _is_due(state: ParticleState, particle: Value) -> Value:
+    is_running = state.status[particle] == RUNNING
+    due: Value = is_running & (_next_collision(state, particle) <= state.steps[particle])
+    return due
+
+
+def _to_cartesian(cylindrical: Vector, x: Vector, inverse_R: Value) -> Vector:
+    """Turn (R, phi, Z) components at the point x, where cos phi is x / R and sin phi is y / R."""
+    radial, toroidal, vertical = cylindrical
+    return vector(
+        (radial * x[0] - toroidal * x[1]) * inverse_R,
+        (radial * x[1] + toroidal * x[0]) * inverse_R,
+        vertical,
+    )
+
+
+def _collide(
+    forces: Forces,
+    geometry: Geometry,
+    collisions: CollisionOperator,
+    state: ParticleState,
+    particle: Value,
+    _: Value,
+) -> Value:
+    """Collide one particle, and say whether it is due to collide again before its next step."""
+    assert state.collisions is not None
+    at = state.coordinates[particle]
+    x, v = vector(at.x, at.y, at.z), vector(at.vx, at.vy, at.vz)
+    location = geometry.locate_cartesian(x, not forces.magnetic.is_axisymmetric)
+    B, _, label = forces.magnetic.at(location)
+    speed = norm(v)
+    tx, ty, tz = v * (1 / maximum(speed, 1e-20))
+    tz = where(speed > 0, tz, 1)
+    tangent = vector(tx, ty, tz)
+    pitch = dot(tangent, _to_cartesian(B, x, location.inverse_R)) / norm(B)
+    gamma = Inertia.of(state, particle).inverse_gamma_squared
+    encounter = Encounter(label, location.in_core, speed, pitch, gamma)
+    longest = STEPS_PER_COLLISION * state.dt[particle]
+    along, (first, second) = collisions.collide(
+        state.collisions, state.status, particle, encounter, longest
+    )
+    # This reflection takes the z axis to the tangent, and so x and y to directions across it.
+    sign = copysign(1, tz)
+    mirror, kick = vector(tx, ty, tz + sign), vector(first, second, -sign * along)
+    velocity = kick - mirror * (dot(mirror, kick) / (1 + abs(tz)))
+    state.coordinates[particle] = ParticleCoordinates(*x, *velocity)
+    return _is_due(state, particle)
+
+
 def _push_segment(
     lanes: ParticleLanes,
-    field: MagneticField,
+    forces: Forces,
     geometry: Geometry,
+    collisions: CollisionOperator | None,
     state: ParticleState,
     schedule: Schedule,
     steps_left: Value,
 ) -> Value:
     """Take one segment of steps in every lane, and give the number that the launch has left."""
+    if collisions is not None:
+        for one, _ in lanes.each(_is_due(state, lanes.particles()), ()):
+            collide = partial(_collide, forces, geometry, collisions, state, one)
+            loop(lambda is_due: is_due, collide, _is_due(state, one))
     particle = lanes.particles()
     triggers, first = _read_triggers(state, particle), state.steps[particle]
     lengths = where(triggers.running, _segment_length(state, schedule, particle), steps_left)
     length = reduce(minimum, [lengths.lane(k) for k in range(lengths.lanes)], steps_left)
+    if collisions is not None:
+        length = where(any_of(triggers.running), length, 0)
 
     at = state.coordinates[particle]
     x, v = vector(at.x, at.y, at.z), vector(at.vx, at.vy, at.vz)
     dt = where(triggers.running, schedule.next_dt[particle], 0)
-    mass_per_charge = state.mass_per_charge[particle]
+    inertia = Inertia.of(state, particle)
+    mass_per_charge = inertia.mass_per_charge
     constants = _SegmentConstants(
         half_dt=0.5 * dt,
         turn_per_tesla=0.5 * dt / mass_per_charge,
-        mass_per_charge=mass_per_charge,
+        inertia=inertia,
         initial_momentum=schedule.initial_momentum[particle],
-        half_step_length=(0.5 * dt * norm(v)).astype(np.float32),
+        half_step_length=inertia.scaled(0.5 * dt * norm(v), dot(v, v)).astype(np.float32),
     )
     zero = cast(0, dt.dtype).spread(dt.lanes)
     end = loop(
         lambda now: now.steps < now.max_steps,
-        partial(_push_step, lanes, field, geometry, state, constants),
+        partial(_push_step, lanes, forces, geometry, state, constants),
         _SegmentState(x, v, cast(0, np.int32), length.astype(np.int32), zero, triggers),
     )
 
@@ -246,7 +328,7 @@ def _push_segment(
 
 def _push_step(
     lanes: ParticleLanes,
-    field: MagneticField,
+    forces: Forces,
     geometry: Geometry,
     state: ParticleState,
     constants: _SegmentConstants,
@@ -254,16 +336,28 @@ def _push_step(
 ) -> _SegmentState:
     """Take one step in every lane, and handle any events in it."""
     half_dt, turn_per_tesla = constants.half_dt, constants.turn_per_tesla
-    x, y, _ = middle = now.x + now.v * half_dt
-    location = geometry.locate_cartesian(middle)
-    (BR, Bphi, BZ), psi = field.at(location)
-    scale = turn_per_tesla * location.inverse_R  # cos phi is x / R, and sin phi is y / R
-    turn = vector((BR * x - Bphi * y) * scale, (BR * y + Bphi * x) * scale, BZ * turn_per_tesla)
-    velocity = boris_rotate(now.v, turn)
-    position = middle + velocity * half_dt
+    inertia, field = constants.inertia, forces.magnetic
+    x, y, _ = middle = now.x + now.v * inertia.scaled(half_dt, dot(now.v, now.v))
+    location = geometry.locate_cartesian(middle, not field.is_axisymmetric)
+    (BR, Bphi, BZ), psi, label = field.at(location)
+    velocity, half_step_length = now.v, constants.half_step_length
+    if forces.electric is not None:
+        E = forces.electric.at(label, field.grad_label(location))
+        half_kick = _to_cartesian(E, middle, location.inverse_R) * turn_per_tesla
+        velocity = velocity + half_kick
+    per_tesla = inertia.scaled(turn_per_tesla, dot(velocity, velocity))
+    scale = per_tesla * location.inverse_R  # cos phi is x / R, and sin phi is y / R
+    turn = vector((BR * x - Bphi * y) * scale, (BR * y + Bphi * x) * scale, BZ * per_tesla)
+    velocity = boris_rotate(velocity, turn)
+    if forces.electric is not None:
+        velocity = velocity + half_kick
+        squared = maximum(dot(velocity, velocity), dot(now.v, now.v))
+        half_step_length = inertia.scaled(half_dt * sqrt(squared), squared).astype(np.float32)
+    position = middle + velocity * inertia.scaled(half_dt, dot(velocity, velocity))
 
     triggers = now.triggers
-    near = location.clearance <= constants.half_step_length
+    near = location.clearance <= half_step_length
+    left_plasma = label > 1 if forces.ends_at_boundary else None
     bounced = dot(now.v, turn) * (turn_per_tesla * triggers.v_parallel_sign) < 0
     # The guiding centre is at x + (v × turn) dt / (2 |turn|²). This avoids the division.
     height = now.x[2] - triggers.midplane_threshold
@@ -271,26 +365,28 @@ def _push_step(
     passed_threshold = ~(above ^ triggers.armed)  # above it while armed, or below it while not
     changed_side = (now.x[1] < 0) ^ (position[1] < 0)
     flagged = triggers.running & (near | bounced | passed_threshold | changed_side)
+    if left_plasma is not None:
+        flagged = flagged | (triggers.running & left_plasma)
 
     def handle_events() -> tuple[_Triggers, Value]:
         motion = now.x, now.v, position, velocity, turn, 2 * half_dt
-        for particle, own in lanes.each(flagged, (motion, near, bounced, passed_threshold)):
-            _handle_events(geometry, state, now.steps, particle, *own)
+        tests = near, bounced, passed_threshold, left_plasma
+        for particle, own in lanes.each(flagged, (motion, *tests)):
+            _handle_events(forces, geometry, state, now.steps, particle, *own)
         after = _read_triggers(state, lanes.particles())
         return after, where(any_of(after.running ^ triggers.running), 0, now.max_steps)
 
     next_triggers, max_steps = either(
         any_of(flagged), handle_events, lambda: (triggers, now.max_steps), likely=False
     )
-    change = constants.mass_per_charge * _r_v_phi(middle, now.v) + (
-        psi - constants.initial_momentum
-    )
+    change = inertia.mass_per_charge * _r_v_phi(middle, now.v) + (psi - constants.initial_momentum)
     return _SegmentState(
         position, velocity, now.steps + 1, max_steps, now.momentum_sum + change, next_triggers
     )
 
 
 def _handle_events(
+    forces: Forces,
     geometry: Geometry,
     state: ParticleState,
     steps_in_segment: Value,
@@ -299,6 +395,7 @@ def _handle_events(
     near: Value,
     bounced: Value,
     passed_threshold: Value,
+    left_plasma: Value | None,
 ) -> None:
     """Handle one particle's flagged step, and store its state if the step ends its orbit."""
     steps, dt, midplane = (
@@ -306,7 +403,12 @@ def _handle_events(
         state.dt[particle],
         state.events.midplane,
     )
-    step = BorisStep(*motion, time=steps.astype(dt.dtype) * dt)
+
+    def label_at(x: Vector) -> Value:
+        label: Value = forces.magnetic.at(geometry.locate_cartesian(x, needs_phi=True)).label
+        return label
+
+    step = BorisStep(*motion, steps.astype(dt.dtype) * dt, label_at)
     armed = midplane.armed[particle] != 0
     flags = EventFlags(
         failed=near & ~isfinite(dot(step.x1, step.x1)),
@@ -314,6 +416,7 @@ def _handle_events(
         bounced=bounced,
         crossed_midplane=passed_threshold & armed,
         crossed_poincare_plane=step.crosses_poincare_plane(),
+        left_plasma=left_plasma,
     )
     state.events.handle(geometry, state.status, particle, step, flags)
     running = state.status[particle] == RUNNING

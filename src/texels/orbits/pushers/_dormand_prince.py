@@ -21,10 +21,12 @@ from texels.compiler import (
     cast,
     choose,
     clip,
+    dot,
     either,
     loop,
     maximum,
     minimum,
+    norm,
     repeat,
     rsqrt,
     sqrt,
@@ -33,10 +35,13 @@ from texels.compiler import (
     where,
 )
 from texels.orbits._coordinates import TWO_PI
-from texels.orbits._events import RUNNING, EventFlags, PoincarePoint, Status
+from texels.orbits._events import NEAR_WALL, RUNNING, EventFlags, PoincarePoint, Status
 from texels.orbits._records import RecordArray
 from texels.orbits._state import ParticleState
+from texels.orbits.collisions._operator import CollisionOperator, Encounter
+from texels.orbits.field3d._axis import MagneticAxis
 from texels.orbits.fields._geometry import Geometry, Location, PoloidalPoint
+from texels.orbits.pushers._forces import Forces, Inertia
 from texels.orbits.pushers._lanes import ParticleLanes
 from texels.runtime import Native, compiled
 
@@ -79,8 +84,15 @@ class CentreCoordinates(NamedTuple):
         return self._replace(R=R, phi=phi, Z=Z, v_parallel=v_parallel)
 
 
-Equations = Callable[[Any, Location, Value, CentreCoordinates], Vector]
-"""Gives d(R, phi, Z, v∥)/dt from the field, the location, m / q and the coordinates."""
+class Motion(NamedTuple):
+    """What the equations of motion give at a point."""
+
+    rate: Vector  # d(R, phi, Z, v∥)/dt
+    label: Value
+    grad_label: Vector | None
+
+
+Equations = Callable[[Forces, Location, Inertia, CentreCoordinates], Motion]
 
 
 class CompensatedTime(NamedTuple):
@@ -95,6 +107,13 @@ class CompensatedTime(NamedTuple):
         rounded = self.rounded + added
         return CompensatedTime(rounded, added - (rounded - self.rounded))
 
+    def until(self, later: Value) -> Value:
+        """Give how long it is until a time, in the type of that."""
+        remaining: Value = (later - self.rounded.astype(later.dtype)) - self.remainder.astype(
+            later.dtype
+        )
+        return remaining
+
 
 @dataclass(frozen=True)
 class StepControl:
@@ -105,6 +124,10 @@ class StepControl:
     max_dt: Any
     tolerance: Any
     length_scale: Any  # by which an error in position is divided
+    collision_path: Any  # the longest path between collisions,
+    max_collision_interval: Any  # and the longest time
+    margin: Any  # a hybrid run's centres stop this far from the wall, times m v / q; or None
+    axis: MagneticAxis | None  # about which field lines wind
     time: RecordArray[CompensatedTime]
     next_point: Native  # the index in the trajectory of the next point to save
 
@@ -119,6 +142,7 @@ class _Stage(NamedTuple):
     at: CentreCoordinates
     rate: Vector  # d(R, phi, Z, v∥)/dt
     clearance: Value
+    label: Value | None  # None unless orbits end at the last closed surface
 
 
 class DormandPrinceStep(NamedTuple):
@@ -128,6 +152,7 @@ class DormandPrinceStep(NamedTuple):
     end: _Stage
     dt: Value
     time: Value  # at its start
+    axis: MagneticAxis | None = None
 
     def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
         return (self.start.at.R, self.start.at.Z), (self.end.at.R, self.end.at.Z)
@@ -136,8 +161,16 @@ class DormandPrinceStep(NamedTuple):
         start, end = self.start.at.integrated(), self.end.at.integrated()
         return self.start.at.moved_to(start + (end - start) * fraction)
 
+    def boundary_crossing(self) -> tuple[Value, CentreCoordinates]:
+        assert self.start.label is not None and self.end.label is not None
+        fraction = clip((1 - self.start.label) / (self.end.label - self.start.label), 0, 1)
+        return fraction, self._hermite(fraction)
+
     def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
-        time, at = self._solve(lambda at: at.Z, height)
+        if (axis := self.axis) is not None:
+            time, at = self._solve(lambda at: axis.offset(at.R, at.phi, at.Z)[1], 0 * height)
+        else:
+            time, at = self._solve(lambda at: at.Z, height)
         return time, at.phi
 
     def poincare_crossing(self) -> tuple[Value, PoincarePoint]:
@@ -149,23 +182,23 @@ class DormandPrinceStep(NamedTuple):
         self, coordinate: Callable[[CentreCoordinates], Value], target: Value
     ) -> tuple[Value, CentreCoordinates]:
         """Find when and where a coordinate of the cubic meets a target, by the chord method."""
+        rise = coordinate(self.end.at) - coordinate(self.start.at)
+
+        def improve(_: Value, s: Value) -> Value:
+            return clip(s - (coordinate(self._hermite(s)) - target) / rise, 0, 1)
+
+        fraction = repeat(ROOT_ITERATIONS, improve, cast(0, self.dt.dtype))
+        return self.time + fraction * self.dt, self._hermite(fraction)
+
+    def _hermite(self, s: Value) -> CentreCoordinates:
+        """Give the point of the cubic at a fraction of the step."""
         start = self.start.at.integrated()
         chord = self.end.at.integrated() - start
         start_excess, end_excess = (
-            self.start.rate * self.dt - chord,
-            self.end.rate * self.dt - chord,
+            stage.rate * self.dt - chord for stage in (self.start, self.end)
         )
-        rise = coordinate(self.end.at) - coordinate(self.start.at)
-
-        def hermite(s: Value) -> CentreCoordinates:
-            bend = (start_excess * (1 - s) - end_excess * s) * (1 - s)
-            return self.start.at.moved_to(start + (chord + bend) * s)
-
-        def improve(_: Value, s: Value) -> Value:
-            return clip(s - (coordinate(hermite(s)) - target) / rise, 0, 1)
-
-        fraction = repeat(ROOT_ITERATIONS, improve, cast(0, self.dt.dtype))
-        return self.time + fraction * self.dt, hermite(fraction)
+        bend = (start_excess * (1 - s) - end_excess * s) * (1 - s)
+        return self.start.at.moved_to(start + (chord + bend) * s)
 
 
 class _LoopState(NamedTuple):
@@ -178,14 +211,16 @@ class _LoopState(NamedTuple):
     running: Value
     attempts: Value
     steps: Value
+    due: Value | None  # the time of the next collision
 
 
 @compiled(grain=LANES, threads=128, resident=3)
 def push_dormand_prince(
     span: Span,
     equations: Equations,
-    field: Any,
+    forces: Forces,
     geometry: Geometry,
+    collisions: CollisionOperator | None,
     state: ParticleState,
     control: StepControl,
     running: Array,
@@ -195,7 +230,8 @@ def push_dormand_prince(
     for group in span.groups(LANES):
         lanes = ParticleLanes(group, running)
         particle = lanes.particles()
-        evaluate = partial(_evaluate, equations, field, geometry, state.mass_per_charge[particle])
+        inertia = Inertia.of(state, particle)
+        evaluate = partial(_evaluate, equations, forces, geometry, control, inertia)
         start = _LoopState(
             evaluate(state.coordinates[particle]),
             control.time[particle],
@@ -204,10 +240,14 @@ def push_dormand_prince(
             running=state.status[particle] == RUNNING,
             attempts=cast(0, np.int32),
             steps=cast(0, np.int32).spread(particle.lanes),
+            due=None if state.collisions is None else state.collisions.due[particle],
         )
+        collide = partial(_collide, forces, geometry, collisions, state, control)
+        collide_if_due = partial(_collide_if_due, lanes, evaluate, collide, state)
+        attempt = partial(_attempt_step, lanes, evaluate, geometry, state, control, particle)
         end = loop(
             lambda now: (now.attempts < max_steps) & any_of(now.running),
-            partial(_attempt_step, lanes, evaluate, geometry, state, control, particle),
+            partial(_collide_and_step, collide_if_due, attempt),
             start,
         )
         particle = lanes.particles()
@@ -217,15 +257,91 @@ def push_dormand_prince(
         state.steps[particle] = state.steps[particle] + end.steps
 
 
+def _locate(forces: Forces, geometry: Geometry, at: CentreCoordinates) -> Location:
+    return geometry.locate(at.R, at.Z, None if forces.magnetic.is_axisymmetric else at.phi)
+
+
 def _evaluate(
     equations: Equations,
-    field: Any,
+    forces: Forces,
     geometry: Geometry,
-    mass_per_charge: Value,
+    control: StepControl,
+    inertia: Inertia,
     at: CentreCoordinates,
 ) -> _Stage:
-    location = geometry.locate(at.R, at.Z)
-    return _Stage(at, equations(field, location, mass_per_charge, at), location.clearance)
+    location = _locate(forces, geometry, at)
+    rate, label, grad_label = equations(forces, location, inertia, at)
+    clearance = location.clearance
+    if forces.ends_at_boundary and control.margin is not None and grad_label is not None:
+        depth = (1 - label) * rsqrt(dot(grad_label, grad_label))
+        clearance = minimum(clearance, maximum(depth, 0).astype(np.float32))
+    return _Stage(at, rate, clearance, label if forces.ends_at_boundary else None)
+
+
+def _collide_and_step(
+    collide_if_due: Callable[[_LoopState], _LoopState],
+    attempt: Callable[[_LoopState], _LoopState],
+    now: _LoopState,
+) -> _LoopState:
+    return attempt(now if now.due is None else collide_if_due(now))
+
+
+def _collide_if_due(
+    lanes: ParticleLanes,
+    evaluate: Callable[[CentreCoordinates], _Stage],
+    collide: Callable[[Value, CentreCoordinates], None],
+    state: ParticleState,
+    now: _LoopState,
+) -> _LoopState:
+    """Collide the particles whose time has come, and evaluate their equations again."""
+    assert now.due is not None
+    is_due = now.running & (now.time.until(now.due) <= 1e-13 * now.due)
+
+    def with_collisions() -> _LoopState:
+        assert state.collisions is not None
+        for one, own in lanes.each(is_due, now.stage.at):
+            collide(one, own)
+        particles = lanes.particles()
+        stage = evaluate(choose(is_due, state.coordinates[particles], now.stage.at))
+        return now._replace(
+            stage=choose(is_due, stage, now.stage),
+            running=state.status[particles] == RUNNING,
+            due=state.collisions.due[particles],
+        )
+
+    return either(any_of(is_due), with_collisions, lambda: now, likely=False)
+
+
+def _collide(
+    forces: Forces,
+    geometry: Geometry,
+    collisions: CollisionOperator,
+    state: ParticleState,
+    control: StepControl,
+    particle: Value,
+    at: CentreCoordinates,
+) -> None:
+    """Change one guiding centre's v∥ and mu as those of its particle would, at a random gyrophase."""
+    assert state.collisions is not None
+    location = _locate(forces, geometry, at)
+    B, _, label = forces.magnetic.at(location)
+    strength = norm(B)
+    speed = sqrt(at.v_parallel**2 + 2 * at.mu * strength)
+    pitch = clip(at.v_parallel / speed, -1, 1)
+    gamma = Inertia.of(state, particle).inverse_gamma_squared
+    encounter = Encounter(label, location.in_core, speed, pitch, gamma)
+    longest = minimum(control.collision_path / maximum(speed, 1), control.max_collision_interval)
+    along, (first, second) = collisions.collide(
+        state.collisions, state.status, particle, encounter, longest
+    )
+    sine = sqrt(1 - pitch * pitch)
+    v_parallel = along * pitch + first * sine
+    across_squared = (along * sine - first * pitch) ** 2 + second**2
+    state.coordinates[particle] = at._replace(
+        v_parallel=v_parallel,
+        mu=across_squared / (2 * strength),
+        speed=maximum(sqrt(v_parallel**2 + across_squared), 1),
+    )
 
 
 def _weighted_sum(weights: tuple[float, ...], rates: list[Vector]) -> Vector:
@@ -249,13 +365,14 @@ def _runge_kutta(
     return end, error / control.tolerance
 
 
-def _geometric_step_limit(geometry: Geometry, start: _Stage) -> Value:
+def _geometric_step_limit(geometry: Geometry, start: _Stage, margin: Value | None) -> Value:
     """Give the longest step that cannot leap the wall, and turns at most a radian in phi.
 
     Beside the wall a step is short, because the wall test takes it to be straight.
     """
     R_rate, phi_rate, Z_rate, _ = start.rate
-    distance = maximum(0.7 * start.clearance, 0.5 * geometry.spacing)
+    clearance = start.clearance if margin is None else start.clearance - 0.7 * margin
+    distance = maximum(0.7 * clearance, 0.5 * geometry.spacing)
     return minimum(distance / sqrt(R_rate**2 + Z_rate**2), 1 / abs(phi_rate))
 
 
@@ -275,29 +392,48 @@ def _attempt_step(
     now: _LoopState,
 ) -> _LoopState:
     """Try one step in every lane, keep it where it meets the tolerance, and handle its events."""
-    start = now.stage
-    dt = minimum(_geometric_step_limit(geometry, start), minimum(now.dt, control.max_dt))
-    until_output = (now.output_time - now.time.rounded) - now.time.remainder
-    reaches_output = dt >= until_output
-    dt = where(reaches_output, until_output, dt)
+    start, margin = now.stage, None
+    if control.margin is not None:
+        margin = control.margin * abs(state.mass_per_charge[particle]) * start.at.speed
+    dt = minimum(_geometric_step_limit(geometry, start, margin), minimum(now.dt, control.max_dt))
+    # A step is cut short to end at the next output or collision, whichever is sooner.
+    stop, until_stop = CompensatedTime(now.output_time, 0 * dt), now.time.until(now.output_time)
+    reaches_stop = reaches_output = dt >= until_stop
+    if now.due is not None:
+        rounded, until_due = now.due.astype(dt.dtype), now.time.until(now.due).astype(dt.dtype)
+        collision = CompensatedTime(
+            rounded, (now.due - rounded.astype(np.float64)).astype(dt.dtype)
+        )
+        is_sooner = until_due < until_stop
+        stop, until_stop = choose(is_sooner, (collision, until_due), (stop, until_stop))
+        reaches_stop, reaches_output = dt >= until_stop, reaches_output & ~is_sooner
+    dt = where(reaches_stop, until_stop, dt)
 
     end, error = _runge_kutta(evaluate, control, start, dt)
     accepted = now.running & (error <= 1)
-    next_dt = where(accepted & reaches_output, now.dt, dt * _step_factor(error))
+    next_dt = where(accepted & reaches_stop, now.dt, dt * _step_factor(error))
 
     a, b, height = start.at, end.at, state.events.midplane.height[particle]
+    crossed_midplane = (height > a.Z) & (height <= b.Z)
+    if control.axis is not None:
+        before, after = (control.axis.offset(at.R, at.phi, at.Z)[1] < 0 for at in (a, b))
+        crossed_midplane = before ^ after
     flags = EventFlags(
         failed=now.running & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
         near_boundary=start.clearance**2 <= (b.R - a.R) ** 2 + (b.Z - a.Z) ** 2,
         bounced=a.v_parallel * b.v_parallel < 0,
-        crossed_midplane=(height > a.Z) & (height <= b.Z),
+        crossed_midplane=crossed_midplane,
         crossed_poincare_plane=(b.phi < 0) | (b.phi >= TWO_PI),
+        left_plasma=None if end.label is None else end.label > 1,
     )
-    flagged = flags.failed | (accepted & reduce(operator.or_, flags, reaches_output))
+    near_wall = None if margin is None else end.clearance < margin
+    tests = (test for test in (*flags, near_wall) if test is not None)
+    flagged = flags.failed | (accepted & reduce(operator.or_, tests, reaches_output))
 
     def handle_events() -> tuple[Value, Value]:
         step = DormandPrinceStep(start, end, dt, now.time.rounded)
-        for one, own in lanes.each(flagged, (step, flags, reaches_output, now.output_time)):
+        found = step, flags, reaches_output, now.output_time, near_wall
+        for one, own in lanes.each(flagged, found):
             _handle_events(geometry, state, control, one, *own)
         particles = lanes.particles()
         return state.status[particles], control.next_output_time(particles)
@@ -307,7 +443,7 @@ def _attempt_step(
 
     status, output_time = either(any_of(flagged), handle_events, no_events, likely=False)
     moved = accepted & (status <= int(Status.CONFINED))  # that is, running or just finished
-    time = choose(reaches_output, CompensatedTime(now.output_time, 0 * dt), now.time.plus(dt))
+    time = choose(reaches_stop, stop, now.time.plus(dt))
     return _LoopState(
         choose(moved, _with_phi_wrapped(end), start),
         choose(moved, time, now.time),
@@ -316,6 +452,7 @@ def _attempt_step(
         running=status == RUNNING,
         attempts=now.attempts + 1,
         steps=now.steps + moved,
+        due=now.due,
     )
 
 
@@ -334,8 +471,16 @@ def _handle_events(
     flags: EventFlags,
     reaches_output: Value,
     output_time: Value,
+    near_wall: Value | None,
 ) -> None:
     """Handle one particle's flagged step, and save its end if that is at an output time."""
+    if control.axis is not None:
+        at, armed = step.end.at, state.events.midplane.armed
+        is_outboard = control.axis.offset(at.R, at.phi, at.Z)[0] > 0
+        counts = flags.crossed_midplane & is_outboard & (armed[particle] != 0)
+        with when(flags.crossed_midplane):
+            armed[particle] = ~is_outboard
+        step, flags = step._replace(axis=control.axis), flags._replace(crossed_midplane=counts)
     state.events.handle(geometry, state.status, particle, step, flags)
     with when(reaches_output & (state.status[particle] == RUNNING)):
         index = control.next_point[particle]
@@ -343,3 +488,6 @@ def _handle_events(
         control.next_point[particle] = index + 1
         with when(output_time >= control.end):
             state.status[particle] = int(Status.CONFINED)
+    if near_wall is not None:
+        with when(near_wall & (state.status[particle] == RUNNING)):
+            state.status[particle] = NEAR_WALL

@@ -4,13 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from texels.orbits._coordinates import dot_products, norms, r_v_phi
-from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._background import Background
+from texels.orbits._coordinates import cylindrical, norms, r_v_phi
 from texels.orbits._events import Status
 from texels.orbits._records import RecordArray, map_arrays
-from texels.orbits._state import Markers, OrbitRun, Settings, ceil_ratio, floor_ratio, unfinished
+from texels.orbits._state import Markers, OrbitRun, Settings, ceil_ratio, floor_ratio
 from texels.orbits.pushers._boris import ParticleCoordinates, Schedule, push_boris
-from texels.orbits.pushers._protocol import SECONDS, InitialConditions, Problem, PusherStart
+from texels.orbits.pushers._centres import Conversion, status_after_move
+from texels.orbits.pushers._protocol import (
+    SECONDS,
+    InitialConditions,
+    OneStage,
+    Problem,
+    PusherStart,
+)
 from texels.runtime import Native, to_host
 
 STEPS_PER_GYRATION = 20
@@ -21,8 +28,8 @@ MAX_STEPS = 2**52
 MAX_PREVIEW_STEPS = 500_000
 
 
-class FullOrbitPusher:
-    """Solves dv/dt = q v × B / m in Cartesian coordinates, by Boris's method with a fixed step."""
+class FullOrbitPusher(OneStage):
+    """Solves dv/dt = q (E + v × B) / m in Cartesian coordinates, by Boris's method with a fixed step."""
 
     name = "full"
     coordinates = ParticleCoordinates
@@ -33,27 +40,26 @@ class FullOrbitPusher:
     trajectory_copies = 2  # the old and the new, while a run is continued
 
     def start(
-        self,
-        equilibrium: Equilibrium,
-        wall: np.ndarray | None,
-        settings: Settings,
-        particles: InitialConditions,
+        self, background: Background, settings: Settings, particles: InitialConditions
     ) -> PusherStart:
-        """By default, a step is a fraction of a gyration and crosses at most one cell."""
+        """A guiding centre whose particle is off the grid or beyond the wall is lost at once."""
         x, v, mass_per_charge = particles.position, particles.velocity, particles.mass_per_charge
-        period = _gyration_period(equilibrium, mass_per_charge, particles.field_strength)
-        cell_time = equilibrium._data.flux.spacing.min() / particles.speed
-        dt = np.minimum(cell_time, period / STEPS_PER_GYRATION)
-        dt = np.where(particles.status == Status.INVALID, 1, settings.dt or dt)
-        if settings.interval:
-            dt = settings.interval / np.maximum(ceil_ratio(settings.interval / dt), 1)
+        status, psi = particles.status, particles.psi
+        if particles.are_centres:
+            x, v = Conversion(background, mass_per_charge, settings.direction).particles(x, v)
+            status = status_after_move(background, status, *cylindrical(x))
+            psi = background.at_cartesian(x).psi
+        dt = choose_step(
+            background, settings, mass_per_charge, particles.field_strength, particles.speed
+        )
+        dt[status == Status.INVALID] = settings.interval or 1
         return PusherStart(
             RecordArray(ParticleCoordinates, np.hstack([x, v])),
-            particles.status,
+            status,
             dt,
             mass_per_charge,
             v_parallel_sign=np.sign(particles.v_dot_B),
-            toroidal_momentum=mass_per_charge * r_v_phi(x, v) + particles.psi,
+            toroidal_momentum=mass_per_charge * r_v_phi(x, v) + psi,
         )
 
     @np.errstate(divide="ignore", invalid="ignore")
@@ -61,9 +67,10 @@ class FullOrbitPusher:
         if not run.settings.dt:
             return None
         state, strength = run.markers.state, run.markers.initial.field_strength
-        period = _gyration_period(run.equilibrium, state.mass_per_charge, strength)
+        period = _gyration_period(run.background, state.mass_per_charge, strength)
         valid = state.status != Status.INVALID
-        if not (valid & (state.dt > period / 2)).any():
+        dt = min(run.settings.dt, run.settings.interval or np.inf)
+        if not (valid & (dt > period / 2)).any():
             return None
         return (
             f"dt is over half a gyration, which takes as little as {period[valid].min():.2g} s, "
@@ -74,26 +81,20 @@ class FullOrbitPusher:
         return _FixedStepIntegration(problem)
 
     def to_cartesian(
-        self, equilibrium: Equilibrium, coordinates: RecordArray[ParticleCoordinates]
+        self, background: Background, coordinates: RecordArray[ParticleCoordinates], direction: int
     ) -> tuple[np.ndarray, np.ndarray]:
         position, velocity = np.split(coordinates.array, 2, axis=-1)
-        return position, velocity
-
-    def speed_squared(
-        self, equilibrium: Equilibrium, coordinates: RecordArray[ParticleCoordinates]
-    ) -> np.ndarray:
-        _, velocity = self.to_cartesian(equilibrium, coordinates)
-        return dot_products(velocity, velocity)
+        return position, velocity if direction > 0 else -velocity
 
     def toroidal_momentum(
         self,
-        equilibrium: Equilibrium,
+        background: Background,
         coordinates: RecordArray[ParticleCoordinates],
         mass_per_charge: np.ndarray,
     ) -> np.ndarray:
         """p_phi / q = (m / q) R v_phi + psi."""
-        position, velocity = self.to_cartesian(equilibrium, coordinates)
-        psi = equilibrium._at_cartesian(position).psi
+        position, velocity = self.to_cartesian(background, coordinates, 1)
+        psi = background.at_cartesian(position).psi
         return np.asarray(mass_per_charge * r_v_phi(position, velocity) + psi)
 
     def preview_duration(self, run: OrbitRun, particle: int, length: float) -> float:
@@ -101,11 +102,29 @@ class FullOrbitPusher:
         return float(min(length / speed, MAX_PREVIEW_STEPS * run.markers.state.dt[particle]))
 
 
+def choose_step(
+    background: Background,
+    settings: Settings,
+    mass_per_charge: np.ndarray,
+    field_strength: np.ndarray,
+    speed: np.ndarray,
+) -> np.ndarray:
+    """By default, a step is a fraction of a gyration and crosses at most one cell."""
+    if settings.dt:
+        dt = np.full(len(speed), settings.dt)
+    else:
+        period = _gyration_period(background, mass_per_charge, field_strength)
+        dt = np.minimum(background.data.flux.spacing.min() / speed, period / STEPS_PER_GYRATION)
+    if settings.interval:
+        dt = settings.interval / np.maximum(ceil_ratio(settings.interval / dt), 1)
+    return dt
+
+
 def _gyration_period(
-    equilibrium: Equilibrium, mass_per_charge: np.ndarray, field_strength: np.ndarray
+    background: Background, mass_per_charge: np.ndarray, field_strength: np.ndarray
 ) -> np.ndarray:
     """Give the period of gyration in the strongest field that each particle is likely to meet."""
-    data = equilibrium._data
+    data = background.data
     in_plasma = 0.0 if data.axis is None else data.field_extremes.strongest.max()
     return np.asarray(2 * np.pi * abs(mass_per_charge) / np.maximum(field_strength, in_plasma))
 
@@ -115,7 +134,7 @@ class _FixedStepIntegration:
 
     def __init__(self, problem: Problem) -> None:
         markers, end, interval = problem.markers, problem.duration, problem.settings.interval
-        dt, active = markers.state.dt, unfinished(markers, end)
+        dt, active = markers.state.dt, problem.active
         if (end / dt[active] > MAX_STEPS).any():
             raise ValueError(
                 f"{end:g} s would take {end / dt[active].min():.1e} steps, which is too many"
@@ -141,7 +160,13 @@ class _FixedStepIntegration:
 
     def launch(self, running: Native, max_steps: int) -> None:
         problem = self._problem
-        arguments = problem.field, problem.geometry, self._state, self._schedule
+        arguments = (
+            problem.forces,
+            problem.geometry,
+            problem.collisions,
+            self._state,
+            self._schedule,
+        )
         push_boris.run(problem.device, len(running), *arguments, running, max_steps)
 
     def fraction_done(self, running: Native) -> Native:
@@ -149,9 +174,14 @@ class _FixedStepIntegration:
 
     def download(self) -> Markers:
         before = self._problem.markers
-        # The kernel changes neither of these, and the host keeps them in float64.
-        constants = {"dt": before.state.dt, "mass_per_charge": before.state.mass_per_charge}
-        state = map_arrays(to_host, replace(self._state, **constants))
+        # The kernel changes none of these, and the host keeps them in float64.
+        state = replace(
+            self._state,
+            dt=before.state.dt,
+            mass_per_charge=before.state.mass_per_charge,
+            inverse_gamma_squared=before.state.inverse_gamma_squared,
+        )
+        state = map_arrays(to_host, state)
         return before._replace(
             state=state,
             time=np.maximum(state.steps * state.dt, before.time),

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from texels.io import LENGTH, TIME, Units
-from texels.orbits._equilibrium import Equilibrium
+from texels.orbits._background import Background
 from texels.orbits._records import RecordArray
 from texels.orbits._state import Markers, OrbitRun, ParticleState, Settings
+from texels.orbits.collisions._operator import CollisionOperator
 from texels.orbits.fields._geometry import Geometry
-from texels.orbits.fields._protocol import MagneticField
+from texels.orbits.pushers._forces import Forces
 from texels.runtime import Native
 
 
@@ -38,7 +39,9 @@ class InitialConditions(NamedTuple):
     field_strength: np.ndarray
     v_dot_B: np.ndarray
     psi: np.ndarray
+    label: np.ndarray
     status: np.ndarray  # `CONFINED`, or `INVALID` for a particle that cannot be followed
+    are_centres: bool  # whether the positions are those of guiding centres
 
 
 class PusherStart(NamedTuple):
@@ -55,12 +58,14 @@ class PusherStart(NamedTuple):
 class Problem(NamedTuple):
     """Particles to advance to `duration`, with the field and the geometry on their device."""
 
-    field: MagneticField
+    background: Background
+    forces: Forces
     geometry: Geometry
-    grid_width: float  # along R, in metres
+    collisions: CollisionOperator | None
     settings: Settings
     duration: float
     markers: Markers  # on the host, as they were before
+    active: np.ndarray  # a mask of those that are to be advanced
     state: ParticleState  # a copy on the device, which the kernel changes
     device: str
     upload: Callable[[np.ndarray], Native]  # copies an array there, with floats in the run's type
@@ -77,6 +82,38 @@ class Integration(Protocol):
 
     def download(self) -> Markers:
         """Bring the particles to the host. Their `time` is that of their last whole step."""
+
+
+class Stage(NamedTuple):
+    """One kernel's part of a run."""
+
+    prepare: Callable[[Problem], Integration]
+    """Puts on the device whatever else the kernel needs."""
+    rows: np.ndarray | bool = True
+    """A mask of the particles that are this kernel's."""
+    progress: tuple[float, float] = (0.0, 1.0)
+
+
+Integrate = Callable[[Stage, Markers], Markers]
+"""Runs a stage until its particles have ended, or until Ctrl-C."""
+
+
+class OneStage:
+    """The part of a `Pusher` that follows from its having only one kernel."""
+
+    def prepare(self, problem: Problem) -> Integration:
+        """Put on the device whatever else the pusher's kernel needs."""
+        raise NotImplementedError
+
+    def advance(
+        self,
+        background: Background,
+        settings: Settings,
+        duration: float,
+        markers: Markers,
+        integrate: Integrate,
+    ) -> Markers:
+        return integrate(Stage(self.prepare), markers)
 
 
 class Pusher(Protocol):
@@ -96,30 +133,33 @@ class Pusher(Protocol):
     """The host's peak memory for saved points, as a multiple of their own size."""
 
     def start(
-        self,
-        equilibrium: Equilibrium,
-        wall: np.ndarray | None,
-        settings: Settings,
-        particles: InitialConditions,
+        self, background: Background, settings: Settings, particles: InitialConditions
     ) -> PusherStart:
         """Convert particles to the pusher's coordinates, and choose their first step."""
 
     def step_warning(self, run: OrbitRun) -> str | None:
         """Say why the step that the user chose will give wrong orbits, if it will."""
 
-    def prepare(self, problem: Problem) -> Integration:
-        """Put on the device whatever else the pusher's kernel needs."""
+    def advance(
+        self,
+        background: Background,
+        settings: Settings,
+        duration: float,
+        markers: Markers,
+        integrate: Integrate,
+    ) -> Markers:
+        """Take the particles to `duration`, by calling `integrate` for each of its stages."""
 
     def to_cartesian(
-        self, equilibrium: Equilibrium, coordinates: RecordArray[Any]
+        self, background: Background, coordinates: RecordArray[Any], direction: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Give Cartesian positions and velocities, in the type of the coordinates."""
+        """Give Cartesian positions and velocities, in the type of the coordinates.
 
-    def speed_squared(self, equilibrium: Equilibrium, coordinates: RecordArray[Any]) -> np.ndarray:
-        """Give v², from which the kinetic energy follows."""
+        If `direction` is -1, the reversal of the velocities for tracing backwards is undone.
+        """
 
     def toroidal_momentum(
-        self, equilibrium: Equilibrium, coordinates: RecordArray[Any], mass_per_charge: np.ndarray
+        self, background: Background, coordinates: RecordArray[Any], mass_per_charge: np.ndarray
     ) -> np.ndarray:
         """Give the canonical toroidal momentum over the charge, p_phi / q."""
 
