@@ -16,10 +16,11 @@ from texels.io import NetcdfVariable, read_netcdf, write_netcdf
 
 SOLOVEV = tx.orbits.Equilibrium.solovev()
 GRID_R, GRID_Z = np.linspace(0.8, 2.3, 33), np.linspace(-1.1, 1.1, 41)
+WALL = np.maximum(SOLOVEV.wall, [GRID_R[0], -9])  # cut off where the grid ends
 
 
 def write_geqdsk(
-    path, title="EFIT   3  33  41", form="{:16.9E}", scale=1, header=None, wall=SOLOVEV.wall, cut=0
+    path, title="EFIT   3  33  41", form="{:16.9E}", scale=1, header=None, wall=WALL, cut=0
 ):
     """Write the Solov'ev equilibrium, with some `header` numbers changed and `cut` lines dropped."""
     edge = scale * SOLOVEV.psi_boundary

@@ -87,7 +87,7 @@ def test_edited_results(tmp_path, method):
 
 def test_a_flipped_bit_never_changes_what_is_loaded(tmp_path):
     def contents(result):
-        data, markers = result._run.equilibrium._data, result._run.markers
+        data, markers = result._run.background.data, result._run.markers
         return (
             dict(result.to_xarray().to_dict()),
             asdict(data),

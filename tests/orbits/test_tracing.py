@@ -127,7 +127,7 @@ def test_refusals():
     with pytest.raises(MemoryError, match="saved points"):
         trace(EQ, ions(), 1, interval=1e-12)
     with pytest.raises(ValueError, match="duration"):
-        trace(EQ, ions(), -1)
+        trace(EQ, ions(), np.nan)
     with pytest.raises(ValueError, match="relativistic"):
         Particles.at(EQ, 2, 0, 1e6, 0, species="electron")
     with pytest.raises(ValueError, match="kg"):
@@ -135,8 +135,15 @@ def test_refusals():
     assert len(trace(EQ, ions(0), 1e-6).position) == 0
 
 
-def test_every_kernel_compiles_for_the_gpu(ptx):
+def test_every_kernel_compiles_for_the_gpu(ptx, tmp_path):
+    (tmp_path / "coils").write_text("periods 1\n3 0 0 1e4 1 loop\nend")
     with ptx("orbits"):
+        physics = {
+            "perturbation": tx.orbits.Field3D.load(tmp_path / "coils", shape=(8, 4, 8)),
+            "plasma": tx.orbits.Plasma([0, 1], 1e20, 1e4, 1e4),
+            "rotation": 1e4,
+        }
+        trace(EQ, ions(), 1e-7, "hybrid", relativistic=True, **physics)
         for method in METHODS:
             trace(EQ, ions(), 1e-7, method)
 

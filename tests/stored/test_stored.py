@@ -1,6 +1,7 @@
 """Files that a released texels saved. Add some for each new format, and never write one again.
 
 texels 0.1.0 wrote every file of format 1, from the inputs that the functions below make.
+texels 0.2.0 wrote those of orbits with format 2.
 """
 
 from pathlib import Path
@@ -84,6 +85,29 @@ ORBITS = {
 }
 
 
+def slowing_ions(folder, duration, device=None):
+    """orbits-2.nc is this run for 2e-4 s."""
+    R, phi, Z = np.linspace(1, 2.4, 4), np.arange(4) * np.pi / 4, np.linspace(-0.7, 0.7, 4)
+    B = np.zeros((4, 4, 4, 3))
+    B[..., 0] = 1e-3 * np.cos(2 * phi)[:, None]
+    return tx.orbits.trace(
+        *ions(folder, [4e3, 2e4, 8e4]),
+        duration,
+        "hybrid",
+        device=device,
+        wall=[(1.2, -0.5), (2.25, -0.5), (2.25, 0.5), (1.2, 0.5)],
+        relativistic=True,
+        interval=1e-4,
+        plasma=tx.orbits.Plasma([0, 1], [5e19, 1e19], 2e3, 1e3, {"D": 0.88, "C": 0.02}),
+        stop_energy=2e3,
+        acceleration=20,
+        seed=5,
+        rotation=1e4,
+        perturbation=tx.orbits.Field3D(R, phi, Z, B),
+        bins=(4, 3, 2),
+    )
+
+
 def contents(path):
     """List every attribute of a netCDF file, and each variable's axes, type and values."""
     found = {}
@@ -97,8 +121,16 @@ def contents(path):
     return found
 
 
-def assert_same_contents(path, expected_path):
+def assert_same_contents(path, expected_path, upgraded=False):
+    """A file that is `upgraded` to a later format may hold more, and has other flags of status."""
     found, expected = contents(path), contents(expected_path)
+    if upgraded:
+        found["/"]["format"] = expected["/"]["format"]
+        found["/status"] = expected["/status"][0], found["/status"][1]
+        found = {
+            name: {k: found[name][k] for k in entry} if isinstance(entry, dict) else found[name]
+            for name, entry in expected.items()
+        }
     assert found.keys() == expected.keys()
     for name, entry in expected.items():
         if isinstance(entry, dict):
@@ -119,10 +151,10 @@ def test_a_flow_loads_whole(name, tmp_path):
     assert_same_contents(tmp_path / name, HERE / name)
 
 
-@pytest.mark.parametrize("name", ORBITS)
+@pytest.mark.parametrize("name", [*ORBITS, "orbits-2.nc"])
 def test_orbits_load_whole(name, tmp_path):
     tx.orbits.Result.load(HERE / name).save(tmp_path / name)
-    assert_same_contents(tmp_path / name, HERE / name)
+    assert_same_contents(tmp_path / name, HERE / name, upgraded=name in ORBITS)
 
 
 @pytest.mark.parametrize("name", FLOWS)
@@ -161,6 +193,15 @@ def test_guiding_centres_go_on(device, tmp_path):
     assert_allclose(stored.poincare.R, fresh.poincare.R, atol=1e-6)
     assert_allclose(stored.poloidal_frequency, fresh.poloidal_frequency, rtol=1e-6)
     assert_allclose(stored.toroidal_frequency, fresh.toroidal_frequency, rtol=1e-6)
+
+
+def test_collisions_go_on(device, tmp_path):
+    stored = tx.orbits.Result.load(HERE / "orbits-2.nc").resume(2e-4, device=device)
+    fresh = slowing_ions(tmp_path, 4e-4, device)
+    assert stored.status.tolist() == fresh.status.tolist()
+    assert_allclose(stored.trajectory.position, fresh.trajectory.position, atol=1e-4)
+    assert_allclose(stored.energy, fresh.energy, rtol=1e-4)
+    assert_allclose(stored.heating.ions, fresh.heating.ions, rtol=1e-3)
 
 
 def test_field_lines_go_on(device, tmp_path):

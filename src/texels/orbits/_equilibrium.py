@@ -14,6 +14,7 @@ from texels.orbits.fields import INTERPOLATIONS
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._evaluation import FLOAT64, FieldArrays, LocalField, evaluate_field
 from texels.orbits.fields._geometry import GeometryCache
+from texels.orbits.fields._polygons import overhang
 from texels.orbits.fields._protocol import MagneticField
 from texels.orbits.fields._random_positions import draw_from_profile, draw_on_surface
 from texels.orbits.fields._solovev import solovev
@@ -25,6 +26,7 @@ from texels.orbits.files._formats import Format, identify, wrong_format
 from texels.orbits.files._geqdsk import Geqdsk, read_geqdsk
 from texels.orbits.files._geqdsk_checks import interpret_geqdsk
 from texels.orbits.files._omas import read_omas_equilibrium
+from texels.orbits.files._wall import wall_beyond_grid
 from texels.runtime import AnyArray, Call, one_of, real_number
 
 
@@ -92,6 +94,7 @@ class Equilibrium:
             data = read_field_table(path, contents, name, cocos, messages.append)
         else:
             data = interpret_geqdsk(file, name, cocos, messages.append)
+        messages += _wall_warnings(data)
         for message in messages:
             warnings.warn(f"{name}: {message}", stacklevel=2)
         return cls(replace(data, notes=(*data.notes, *messages)), interpolation, precision)
@@ -125,6 +128,8 @@ class Equilibrium:
         1.5
         """
         data = equilibrium_from_arrays(R, Z, psi, F, psi_boundary, wall, cocos)
+        for message in _wall_warnings(data):
+            warnings.warn(message, stacklevel=2)
         return cls(data, interpolation, precision)
 
     @classmethod
@@ -307,6 +312,11 @@ class Equilibrium:
         if dtype not in self._fields:
             self._fields[dtype] = self._field_class.build(self._data, dtype, self._precision)
         return self._fields[dtype]
+
+
+def _wall_warnings(data: EquilibriumData) -> list[str]:
+    beyond = 0 if data.wall is None else overhang(data.wall, data.grid_edge)
+    return [wall_beyond_grid(beyond)] if beyond else []
 
 
 def _converted(given: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:

@@ -54,7 +54,8 @@ class Result:
         A run that goes back in time takes a negative `duration`.
         """
         run = self._run
-        if checked_duration(duration) * run.settings.direction < 0:
+        duration = checked_duration(duration)
+        if duration * run.settings.direction < 0:
             way, sign = ("back", "positive") if duration > 0 else ("forwards", "negative")
             raise ValueError(
                 f"this run goes {way} in time, so duration cannot be {sign}: {duration:g}"

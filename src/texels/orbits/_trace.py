@@ -23,7 +23,8 @@ from texels.orbits.collisions._operator import CollisionSettings
 from texels.orbits.collisions._plasma import Plasma
 from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.fields._electric import LABELS, tabulate_potential
-from texels.orbits.files._wall import as_wall
+from texels.orbits.fields._polygons import overhang
+from texels.orbits.files._wall import as_wall, wall_beyond_grid
 from texels.orbits.pushers import find_pusher
 from texels.runtime import CPU, AnyArray, check_fits, not_negative, one_of, positive, resolve
 
@@ -198,17 +199,16 @@ def _box_around(
 
 
 def _edge_warnings(background: Background) -> Iterator[str]:
-    (low, _, high, _), slack = background.edge, 1e-6 * background.edge[2, 0]
-    outline, what = background.wall, "wall"
+    """A file's own wall was compared with its own grid when it was read."""
+    outline, what, data = background.wall, "wall", background.data
     if outline is None:
-        outline, what = background.data.boundary, "plasma"
-    if outline is None or background.ends_at_boundary:
+        outline, what = data.boundary, "plasma"
+    if outline is None or (beyond := overhang(outline, background.edge)) == 0:
         return
-    if (beyond := np.maximum(low - outline, outline - high).max()) > slack:
-        grid = (
-            "grid" if background.perturbation is None else "grid of the field or its perturbation"
-        )
-        yield f"the {what} extends {beyond:.2g} m beyond the {grid}, at whose edge orbits end"
+    if beyond > overhang(outline, data.grid_edge):
+        yield f"the {what} extends {beyond:.2g} m beyond the perturbation's grid, where orbits end"
+    elif outline is not data.wall and what == "wall" and not background.ends_at_boundary:
+        yield wall_beyond_grid(beyond)
 
 
 def _collision_settings(

@@ -17,6 +17,12 @@ def rectangle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return np.array([low, [high[0], low[1]], high, [low[0], high[1]]])
 
 
+def overhang(polygon: np.ndarray, box: np.ndarray) -> float:
+    """Give how far a polygon extends beyond a `rectangle`, or 0 if that is only by rounding."""
+    beyond = float(np.maximum(box[0] - polygon, polygon - box[2]).max())
+    return beyond if beyond > 1e-4 * box[2, 0] else 0.0
+
+
 def closed(polygon: np.ndarray) -> np.ndarray:
     """Repeat the first corner after the last."""
     return np.concatenate([polygon, polygon[:1]])

@@ -29,6 +29,11 @@ def as_wall(given: Any) -> np.ndarray:
     return wall
 
 
+def wall_beyond_grid(distance: float) -> str:
+    """Word the warning of a wall that the grid does not cover."""
+    return f"the wall extends {distance:.2g} m beyond the grid, at whose edge orbits end"
+
+
 def _read_wall(path: PathLike) -> np.ndarray:
     values, headers, _ = read_table(path)
     messages: list[str] = []

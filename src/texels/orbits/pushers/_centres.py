@@ -1,7 +1,7 @@
 """Converting between a particle and its guiding centre, on the host.
 
 The two have the same kinetic plus potential energy. In a tokamak they also have the same toroidal
-momentum, which decides v∥.
+momentum, which decides v∥. Elsewhere v∥ has its first-order correction in the Larmor radius.
 """
 
 from typing import NamedTuple
@@ -45,6 +45,8 @@ class Conversion(NamedTuple):
             b_phi = Bphi / strength
             matched = (r_v_phi(x, v) + (here.psi - centre.psi) / self.mass_per_charge) / (R * b_phi)
             v_parallel = np.where(abs(b_phi) > MIN_TOROIDAL_FRACTION, matched, v_parallel)
+        else:
+            v_parallel = v_parallel + np.nan_to_num(self._parallel_correction(x, v, here.B))
         v_parallel = np.clip(v_parallel, -speed, speed)
         mu = (speed**2 - v_parallel**2) / (2 * strength)
         return CentreCoordinates(R, phi, Z, v_parallel, mu, speed)
@@ -70,6 +72,19 @@ class Conversion(NamedTuple):
                 x = _if_finite(x + centre - cartesian(found.R, found.phi, found.Z), x)
                 v_parallel = v_parallel + wanted - found.v_parallel
         return x, v
+
+    def _parallel_correction(self, x: np.ndarray, v: np.ndarray, B: np.ndarray) -> np.ndarray:
+        """With rho the Larmor vector, give rho · ((v⊥ / 4 - v∥ b) · ∇b) - 3/4 v⊥ · (rho · ∇b)."""
+        b, rho = B / norms(B)[:, None], -self._to_centre(v, B)
+        along = dot_products(v, b)[:, None] * b
+
+        def slope_of_b(direction: np.ndarray) -> np.ndarray:
+            step = 1e-6 * norms(x)[:, None] / norms(direction)[:, None]
+            moved = self.background.at_cartesian(x + step * direction).B
+            return np.asarray((moved / norms(moved)[:, None] - b) / step)
+
+        curvature = dot_products(rho, slope_of_b((v - along) / 4 - along))
+        return np.asarray(curvature - 0.75 * dot_products(v - along, slope_of_b(rho)))
 
     def _to_centre(self, v: np.ndarray, B: np.ndarray) -> np.ndarray:
         return np.asarray(np.cross(v, B) * (self.mass_per_charge / dot_products(B, B))[:, None])
