@@ -110,12 +110,20 @@ def test_a_guiding_centre_starts_where_it_is_put():
 
 @pytest.mark.parametrize("method", ["guiding-centre", "full"])
 def test_a_grid_of_an_equilibrium_gives_its_orbits(method, device, tmp_path):
-    ions = deuterons(guiding_centre=True, phi=1.0)
+    ions = deuterons(guiding_centre=method != "full", phi=1.0)
     exact = trace(SOLOVEV, ions, 2e-5, method, 1e-9)
     trace(sampled(SOLOVEV), ions, 1e-5, method, 1e-9, device).save(tmp_path / "part.nc")
     found = Result.load(tmp_path / "part.nc").resume(1e-5, device=device)
     assert_allclose(found.position, exact.position, atol=5e-3)
     assert abs(found.energy_drift).max() < 1e-7
+
+
+def test_the_magnetic_moment_in_3d_does_not_depend_on_the_gyrophase():
+    field = sampled(SOLOVEV)
+    path = trace(field, deuterons(pitch=0.7), 1e-6, dt=2e-10, interval=1e-8).trajectory
+    points = Particles(path.position[0], path.velocity[0], species="deuteron")
+    mu = trace(field, points, 0, "guiding-centre")._run.markers.state.coordinates.columns.mu
+    assert mu.std() < 3e-4 * mu.mean()  # with v∥ = v·b, it would be 6e-3
 
 
 def test_field_lines_give_the_rotational_transform(device, tmp_path):

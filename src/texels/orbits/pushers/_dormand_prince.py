@@ -153,6 +153,7 @@ class DormandPrinceStep(NamedTuple):
     dt: Value
     time: Value  # at its start
     axis: MagneticAxis | None = None
+    label_at: Any = None  # gives the flux label at some coordinates
 
     def poloidal_chord(self) -> tuple[PoloidalPoint, PoloidalPoint]:
         return (self.start.at.R, self.start.at.Z), (self.end.at.R, self.end.at.Z)
@@ -162,8 +163,17 @@ class DormandPrinceStep(NamedTuple):
         return self.start.at.moved_to(start + (end - start) * fraction)
 
     def boundary_crossing(self) -> tuple[Value, CentreCoordinates]:
+        """The method of false position keeps the crossing bracketed, even if the orbit grazes."""
+
+        def narrow(_: Value, ends: Any) -> Any:
+            s = _secant(*ends)
+            point = s, self.label_at(self._hermite(s)) - 1
+            return choose(point[1] > 0, (ends[0], point), (point, ends[1]))
+
         assert self.start.label is not None and self.end.label is not None
-        fraction = clip((1 - self.start.label) / (self.end.label - self.start.label), 0, 1)
+        zero = cast(0, self.dt.dtype)
+        ends = (zero, self.start.label - 1), (zero + 1, self.end.label - 1)
+        fraction = _secant(*repeat(ROOT_ITERATIONS, narrow, ends))
         return fraction, self._hermite(fraction)
 
     def midplane_crossing(self, height: Value) -> tuple[Value, Value]:
@@ -199,6 +209,12 @@ class DormandPrinceStep(NamedTuple):
         )
         bend = (start_excess * (1 - s) - end_excess * s) * (1 - s)
         return self.start.at.moved_to(start + (chord + bend) * s)
+
+
+def _secant(first: tuple[Value, Value], second: tuple[Value, Value]) -> Value:
+    """Give where, from 0 to 1, the line through two points (s, f) has f = 0."""
+    (s0, f0), (s1, f1) = first, second
+    return clip(s0 - f0 * (s1 - s0) / (f1 - f0), 0, 1)
 
 
 class _LoopState(NamedTuple):
@@ -244,7 +260,7 @@ def push_dormand_prince(
         )
         collide = partial(_collide, forces, geometry, collisions, state, control)
         collide_if_due = partial(_collide_if_due, lanes, evaluate, collide, state)
-        attempt = partial(_attempt_step, lanes, evaluate, geometry, state, control, particle)
+        attempt = partial(_attempt_step, lanes, evaluate, forces, geometry, state, control, particle)
         end = loop(
             lambda now: (now.attempts < max_steps) & any_of(now.running),
             partial(_collide_and_step, collide_if_due, attempt),
@@ -385,6 +401,7 @@ def _step_factor(error: Value) -> Value:
 def _attempt_step(
     lanes: ParticleLanes,
     evaluate: Callable[[CentreCoordinates], _Stage],
+    forces: Forces,
     geometry: Geometry,
     state: ParticleState,
     control: StepControl,
@@ -434,7 +451,7 @@ def _attempt_step(
         step = DormandPrinceStep(start, end, dt, now.time.rounded)
         found = step, flags, reaches_output, now.output_time, near_wall
         for one, own in lanes.each(flagged, found):
-            _handle_events(geometry, state, control, one, *own)
+            _handle_events(forces, geometry, state, control, one, *own)
         particles = lanes.particles()
         return state.status[particles], control.next_output_time(particles)
 
@@ -463,6 +480,7 @@ def _with_phi_wrapped(stage: _Stage) -> _Stage:
 
 
 def _handle_events(
+    forces: Forces,
     geometry: Geometry,
     state: ParticleState,
     control: StepControl,
@@ -474,6 +492,7 @@ def _handle_events(
     near_wall: Value | None,
 ) -> None:
     """Handle one particle's flagged step, and save its end if that is at an output time."""
+    step = step._replace(label_at=lambda at: forces.magnetic.at(_locate(forces, geometry, at)).label)
     if control.axis is not None:
         at, armed = step.end.at, state.events.midplane.armed
         is_outboard = control.axis.offset(at.R, at.phi, at.Z)[0] > 0
