@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from texels.orbits._background import Background
-from texels.orbits._records import map_arrays
+from texels.orbits._records import assign_rows, map_arrays
 from texels.orbits._result import Result
-from texels.orbits._run import assign_rows, check_memory, extend, push, warn_if_unfinished
+from texels.orbits._run import check_memory, extend, push, warn_if_unfinished
 from texels.orbits._state import Markers, Settings
 from texels.orbits.collisions._operator import Tallies
 from texels.runtime import CPU

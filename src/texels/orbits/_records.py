@@ -11,7 +11,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from texels.compiler import Value
-from texels.runtime import Native
+from texels.runtime import Native, run_chunks
+
+# The rows that are made together: few enough for the cache, and so many that NumPy mostly runs
+# without the GIL.
+BATCH = 1 << 15
 
 T = TypeVar("T")
 Record = TypeVar("Record", bound=NamedTuple)
@@ -75,3 +79,23 @@ def map_arrays(function: Callable[..., Any], tree: T, *others: T) -> T:
     else:
         mapped = function(tree, *others)
     return mapped
+
+
+def assign_rows(tree: T, rows: slice, source: T) -> None:
+    """Overwrite some rows of every array in a tree."""
+    map_arrays(lambda target, values: np.copyto(target[rows], values), tree, source)
+
+
+def in_batches(make: Callable[[slice], T], n: int, batch: int = BATCH) -> T:
+    """Give the tree `make(slice(n))`, by making it a batch of rows at a time on several threads."""
+    if n <= batch:
+        return make(slice(n))
+    tree = map_arrays(lambda array: np.empty((n, *array.shape[1:]), array.dtype), make(slice(1)))
+
+    def fill(begin: int, end: int) -> None:
+        for k in range(begin, end):
+            rows = slice(k * batch, (k + 1) * batch)
+            assign_rows(tree, rows, make(rows))
+
+    run_chunks(fill, -(-n // batch), grain=1)
+    return tree

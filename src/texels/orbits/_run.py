@@ -22,7 +22,7 @@ from texels.orbits._events import (
     Status,
 )
 from texels.orbits._particles import Particles, lorentz_factor
-from texels.orbits._records import map_arrays
+from texels.orbits._records import BATCH, in_batches, map_arrays
 from texels.orbits._state import (
     InitialValues,
     Markers,
@@ -45,7 +45,6 @@ from texels.runtime import (
     check_fits,
     first_true,
     move,
-    run_chunks,
     to_host,
     wait,
 )
@@ -54,9 +53,7 @@ Progress = Callable[[float], object]
 
 # In Larmor radii. The guiding centre that is estimated from a full orbit wobbles by less.
 MIDPLANE_HYSTERESIS = 0.25
-# The particles that are started together: few enough for the cache, and so many that NumPy mostly
-# runs without the GIL.
-START_BATCH = 1 << 15
+START_BATCH = BATCH
 # A launch aims to last this long. Between launches, lost particles are dropped and Ctrl-C is seen.
 LAUNCH_SECONDS = 0.1
 MIN_LAUNCH_STEPS, MAX_LAUNCH_STEPS = 64, 2**20
@@ -82,18 +79,8 @@ def check_memory(n: int, settings: Settings, duration: float, device: str) -> No
 def start_run(background: Background, particles: Particles, settings: Settings) -> OrbitRun:
     """Make a run of no duration, and warn of invalid particles and of too long a step."""
     start = partial(_start_markers, background, particles, settings)
-    n, markers = len(particles), start(slice(START_BATCH))
-    if n > START_BATCH:
-        first = markers
-        markers = map_arrays(lambda array: np.empty((n, *array.shape[1:]), array.dtype), first)
-        assign_rows(markers, slice(START_BATCH), first)
-
-        def start_later_batches(begin: int, end: int) -> None:
-            for k in range(begin + 1, end + 1):
-                rows = slice(k * START_BATCH, (k + 1) * START_BATCH)
-                assign_rows(markers, rows, start(rows))
-
-        run_chunks(start_later_batches, (n - 1) // START_BATCH, grain=1)
+    n = len(particles)
+    markers = in_batches(start, n, START_BATCH)
     run = OrbitRun(
         background, particles, settings, 0.0, markers, Tallies.empty(settings.collisions)
     )
@@ -107,11 +94,6 @@ def start_run(background: Background, particles: Particles, settings: Settings) 
             stacklevel=3,
         )
     return run
-
-
-def assign_rows(markers: Markers, rows: slice, source: Markers) -> None:
-    """Overwrite some rows of every array in `markers`."""
-    map_arrays(lambda target, values: np.copyto(target[rows], values), markers, source)
 
 
 def _initial_conditions(

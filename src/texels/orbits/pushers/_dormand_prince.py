@@ -260,7 +260,9 @@ def push_dormand_prince(
         )
         collide = partial(_collide, forces, geometry, collisions, state, control)
         collide_if_due = partial(_collide_if_due, lanes, evaluate, collide, state)
-        attempt = partial(_attempt_step, lanes, evaluate, forces, geometry, state, control, particle)
+        attempt = partial(
+            _attempt_step, lanes, evaluate, forces, geometry, state, control, particle
+        )
         end = loop(
             lambda now: (now.attempts < max_steps) & any_of(now.running),
             partial(_collide_and_step, collide_if_due, attempt),
@@ -492,7 +494,9 @@ def _handle_events(
     near_wall: Value | None,
 ) -> None:
     """Handle one particle's flagged step, and save its end if that is at an output time."""
-    step = step._replace(label_at=lambda at: forces.magnetic.at(_locate(forces, geometry, at)).label)
+    step = step._replace(
+        label_at=lambda at: forces.magnetic.at(_locate(forces, geometry, at)).label
+    )
     if control.axis is not None:
         at, armed = step.end.at, state.events.midplane.armed
         is_outboard = control.axis.offset(at.R, at.phi, at.Z)[0] > 0

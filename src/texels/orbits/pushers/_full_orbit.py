@@ -1,13 +1,15 @@
 """The pusher for full orbits, which follows the Lorentz force through every gyration."""
 
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from texels.orbits._background import Background
 from texels.orbits._coordinates import cylindrical, norms, r_v_phi
 from texels.orbits._events import Status
-from texels.orbits._records import RecordArray, map_arrays
+from texels.orbits._records import RecordArray, in_batches, map_arrays
 from texels.orbits._state import Markers, OrbitRun, Settings, ceil_ratio, floor_ratio
 from texels.orbits.pushers._boris import ParticleCoordinates, Schedule, push_boris
 from texels.orbits.pushers._centres import Conversion, status_after_move
@@ -129,34 +131,52 @@ def _gyration_period(
     return np.asarray(2 * np.pi * abs(mass_per_charge) / np.maximum(field_strength, in_plasma))
 
 
+class _Steps(NamedTuple):
+    """Each particle's first step, and the members of its `Schedule` that follow from the duration."""
+
+    first: np.ndarray
+    stop: np.ndarray
+    next_dt: np.ndarray
+    last_dt: np.ndarray
+    save_every: np.ndarray
+    early_stop: np.ndarray
+    late_start: np.ndarray
+
+
+def _lay_out_steps(problem: Problem, rows: slice) -> _Steps:
+    markers, end, interval = problem.markers, problem.duration, problem.settings.interval
+    dt, time, active = markers.state.dt[rows], markers.time[rows], problem.active[rows]
+    if (steps := end / dt * active).max(initial=0) > MAX_STEPS:
+        raise ValueError(f"{end:g} s would take {steps.max():.1e} steps, which is too many")
+    first = np.where(active, floor_ratio(time / dt), markers.state.steps[rows]).astype(np.int64)
+    stop = np.maximum(ceil_ratio(steps).astype(np.int64), first + 1)
+    first_dt = np.where(stop == first + 1, end, (first + 1) * dt) - time
+    save_every = np.rint(interval / dt) if interval else stop + 1
+    window = np.ceil(AVERAGING_WINDOW * stop).astype(np.int64)
+    return _Steps(
+        first,
+        stop,
+        next_dt=np.where(abs(first_dt - dt) < 1e-6 * dt, dt, first_dt),
+        last_dt=end - (stop - 1) * dt,
+        save_every=np.clip(save_every, 1, stop + 1).astype(np.int64),
+        early_stop=window,
+        late_start=np.maximum(stop - window, window),
+    )
+
+
 class _FixedStepIntegration:
     """Lays out each particle's steps up to the end of the run, and launches the Boris kernel."""
 
     def __init__(self, problem: Problem) -> None:
-        markers, end, interval = problem.markers, problem.duration, problem.settings.interval
-        dt, active = markers.state.dt, problem.active
-        if (end / dt[active] > MAX_STEPS).any():
-            raise ValueError(
-                f"{end:g} s would take {end / dt[active].min():.1e} steps, which is too many"
-            )
-        first = np.where(active, floor_ratio(markers.time / dt), markers.state.steps)
-        first = first.astype(np.int64)
-        stop = np.maximum(ceil_ratio(end / dt * active).astype(np.int64), first + 1)
-        first_dt = np.where(stop == first + 1, end, (first + 1) * dt) - markers.time
-        save_every = np.rint(interval / dt) if interval else stop + 1
-        window = np.ceil(AVERAGING_WINDOW * stop).astype(np.int64)
+        markers = problem.markers
+        steps = in_batches(partial(_lay_out_steps, problem), len(markers.time))._asdict()
+        self._state = replace(problem.state, steps=problem.upload(steps.pop("first")))
         schedule = Schedule(
-            stop=stop,
-            next_dt=np.where(abs(first_dt - dt) < 1e-6 * dt, dt, first_dt),
-            last_dt=end - (stop - 1) * dt,
-            save_every=np.clip(save_every, 1, stop + 1).astype(np.int64),
-            early_stop=window,
-            late_start=np.maximum(stop - window, window),
+            **steps,
             initial_momentum=markers.initial.toroidal_momentum,
             momentum_averages=markers.momentum_averages,
         )
         self._problem, self._schedule = problem, map_arrays(problem.upload, schedule)
-        self._state = replace(problem.state, steps=problem.upload(first))
 
     def launch(self, running: Native, max_steps: int) -> None:
         problem = self._problem
