@@ -1,5 +1,6 @@
 """Collisions beside the collisionless rate, and NCSX beside simsopt if that is installed."""
 
+import os
 import time
 import warnings
 from pathlib import Path
@@ -27,12 +28,12 @@ def collisions(device):
     gpu = device != "cpu"
     alphas = Particles.fusion_alphas(eq, plasma, 2**18 if gpu else 64)
     harness.heading("SPARC alphas", "M steps/s, collisionless", "with collisions", "ratio of times")
-    for method, duration in (CENTRES, 1e-4), ("full", 2e-5):
+    for method, duration in (CENTRES, 2e-4), ("full", 4e-5):
         calls = {
             name: lambda p=p, m=method, t=duration: trace(eq, alphas, t, m, device=device, plasma=p)
             for name, p in (("without", None), ("with", plasma))
         }
-        steps = {name: call().steps.sum() for name, call in calls.items()}
+        steps = {name: call().steps.sum() for name, call in calls.items()}  # it also warms up
         took = harness.race(calls, rounds=1 if gpu else 5)
         rates = (steps[name] / took[name] / 1e6 for name in calls)
         harness.row(method, *rates, took["without"] / took["with"])
@@ -49,13 +50,13 @@ def slowing_down(device):
 
 
 def in_3d(device):
-    eq, n = sparc()[0], 32 if device == "cpu" else 2**17
+    eq, n = sparc()[0], 32 if device == "cpu" else 2**19
     li383 = Field3D.load(FILES / "wout_li383.nc")
     protons = Particles.ensemble(li383, n, species="proton", energy=1e3, rho=0.5)
     alphas = Particles.ensemble(eq, n, species="alpha", energy=3.5e6)
     cases = {
-        "NCSX, VMEC": (li383, protons, 2e-4, {}),
-        "SPARC with ripple": (eq, alphas, 3e-5, {"perturbation": Field3D.ripple(eq, 18, 0.003)}),
+        "NCSX, VMEC": (li383, protons, 1e-4, {}),
+        "SPARC with ripple": (eq, alphas, 1.5e-5, {"perturbation": Field3D.ripple(eq, 18, 0.003)}),
     }
     harness.heading("guiding centres in 3D", "M steps/s, kernels", "whole call", "lost")
     for name, (field, particles, duration, options) in cases.items():
@@ -104,11 +105,11 @@ def ncsx_against_simsopt(device):
         )
         return np.array([path[-1, 1:4] for path in paths])
 
-    our_grid((8, 8, 8))
+    ours(our_grid((8, 8, 8)), 1e-3)
     exact = {ours: ours(our_grid((128, 160, 192)), 1e-11), theirs: theirs(coils, 1e-10)}
     harness.heading("NCSX", "grid, s", "tolerance", "ms an orbit", "median error, mm")
     for name, build, follow in (
-        ("texels", our_grid, ours),
+        ("texels, 62×60×96", our_grid, ours),
         ("texels, 40×48×60", lambda: our_grid((40, 48, 60)), ours),
         ("simsopt, degree 3, 16 cells", lambda: their_grid(3, 16), theirs),
         ("simsopt, degree 4, 16 cells", lambda: their_grid(4, 16), theirs),
@@ -124,6 +125,8 @@ def ncsx_against_simsopt(device):
 
 def main():
     options = harness.arguments(__doc__)
+    if options.device != "cpu":
+        tx.set_threads(os.cpu_count())
     warnings.simplefilter("ignore", UserWarning)
     for case in collisions, slowing_down, in_3d, ncsx_against_simsopt:
         if options.only in case.__name__:

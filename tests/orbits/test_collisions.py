@@ -10,6 +10,7 @@ from scipy import constants, integrate, special, stats
 
 import texels as tx
 from texels.orbits import Equilibrium, Particles, Plasma, Result, Status, trace
+from texels.runtime import resolve
 
 pytestmark = pytest.mark.filterwarnings("ignore:with acceleration")
 # It is large enough that no alpha from its core is lost.
@@ -110,7 +111,9 @@ def test_a_resumed_or_divided_run_is_the_same_run(method, device, tmp_path):
 
     parts = tx.orbits.PartitionedRun(trace(REACTOR, alphas(12), 0, method, **options), 0.05)
     for rows in slice(0, None, 2), slice(1, None, 2):
-        parts.put_rows(rows, parts.advance_rows(parts.shared, device, parts.take_rows(rows)))
+        parts.put_rows(
+            rows, parts.advance_rows(parts.shared, resolve(device), parts.take_rows(rows))
+        )
     assert_array_equal(parts.result().energy, whole.energy)
     assert_allclose(parts.result().heating.electrons, whole.heating.electrons)
     other = trace(REACTOR, alphas(12), 0.05, method, **options | {"seed": 8})

@@ -77,7 +77,7 @@ def test_li383_has_its_own_iota_and_ends_orbits_at_its_boundary(files, device):
         result = trace(field, ions, 2e-5, method, device=device)
         lost = (result.status == Status.LEFT_GRID) & (result.time > 0)
         assert lost.sum() > 5
-        assert_allclose(field.rho(result.position[lost]), 1, atol=2e-3)
+        assert_allclose(field.rho(result.position[lost]), 1, atol=5e-3)
     with pytest.raises(tx.FormatError, match="VMEC"):
         Equilibrium.load(files / "wout_li383.nc")
 

@@ -303,7 +303,8 @@ def trace(
         if start is None:
             markers = orbits.Particles.ensemble(eq, number or 1000, rho=rho, seed=seed, **kind)
         elif rho is None and kind["pitch"] is not None and len(_numbers("--start", start)) == 2:
-            R = np.linspace(*_numbers("--start", start)[:2], num=number or 20)
+            first, last = _numbers("--start", start)
+            R = np.linspace(first, last, number or 20)
             markers = orbits.Particles.at(eq, R, 0.0, **kind)
         else:
             raise ValueError("--start takes two radii, and for particles --pitch, but no --rho")

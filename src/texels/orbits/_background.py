@@ -1,6 +1,7 @@
 """`Background`: the fields, the wall and the plasma in which a run's particles move."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,10 @@ from texels.orbits.fields._electric import potential_at
 from texels.orbits.fields._evaluation import LocalField
 from texels.orbits.fields._geometry import Geometry
 from texels.orbits.fields._polygons import rectangle
+
+# The least tolerance at which a 3D field is blended in float32. There, in NCSX, its rounding adds
+# 16% to the number of steps, and takes 40% off the time of each.
+FLOAT32_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,12 +91,16 @@ class Background:
         """Give the electric potential in volts."""
         return 0.0 if self.potential is None else potential_at(self.potential, label)
 
-    def kernel_field(self, dtype: np.dtype) -> object:
-        """Give the whole magnetic field as an argument for kernels."""
-        field = self.equilibrium._kernel_field(dtype)
+    def kernel_field(self, dtype: np.dtype, tolerance: float) -> Any:
+        """Give the whole magnetic field as an argument for kernels that meet this tolerance."""
+        field: Any = self.equilibrium._kernel_field(dtype)
+        is_rough = tolerance >= FLOAT32_TOLERANCE
+        if isinstance(self.equilibrium, Field3D):
+            field = replace(field, blends_in_float32=is_rough)
         if self.perturbation is None:
             return field
-        return PerturbedField(field, self.perturbation._kernel_field(dtype))  # type: ignore[arg-type]
+        added = replace(self.perturbation._kernel_field(dtype), blends_in_float32=is_rough)
+        return PerturbedField(field, added)
 
     def geometry(self, dtype: np.dtype, device: str) -> Geometry:
         """Give the wall and the edge as an argument for kernels."""

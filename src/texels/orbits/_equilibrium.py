@@ -148,6 +148,10 @@ class Equilibrium:
 
         psi = -B0 κ / (2 R0² q0) × (R² Z² / κ² + (R² - R0²)² / 4) and F = R0 B0. The boundary
         passes through R0 + `minor_radius`. With q0 > 0 the current is along the field.
+
+        >>> import texels as tx
+        >>> round(tx.orbits.Equilibrium.solovev(major_radius=6.2, minor_radius=2.0).axis[0], 3)
+        6.2
         """
         data = solovev(
             real_number("major_radius", major_radius),
@@ -159,17 +163,32 @@ class Equilibrium:
         return cls(data, interpolation, precision)
 
     def field(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """Give (BR, Bphi, BZ) in tesla, along a last axis. Off the grid it is NaN."""
+        """Give (BR, Bphi, BZ) in tesla, along a last axis. Off the grid it is NaN.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().field([1.9, 2.0], 0.1).shape
+        (2, 3)
+        """
         with Call(R, Z) as call:
             return call.result(self._evaluate(call, R, Z).B.copy(), may_round=True)
 
     def psi(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """Give the poloidal flux R A_phi, in Wb/rad. Off the grid it is NaN."""
+        """Give the poloidal flux R A_phi, in Wb/rad. Off the grid it is NaN.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().psi([2.0], 0).round(3)
+        array([-0.114])
+        """
         with Call(R, Z) as call:
             return call.result(self._evaluate(call, R, Z).psi.copy(), may_round=True)
 
     def rho(self, R: AnyArray, Z: AnyArray) -> AnyArray:
-        """Give the square root of normalised flux, which is 0 on the axis and 1 on the boundary."""
+        """Give the square root of normalised flux, which is 0 on the axis and 1 on the boundary.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().rho([1.7, 2.2], 0).round(3)
+        array([0., 1.])
+        """
         data = self._data
         with Call(R, Z) as call:
             psi_axis = data.psi_axis if data.axis is None else data.rays.psi_axis
@@ -203,38 +222,73 @@ class Equilibrium:
 
     @property
     def axis(self) -> tuple[float, float]:
-        """(R, Z) of the magnetic axis, or NaN if there is none."""
+        """(R, Z) of the magnetic axis, or NaN if there is none.
+
+        >>> import texels as tx
+        >>> round(tx.orbits.Equilibrium.solovev().axis[0], 3)
+        1.7
+        """
         R, Z = (np.nan, np.nan) if self._data.axis is None else self._data.axis
         return float(R), float(Z)
 
     @property
     def psi_axis(self) -> float:
-        """The poloidal flux on the magnetic axis, in Wb/rad."""
+        """The poloidal flux on the magnetic axis, in Wb/rad.
+
+        >>> import texels as tx
+        >>> abs(tx.orbits.Equilibrium.solovev().psi_axis)
+        0.0
+        """
         return self._data.psi_axis
 
     @property
     def psi_boundary(self) -> float:
-        """The poloidal flux on the plasma's boundary, in Wb/rad."""
+        """The poloidal flux on the plasma's boundary, in Wb/rad.
+
+        >>> import texels as tx
+        >>> round(tx.orbits.Equilibrium.solovev().psi_boundary, 3)
+        -0.351
+        """
         return self._data.psi_boundary
 
     @property
     def psi_scale(self) -> float:
-        """What the file's flux was multiplied by."""
+        """What the file's flux was multiplied by.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().psi_scale
+        1.0
+        """
         return self._data.psi_scale
 
     @property
     def current(self) -> float:
-        """The plasma current along phi, in amperes."""
+        """The plasma current along phi, in amperes.
+
+        >>> import texels as tx
+        >>> round(tx.orbits.Equilibrium.solovev().current / 1e6, 1)
+        2.0
+        """
         return self._data.current
 
     @property
     def boundary(self) -> np.ndarray | None:
-        """The plasma's outline, as corners (R, Z)."""
+        """The plasma's outline, as corners (R, Z).
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().boundary.shape
+        (512, 2)
+        """
         return None if self._data.boundary is None else self._data.boundary.copy()
 
     @property
     def wall(self) -> np.ndarray | None:
-        """The limiter's corners (R, Z), if the file has a usable one."""
+        """The limiter's corners (R, Z), if the file has a usable one.
+
+        >>> import texels as tx
+        >>> tx.orbits.Equilibrium.solovev().wall.shape
+        (96, 2)
+        """
         return None if self._data.wall is None else self._data.wall.copy()
 
     def __repr__(self) -> str:
@@ -294,7 +348,7 @@ class Equilibrium:
         return self._data.axis is not None
 
     def _psi_at(self, label: np.ndarray) -> np.ndarray:
-        return self._data.psi_axis + label * self._data.psi_range
+        return np.asarray(self._data.psi_axis + label * self._data.psi_range)
 
     def _volume(self, rho: np.ndarray) -> np.ndarray:
         return self._data.volume(rho)

@@ -216,7 +216,7 @@ def push(
         )
         pusher = find_pusher(settings.method)
         markers = pusher.advance(background, settings, duration, markers, integrate)
-        return markers, collisions and map_arrays(to_host, collisions.tallies)
+        return markers, None if collisions is None else map_arrays(to_host, collisions.tallies)
 
 
 def _collision_operator(

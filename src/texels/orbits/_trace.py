@@ -137,7 +137,7 @@ def trace(
         poincare=int(poincare),
         direction=int(math.copysign(1, duration)),
         acceleration=acceleration,
-        collisions=plasma and _collision_settings(plasma, particles, stop_energy, seed, bins),
+        collisions=_collision_settings(plasma, particles, stop_energy, seed, bins),
     )
     if settings.relativistic:
         squared = dot_products(particles.velocity, particles.velocity)
@@ -212,8 +212,10 @@ def _edge_warnings(background: Background) -> Iterator[str]:
 
 
 def _collision_settings(
-    plasma: Plasma, particles: Particles, stop_energy: float | None, seed: int, bins: Any
-) -> CollisionSettings:
+    plasma: Plasma | None, particles: Particles, stop_energy: float | None, seed: int, bins: Any
+) -> CollisionSettings | None:
+    if plasma is None:
+        return None
     if not 0 <= operator.index(seed) < 2**63:
         raise ValueError(f"seed must be from 0 to 2**63 - 1, not {seed}")
     counts = DEFAULT_BINS if bins is None else tuple(map(operator.index, np.ravel(bins)))

@@ -46,6 +46,9 @@ class Coefficients(NamedTuple):
         return rate
 
 
+_Sums = tuple[Coefficients, Coefficients]
+
+
 class LocalPlasma(NamedTuple):
     """What a particle meets at one place."""
 
@@ -87,12 +90,13 @@ class PlasmaTable:
         fraction = position - node.astype(np.float32)
 
         def read(table: Native, *index: Any) -> Value:
-            low: Value = table[node, *index]
-            return low + (table[node + 1, *index] - low) * fraction
+            low = table[node, *index]
+            value: Value = low + (table[node + 1, *index] - low) * fraction
+            return value
 
         debye_length, zero = read(self.common, 0), cast(0, np.float32)
 
-        def add_species(k: Value, sums: tuple[Coefficients, ...]) -> tuple[Coefficients, ...]:
+        def add_species(k: Value, sums: _Sums) -> _Sums:
             other = self.species[k, 0], self.species[k, 1]
             state = read(self.profiles, k, 0), read(self.profiles, k, 1)
             new = _of_species(mass, charge, speed, *other, *state, debye_length)

@@ -35,6 +35,7 @@ from texels.runtime import Native
 
 # An interval is at most this fraction of the slowing-down time. Means are biased by half of it.
 MAX_DRAG_PER_INTERVAL = 0.004
+MAX_OVERRUN = 4
 # Intervals vary at random by this fraction, so that they cannot keep in step with an orbit.
 JITTER = 0.1
 # By default a particle is thermal, and ends, at this multiple of the local ion temperature.
@@ -83,7 +84,9 @@ class Tallies(NamedTuple):
     @classmethod
     def empty(cls, settings: CollisionSettings | None) -> Tallies | None:
         """Make tallies of nothing, or `None` for a run with no collisions."""
-        return settings and cls(np.zeros((settings.bins[0], 2)), np.zeros(settings.bins))
+        if settings is None:
+            return None
+        return cls(np.zeros((settings.bins[0], 2)), np.zeros(settings.bins))
 
 
 class Encounter(NamedTuple):
@@ -132,7 +135,11 @@ class CollisionOperator:
         # Under the separatrix's flux but outside the plasma is the private flux region.
         in_plasma = (rho <= self.plasma.edge) & (at.in_core | (rho >= 1))
         rate = where(in_plasma, self.acceleration, 0).astype(single)
-        dt, total = rate * interval.astype(single), local.total
+        total = local.total
+        allowed = MAX_DRAG_PER_INTERVAL / abs(rate * total.drag)
+        # A particle may have come into far denser plasma. It then makes up the rest in short steps.
+        taken = minimum(interval, MAX_OVERRUN * allowed.astype(np.float64))
+        dt = rate * taken.astype(single)
 
         count, identity = state.count[particle], state.identity[particle]
         words = [(x >> shift).astype(np.uint32) for x in (count, identity) for shift in (0, 32)]
@@ -159,11 +166,11 @@ class CollisionOperator:
             self._record(state.weight[particle], *place, heat, dt)
             state.deposited[particle] = state.deposited[particle] + (before - after)
 
-        longest = minimum(
-            longest_interval.astype(single), MAX_DRAG_PER_INTERVAL / abs(rate * total.drag)
-        )
-        following = (longest * (1 - 2 * JITTER * uniform(jitter, size))).astype(np.float64)
-        state.due[particle] = state.due[particle] + 0.5 * (interval + following)
+        longest = minimum(longest_interval.astype(single), allowed)
+        # The first has any length, so that the mean over particles is right even between collisions.
+        shortening = where(count == 0, 0.999, 2 * JITTER).astype(single) * uniform(jitter, size)
+        following = (longest * (1 - shortening)).astype(np.float64)
+        state.due[particle] = state.due[particle] + (taken + 0.5 * (following - interval))
         state.interval[particle] = following
         state.count[particle] = count + 1
         stop_energy = self.stop_energy

@@ -43,7 +43,7 @@ class Plasma:
     <Plasma of deuteron, carbon>
     """
 
-    rotation: Callable[[np.ndarray], np.ndarray] | None = None
+    rotation: Callable[[Any], Any] | None = None
     _source = "arrays"
 
     def __init__(

@@ -105,9 +105,7 @@ class Coils:
 
 def mirror_planes(values: np.ndarray, known: int) -> None:
     """Fill the planes from `known` on by stellarator symmetry, which reverses phi, Z and BR."""
-    values[:, known:] = values[:, values.shape[1] - known : 0 : -1, ::-1] * np.float32(
-        [-1, 1, 1, 1]
-    )
+    values[:, known:] = values[:, values.shape[1] - known : 0 : -1, ::-1] * [-1, 1, 1, 1]
 
 
 @compiled(grain=64)

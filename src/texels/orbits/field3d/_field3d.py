@@ -166,7 +166,7 @@ class Field3D:
         outermost = data.R[-1] if data.boundary is None else data.boundary[:, 0].max()
         radius = positive("radius", outermost if radius is None else radius)
         n_R, planes, n_Z = RIPPLE_SHAPE
-        R, Z = np.linspace(*data.R[[0, -1]], n_R), np.linspace(*data.Z[[0, -1]], n_Z)
+        R, Z = np.linspace(data.R[0], data.R[-1], n_R), np.linspace(data.Z[0], data.Z[-1], n_Z)
         angle = np.arange(planes) * (TWO_PI / planes)
         size = data.F[-1] * amplitude / radius * (R / radius) ** (coils - 1)
         waves = np.column_stack([np.sin(angle), np.cos(angle), 0 * angle])

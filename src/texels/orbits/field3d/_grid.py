@@ -6,7 +6,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, Vector, cast, floor, join_channels, vector, where
+from texels.compiler import (
+    Array,
+    Span,
+    Value,
+    Vector,
+    cast,
+    floor,
+    join_channels,
+    map_leaves,
+    vector,
+    where,
+)
 from texels.orbits._coordinates import TWO_PI
 from texels.orbits.fields._geometry import Location
 from texels.orbits.fields._protocol import FieldJacobian, FieldValue, SmoothField
@@ -67,7 +78,7 @@ class GridData:
         slopes[:, 0, 1] -= values[:, 1] / points[:, 0]
         slopes[:, 1, 1] += values[:, 0] / points[:, 0]
         size = np.maximum(np.linalg.norm(slopes, axis=(1, 2)), np.finfo(np.float32).tiny)
-        return np.asarray(abs(np.trace(slopes, axis1=1, axis2=2)) / size)[values[:, 3] <= 1]
+        return np.asarray((abs(np.trace(slopes, axis1=1, axis2=2)) / size)[values[:, 3] <= 1])
 
 
 @dataclass(frozen=True)
@@ -81,6 +92,7 @@ class GridField:
     phi_start: Any
     period: Any
     inverse_period: Any
+    blends_in_float32: bool = False
 
     @classmethod
     def build(cls, grid: GridData, dtype: np.dtype) -> Self:
@@ -94,8 +106,8 @@ class GridField:
 
     def channels_at(self, R: Value, phi: Value, Z: Value) -> Vector:
         """Give (BR, Bphi, BZ, flux label)."""
-        channels: Vector = self._sampler.at(self._point(R, phi, Z))
-        return channels
+        channels = self._sampler.at(self._point(R, phi, Z))
+        return vector(*(channel.astype(R.dtype) for channel in channels))
 
     def at(self, location: Location) -> FieldValue:
         *B, label = self.channels_at(location.R, location.phi, location.Z)
@@ -107,18 +119,20 @@ class GridField:
 
     def jacobian_at(self, location: Location) -> FieldJacobian:
         point = self._point(location.R, location.phi, location.Z)
-        (*B, label), (*slopes, of_label) = self._sampler.value_and_gradient(point)
+        found = self._sampler.value_and_gradient(point)
+        (*B, label), (*slopes, of_label) = map_leaves(lambda x: x.astype(location.R.dtype), found)
         dB_dR, dB_dphi, dB_dZ = (vector(*along) for along in zip(*slopes, strict=True))
         grad_label = vector(of_label[0], of_label[1] * location.inverse_R, of_label[2])
         return FieldJacobian(vector(*B), dB_dR, dB_dphi, dB_dZ, label, grad_label)
 
     @property
     def _sampler(self) -> Any:
-        """The texels are float32, which halves the traffic, but are blended in the kernel's type.
+        """The texels are float32, which halves the traffic. A sampler computes in its fill's type.
 
-        The spline is then smooth to that type's rounding, and so it conserves energy as well.
-        A sampler computes in the type of its fill.
+        Blending in float32 is quicker, but leaves the field smooth only to about 1e-7.
         """
+        if self.blends_in_float32:
+            return self.texture
         return replace(self.texture, fill=(cast(0, self.period.dtype),))
 
     def _point(self, R: Value, phi: Value, Z: Value) -> tuple[Value, Value, Value]:

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texels.compiler import Vector, vector
+from texels.compiler import Value, Vector, vector
 from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._evaluation import FLOAT64, evaluate_field
 from texels.orbits.fields._geometry import Geometry, Location
@@ -46,7 +46,8 @@ class LinearField:
 
     def grad_label(self, location: Location) -> Vector:
         BR, _, BZ = self.at(location).B
-        return vector(BZ, zero_like(BR), -BR) * (location.R * self.inverse_psi_range)
+        scale: Value = location.R * self.inverse_psi_range
+        return vector(BZ, zero_like(BR), -BR) * scale
 
 
 def _spline_at_nodes(data: EquilibriumData) -> np.ndarray:

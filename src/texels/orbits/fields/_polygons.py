@@ -1,5 +1,7 @@
 """Closed polygons in the (R, Z) plane, as arrays of shape (corners, 2)."""
 
+from typing import Any
+
 import numpy as np
 
 # Beyond this a corner is as good as infinite, and the area could overflow.
@@ -72,7 +74,7 @@ def moved_inside(polygon: np.ndarray, points: np.ndarray, reach: float) -> np.nd
         nearest[is_nearer], distance[is_nearer] = foot[is_nearer], gap[is_nearer]
     angles = (np.arange(16) + 0.5) * (np.pi / 8)
     tried = nearest[:, None] + 1e-4 * reach * np.column_stack([np.cos(angles), np.sin(angles)])
-    inside = encloses(polygon, tried[..., 0], tried[..., 1])
+    inside: Any = encloses(polygon, tried[..., 0], tried[..., 1])
     chosen = tried[np.arange(len(points)), inside.argmax(axis=1)]
     return np.where(inside.any(axis=1)[:, None], chosen, np.nan)
 

@@ -48,7 +48,8 @@ class SplineField:
 
     def grad_label(self, location: Location) -> Vector:
         psi = derivatives(self.psi, (location.R, location.Z), 1)
-        return vector(psi[1, 0], zero_like(location.R), psi[0, 1]) * self.inverse_psi_range
+        scale: Value = self.inverse_psi_range
+        return vector(psi[1, 0], zero_like(location.R), psi[0, 1]) * scale
 
     def jacobian_at(self, location: Location) -> FieldJacobian:
         psi, inverse_R = derivatives(self.psi, (location.R, location.Z), 2), location.inverse_R

@@ -381,7 +381,9 @@ def _read_run(file: NetcdfGroup) -> OrbitRun:
     )
     particles._per_second = bool(root.get("weight_per_second"))
     markers = _read_markers(settings, duration, particles, continuation)
-    tallies = settings.collisions and Tallies(continuation["heating"], continuation["residence"])
+    tallies = None
+    if settings.collisions is not None:
+        tallies = Tallies(continuation["heating"], continuation["residence"])
     run = OrbitRun(read_background(file), particles, settings, duration, markers, tallies)
     check_values(run)
     return run

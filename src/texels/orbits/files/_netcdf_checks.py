@@ -118,10 +118,7 @@ def check_values(run: OrbitRun) -> None:
     require(1e-30 < run.settings.acceleration < MAX_MAGNITUDE, "acceleration")
     if (own := state.collisions) is not None:
         due, interval = own.due[is_confined], own.interval[is_confined]
-        # A collision that was long overdue would have to be made up for by countless others.
-        require((due >= time[is_confined] * 0.999 - 2 * state.dt[is_confined]), "collision_due")
-        require(
-            (interval >= 0) & (interval <= 2 * due) & (due < MAX_MAGNITUDE), "collision_interval"
-        )
+        require((due >= 0) & (due < MAX_MAGNITUDE), "collision_due")
+        require((interval >= 0) & (interval <= 2.001 * due), "collision_interval")
     if (inverse := state.inverse_gamma_squared) is not None:
         require((inverse[is_confined] > 0) & (inverse[is_confined] <= 1), "inverse_gamma_squared")

@@ -20,9 +20,9 @@ from texels.orbits.pushers._dormand_prince import (
 from texels.orbits.pushers._protocol import OneStage, Problem
 from texels.runtime import Native, to_host
 
-# A guiding centre collides at least once in a path of this many major radii, which is some 50 steps,
+# A guiding centre collides at least once in a path of this many major radii, which is about a bounce,
 # and once in this many of the user's longest steps.
-RADII_PER_COLLISION, STEPS_PER_COLLISION = 6, 32
+RADII_PER_COLLISION, STEPS_PER_COLLISION = 20, 32
 
 
 class AdaptivePusher(OneStage):

@@ -27,6 +27,7 @@ from texels.compiler import (
     maximum,
     minimum,
     norm,
+    on_gpu,
     repeat,
     rsqrt,
     sqrt,
@@ -59,6 +60,9 @@ ERROR_WEIGHTS = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 52
 # The equations have broken down if a step must be under this fraction of the time to cross the grid.
 MIN_STEP = 1e-12
 ROOT_ITERATIONS = 5
+# On a GPU, a collision holds up a whole warp for about two steps. So a particle that is due waits
+# until the number of attempts is a multiple of this, unless its collisions come about as often.
+COLLISION_BEAT = 16
 
 
 class CentreCoordinates(NamedTuple):
@@ -113,6 +117,10 @@ class CompensatedTime(NamedTuple):
             later.dtype
         )
         return remaining
+
+    def has_reached(self, time: Value) -> Value:
+        """Say whether a time in float64 has come, to within rounding."""
+        return self.until(time) <= 1e-13 * time
 
 
 @dataclass(frozen=True)
@@ -228,6 +236,7 @@ class _LoopState(NamedTuple):
     attempts: Value
     steps: Value
     due: Value | None  # the time of the next collision
+    collided: Value  # the attempt before which the last one came
 
 
 @compiled(grain=LANES, threads=128, resident=3)
@@ -257,6 +266,7 @@ def push_dormand_prince(
             attempts=cast(0, np.int32),
             steps=cast(0, np.int32).spread(particle.lanes),
             due=None if state.collisions is None else state.collisions.due[particle],
+            collided=cast(0, np.int32).spread(particle.lanes),
         )
         collide = partial(_collide, forces, geometry, collisions, state, control)
         collide_if_due = partial(_collide_if_due, lanes, evaluate, collide, state)
@@ -313,7 +323,10 @@ def _collide_if_due(
 ) -> _LoopState:
     """Collide the particles whose time has come, and evaluate their equations again."""
     assert now.due is not None
-    is_due = now.running & (now.time.until(now.due) <= 1e-13 * now.due)
+    is_due = now.running & now.time.has_reached(now.due)
+    if on_gpu():
+        is_frequent = now.attempts - now.collided < 2 * COLLISION_BEAT
+        is_due = is_due & (is_frequent | (now.attempts & (COLLISION_BEAT - 1) == 0))
 
     def with_collisions() -> _LoopState:
         assert state.collisions is not None
@@ -325,6 +338,7 @@ def _collide_if_due(
             stage=choose(is_due, stage, now.stage),
             running=state.status[particles] == RUNNING,
             due=state.collisions.due[particles],
+            collided=where(is_due, now.attempts, now.collided),
         )
 
     return either(any_of(is_due), with_collisions, lambda: now, likely=False)
@@ -333,14 +347,14 @@ def _collide_if_due(
 def _collide(
     forces: Forces,
     geometry: Geometry,
-    collisions: CollisionOperator,
+    collisions: CollisionOperator | None,
     state: ParticleState,
     control: StepControl,
     particle: Value,
     at: CentreCoordinates,
 ) -> None:
     """Change one guiding centre's v∥ and mu as those of its particle would, at a random gyrophase."""
-    assert state.collisions is not None
+    assert collisions is not None and state.collisions is not None
     location = _locate(forces, geometry, at)
     B, _, label = forces.magnetic.at(location)
     strength = norm(B)
@@ -429,7 +443,8 @@ def _attempt_step(
     dt = where(reaches_stop, until_stop, dt)
 
     end, error = _runge_kutta(evaluate, control, start, dt)
-    accepted = now.running & (error <= 1)
+    stepping = now.running if now.due is None else now.running & ~now.time.has_reached(now.due)
+    accepted = stepping & (error <= 1)
     next_dt = where(accepted & reaches_stop, now.dt, dt * _step_factor(error))
 
     a, b, height = start.at, end.at, state.events.midplane.height[particle]
@@ -438,7 +453,7 @@ def _attempt_step(
         before, after = (control.axis.offset(at.R, at.phi, at.Z)[1] < 0 for at in (a, b))
         crossed_midplane = before ^ after
     flags = EventFlags(
-        failed=now.running & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
+        failed=stepping & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
         near_boundary=start.clearance**2 <= (b.R - a.R) ** 2 + (b.Z - a.Z) ** 2,
         bounced=a.v_parallel * b.v_parallel < 0,
         crossed_midplane=crossed_midplane,
@@ -467,11 +482,12 @@ def _attempt_step(
         choose(moved, _with_phi_wrapped(end), start),
         choose(moved, time, now.time),
         output_time,
-        dt=where(now.running, next_dt, now.dt),
+        dt=where(stepping, next_dt, now.dt),
         running=status == RUNNING,
         attempts=now.attempts + 1,
         steps=now.steps + moved,
         due=now.due,
+        collided=now.collided,
     )
 
 

@@ -29,7 +29,8 @@ class Forces:
         electric, dtype = None, settings.dtype
         if background.potential is not None:
             electric = ElectricField.build(settings.direction * background.potential, dtype)
-        return cls(background.kernel_field(dtype), electric, background.ends_at_boundary)
+        magnetic = background.kernel_field(dtype, settings.tolerance)
+        return cls(magnetic, electric, background.ends_at_boundary)
 
 
 class Inertia(NamedTuple):
