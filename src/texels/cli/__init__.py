@@ -13,6 +13,7 @@ import typer
 
 import texels
 from texels.cli import _bench, _demo, _devices, _fluid, _modem, _orbits, _sample, _telemetry, _time
+from texels.cli._threads import Command
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(_demo.demo)
@@ -24,6 +25,9 @@ app.add_typer(_modem.app, name="modem")
 app.add_typer(_orbits.app, name="orbits")
 app.add_typer(_telemetry.app, name="telemetry")
 app.add_typer(_time.app, name="time")
+for _group in app, _fluid.app, _modem.app, _orbits.app, _telemetry.app, _time.app:
+    for _command in _group.registered_commands:
+        _command.cls = Command
 
 
 def _print_version(wanted: bool) -> None:
@@ -43,8 +47,9 @@ def _options(
 
 # The library's messages name Python's arguments. These are the flags for them.
 _FLAGS = {
-    r"(?<!\S)(address|cocos|filter|interpolation|ndim|precision)=(?:'([\w-]+)'|(\d+))": r"--\1 \2\3",
+    r"(?<!\S)(address|cocos|filter|interpolation|missing|ndim|precision)=(?:'([\w-]+)'|(\d+))": r"--\1 \2\3",
     r"errors='nat'": "--nat",
+    r"antialias=True": "--antialias",
     r"relativistic=True": "--relativistic",
 }
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,12 @@ AHEAD, FAR, LARGE = 16, 1 << 19, 1 << 20
 @dataclass(frozen=True)
 class Sampler(TexelGrid):
     has_channel_axis: bool
+    shape: tuple[Value, ...]  # of the values that the texture was made from
     unit: TextureUnit | None = None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.axes)
 
     @exposed
     def at(self, point: Any, channel: Value | None = None) -> Any:
@@ -120,6 +125,8 @@ class Sampler(TexelGrid):
                     "too many channels for a vector: name one, as in t.at(point, channel)"
                 )
             return self
+        if channel.lanes > 1 or channel.dtype.kind not in "iu":
+            raise TypeError("the channel must be an integer that is the same for every item")
         parts = len(self.fill)
         channels = self.texel_numbers // parts
         require((channel >= 0) & (channel < channels), "no such channel")
@@ -157,13 +164,17 @@ class Sampler(TexelGrid):
 
     @property
     def group_lanes(self) -> int:
-        """The points that finish together. A texel of 3 numbers fits no register, so it goes alone."""
-        return self.locating_lanes if self.width in (1, 2, 4) and not self.windowed else 1
+        """The points that finish together. A wide texel fills registers by itself."""
+        is_narrow = self.width in (1, 2, 4) or self.is_in_triples
+        return self.locating_lanes if is_narrow and not self.windowed else 1
 
     @property
     def lanes(self) -> int:
         """The points to blend at once: as many as keep their rows in registers."""
-        row = self.filters[-1].taps * self.width * max(self.dtype.itemsize, 4)
+        if self.is_colour_image:
+            return self.locating_lanes
+        width = 4 if self.is_in_triples else self.width
+        row = self.filters[-1].taps * width * max(self.dtype.itemsize, 4)
         if row & (row - 1):
             return 1
         return self.locating_lanes if row <= 16 else max(1, 2 * register_bytes() // row)
@@ -182,7 +193,7 @@ class Sampler(TexelGrid):
             pairs = zip(self.axes, self.coordinates(point), strict=True)
             indices = [axis.index_of(x)[0] for axis, x in pairs]
             jet = {(0,) * len(point): self.unit.sample(self.filters, indices, self.fill_texel)}
-        return self._corrected(jet, lambda: ~isfinite(value_of(jet)), lambda: point, order)
+        return self._corrected(jet, lambda value: ~isfinite(value), lambda: point, order)
 
     def finish(
         self,
@@ -197,14 +208,14 @@ class Sampler(TexelGrid):
         jet = self._interior(prepared, lanes, step, order)
         if self.is_always_interior:
             return jet
-        return self._corrected(jet, lambda: self._doubts(prepared, step, jet), point, order)
+        doubts = partial(self._doubts, prepared, step)
+        return self._corrected(jet, doubts, point, order)
 
     def _interior(self, prepared: Prepared, lanes: int, step: int, order: int) -> Jet:
         parts = [interior(self, prepared(k, step), order) for k in range(0, lanes, step)]
         return {orders: join_lanes([part[orders] for part in parts]) for orders in parts[0]}
 
-    def _doubts(self, prepared: Prepared, step: int, jet: Jet) -> Value:
-        value = value_of(jet)
+    def _doubts(self, prepared: Prepared, step: int, value: Value) -> Value:
         return join_lanes(
             [
                 needs_fallback(self, prepared(k, step), value.pick(range(k, k + step)))
@@ -213,13 +224,21 @@ class Sampler(TexelGrid):
         )
 
     def _corrected(
-        self, jet: Jet, doubts: Callable[[], Value], point: Callable[[], Point], order: int
+        self, jet: Jet, doubts: Callable[[Value], Value], point: Callable[[], Point], order: int
     ) -> Jet:
         """Replace the lanes that are in doubt by the fallback's answers."""
         lanes = value_of(jet).lanes
 
-        def correct() -> Jet:
-            mask, at = doubts(), point()
+        def carried(jet: Jet) -> dict[Any, Any]:
+            """LLVM would split a vector of triples into scalars to carry it past a branch."""
+            is_awkward = lanes > 1 and self.width == 3
+            return {orders: d.split() if is_awkward else (d,) for orders, d in jet.items()}
+
+        def joined(parts: dict[Any, Any]) -> Jet:
+            return {orders: join_channels(d) for orders, d in parts.items()}
+
+        def correct(jet: Jet) -> Jet:
+            mask, at = doubts(value_of(jet)), point()
             if lanes == 1:
                 return either(any_of(mask), lambda: self.fallback(at, order), lambda: jet)
             flags = scratch(np.bool_, mask.size)
@@ -234,7 +253,10 @@ class Sampler(TexelGrid):
                         buffer.store(lane * self.width, again[orders])
             return {o: buffer.load_lanes(0, lanes, self.width) for o, buffer in buffers.items()}
 
-        return either(any_of(~isfinite(value_of(jet))), correct, lambda: jet, likely=False)
+        parts = carried(jet)
+        may_be_wrong = any_of(reduce(operator.or_, [~isfinite(x) for x in value_of(parts)]))
+        corrected = lambda: carried(correct(joined(parts)))  # noqa: E731
+        return joined(either(may_be_wrong, corrected, lambda: parts, likely=False))
 
     def fallback(self, point: Point, order: int) -> Jet:
         """Give the jet at any one point."""
@@ -308,10 +330,15 @@ class Sampler(TexelGrid):
             self.prefetch(prepared, group.lanes)
             step = min(self.lanes, group.lanes)
             jet = self._interior(prepared, group.lanes, step, order)
+            # With integer texels, only the point can make a sample NaN, so one channel tells.
+            value = value_of(jet) if self.may_hold_nan else value_of(jet).channel(0)
+            may_be_wrong = any_of(~isfinite(value))
             yield group, jet
             if not self.is_always_interior:
-                with when(any_of(~isfinite(value_of(jet))), likely=False):
-                    for item in group.items_where(self._doubts(prepared, step, jet)):
+                with when(may_be_wrong, likely=False):
+                    if value.channels == 3:  # Kept until here, it would be split into scalars.
+                        value = value_of(self._interior(prepared, group.lanes, step, 0))
+                    for item in group.items_where(self._doubts(prepared, step, value)):
                         yield item, self.fallback(point_of(item), order)
 
     def prefetch(self, prepared: Prepared, lanes: int) -> None:
