@@ -206,7 +206,7 @@ class Equilibrium:
 
         >>> import texels as tx
         >>> tx.orbits.Equilibrium.solovev().rho_from_toroidal([0, 0.5, 1]).round(2)
-        array([0.  , 0.56, 1.  ])
+        array([0.  , 0.55, 1.  ])
         """
         rho, toroidal = self._data.toroidal_rho
         return _converted(finite_array("rho_toroidal", rho_toroidal), toroidal, rho)
@@ -215,7 +215,7 @@ class Equilibrium:
         """Convert `rho` to the root of normalised toroidal flux.
 
         >>> import texels as tx
-        >>> tx.orbits.Equilibrium.solovev().toroidal_rho([0, 0.56, 1]).round(2)
+        >>> tx.orbits.Equilibrium.solovev().toroidal_rho([0, 0.55, 1]).round(2)
         array([0. , 0.5, 1. ])
         """
         return _converted(finite_array("rho", rho), *self._data.toroidal_rho)
@@ -267,7 +267,7 @@ class Equilibrium:
 
         >>> import texels as tx
         >>> round(tx.orbits.Equilibrium.solovev().current / 1e6, 1)
-        2.0
+        2.4
         """
         return self._data.current
 

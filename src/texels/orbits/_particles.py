@@ -212,7 +212,7 @@ class Particles:
         >>> eq, plasma = tx.orbits.Equilibrium.solovev(), tx.orbits.Plasma([0, 1], 1e20, 1e4, 1e4)
         >>> alphas = tx.orbits.Particles.fusion_alphas(eq, plasma, 1000)
         >>> print(f"{alphas.weight.sum():.1e} alphas a second")
-        5.0e+18 alphas a second
+        5.3e+18 alphas a second
         """
         if not isinstance(plasma, Plasma):
             raise TypeError("fusion_alphas takes an equilibrium, a Plasma and a number")

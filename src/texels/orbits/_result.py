@@ -26,6 +26,11 @@ class Result:
     """What `trace` gives, with a row for each particle. `print` it for a summary.
 
     A guiding centre's `position` is the centre's, and its `velocity` is at gyrophase 0.
+
+    >>> from texels.orbits import Equilibrium, Particles, trace
+    >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+    >>> trace(Equilibrium.solovev(), ion, 1e-4)
+    <Result of 1 particles, 0 lost>
     """
 
     def __init__(self, run: OrbitRun) -> None:
@@ -33,15 +38,37 @@ class Result:
 
     @classmethod
     def load(cls, path: PathLike) -> Result:
-        """Read what `save` wrote. The file holds the equilibrium, so the run can be resumed."""
+        """Read what `save` wrote. The file holds the equilibrium, so the run can be resumed.
+
+        >>> import tempfile
+        >>> from texels.orbits import Equilibrium, Particles, Result, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> path = tempfile.mkdtemp() + "/run.nc"
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).save(path)
+        >>> Result.load(path)
+        <Result of 1 particles, 0 lost>
+        """
         return cls(read_result(path))
 
     def save(self, path: PathLike) -> None:
-        """Write netCDF-4, with units, the inputs, and all that `resume` needs."""
+        """Write netCDF-4, with units, the inputs, and all that `resume` needs.
+
+        >>> import tempfile
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> path = tempfile.mkdtemp() + "/run.nc"
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).save(path)
+        """
         write_result(path, self._diagnostics)
 
     def to_xarray(self) -> Any:
-        """Give the results and inputs as an `xarray.Dataset`: the root group of a saved file."""
+        """Give the results and inputs as an `xarray.Dataset`: the root group of a saved file.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).to_xarray().energy.units
+        'eV'
+        """
         import xarray
 
         return xarray.Dataset(root_variables(self._diagnostics), attrs=root_attributes(self._run))
@@ -52,6 +79,11 @@ class Result:
         """Give a new result that finishes an interrupted run, and goes on for `duration` more.
 
         A run that goes back in time takes a negative `duration`.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).resume(1e-4).time
+        array([0.0002])
         """
         run = self._run
         duration = checked_duration(duration)
@@ -66,42 +98,89 @@ class Result:
         return Result(advance(run, end, device, progress))
 
     def plot(self, path: PathLike | None = None) -> Figure:
-        """Draw orbits over the flux surfaces and wall, the view from above, and the losses."""
+        """Draw orbits over the flux surfaces and wall, the view from above, and the losses.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> figure = trace(Equilibrium.solovev(), ion, 1e-4).plot()
+        """
         return plot_overview(self._diagnostics, path)
 
     @property
     def position(self) -> AnyArray:
-        """Each particle's Cartesian position at `time`. For a lost one it is on the wall."""
+        """Each particle's Cartesian position at `time`. For a lost one it is on the wall.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-8).position.round(2) + 0
+        array([[2.01, 0.01, 0.  ]])
+        """
         return self._like_input(self._diagnostics.final_position)
 
     @property
     def velocity(self) -> AnyArray:
-        """Each particle's Cartesian velocity at `time`."""
+        """Each particle's Cartesian velocity at `time`.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).velocity.shape
+        (1, 3)
+        """
         return self._like_input(self._diagnostics.final_velocity)
 
     @property
     def energy(self) -> AnyArray:
-        """Each particle's kinetic energy at `time`, in eV. For an invalid one it is NaN."""
+        """Each particle's kinetic energy at `time`, in eV. For an invalid one it is NaN.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).energy.round()
+        array([20869.])
+        """
         return self._like_input(self._diagnostics.final_energy)
 
     @property
     def time(self) -> AnyArray:
-        """When each particle was lost, or how far it was followed."""
+        """When each particle was lost, or how far it was followed.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).time
+        array([0.0001])
+        """
         return self._like_input(self._diagnostics.time)
 
     @property
     def status(self) -> AnyArray:
-        """How each orbit ended, as values of `Status`."""
+        """How each orbit ended, as values of `Status`.
+
+        >>> from texels.orbits import Equilibrium, Particles, Status, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).status == Status.CONFINED
+        array([ True])
+        """
         return self._like_input(self._diagnostics.state.status)
 
     @property
     def steps(self) -> np.ndarray:
-        """The number of steps that each particle has taken."""
+        """The number of steps that each particle has taken.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4, dt=1e-9).steps
+        array([100000])
+        """
         return np.array(self._diagnostics.state.steps)
 
     @property
     def interrupted(self) -> bool:
-        """Whether Ctrl-C stopped the run before every particle was done."""
+        """Whether Ctrl-C stopped the run before every particle was done.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).interrupted
+        False
+        """
         return bool(self._run.unfinished.any())
 
     @cached_property
@@ -109,6 +188,11 @@ class Result:
         """The change in kinetic plus potential energy, over the first kinetic energy.
 
         What collisions have given to the plasma is added back, so only numerical error is left.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> abs(trace(Equilibrium.solovev(), ion, 1e-4, rotation=2e4).energy_drift) < 1e-4
+        array([ True])
         """
         return self._diagnostics.energy_drift
 
@@ -118,6 +202,11 @@ class Result:
 
         For a full orbit that lasts the run, it is the mean over the last 7% less that over the
         first 7%, which takes out the wobble within a gyration. For a field line it is that of psi.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> abs(trace(Equilibrium.solovev(), ion, 1e-4).momentum_drift) < 1e-4
+        array([ True])
         """
         return self._diagnostics.momentum_drift
 
@@ -128,6 +217,11 @@ class Result:
         Trapped means that v·B changed sign, and co-passing that v∥ is along the plasma current.
         A particle that has neither bounced nor gone round yet, and so has no `poloidal_frequency`,
         is classed by the mirror ratio of the flux surface on which it started.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).orbit_class.tolist()
+        ['co-passing']
         """
         return self._diagnostics.orbit_class
 
@@ -136,12 +230,23 @@ class Result:
         """The bounce frequency, or a passing orbit's transit frequency, in Hz.
 
         It is timed between upward crossings of the midplane, and is NaN until there have been two.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).poloidal_frequency.round(-3)
+        array([50000.])
         """
         return self._diagnostics.poloidal_frequency
 
     @cached_property
     def toroidal_frequency(self) -> np.ndarray:
-        """Turns along phi a second, over whole poloidal periods: a trapped orbit's precession."""
+        """Turns along phi a second, over whole poloidal periods: a trapped orbit's precession.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).toroidal_frequency.round(-3)
+        array([82000.])
+        """
         return self._diagnostics.toroidal_frequency
 
     @cached_property
@@ -149,6 +254,11 @@ class Result:
         """For field lines, iota = 1 / q: the turns about the magnetic axis in one along phi.
 
         It has no sign, and is NaN until a line has gone round the axis twice.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 200, "field-line").rotational_transform.round(2)
+        array([0.57])
         """
         return self._diagnostics.rotational_transform
 
@@ -157,6 +267,12 @@ class Result:
         """The energy that collisions gave to `electrons` and to `ions` in unit volume, against `rho`.
 
         It is in J/m³, or in W/m³ if the weights are particles a second.
+
+        >>> from texels.orbits import Equilibrium, Particles, Plasma, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> plasma = Plasma([0, 1], 1e20, 1e3, 1e3)
+        >>> trace(Equilibrium.solovev(), ion, 1e-4, plasma=plasma).heating.ions.shape
+        (50,)
         """
         return self._diagnostics.heating
 
@@ -166,37 +282,80 @@ class Result:
 
         If the weights are particles a second, `density` is the steady distribution, in particles
         for each m³, eV and unit of pitch.
+
+        >>> from texels.orbits import Equilibrium, Particles, Plasma, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> plasma = Plasma([0, 1], 1e20, 1e3, 1e3)
+        >>> trace(Equilibrium.solovev(), ion, 1e-4, plasma=plasma).distribution.density.shape
+        (50, 50, 20)
         """
         return self._diagnostics.distribution
 
     @property
     def energy_balance(self) -> EnergyBalance:
-        """The weighted energy at the start, and the parts into which it has gone, in J or W."""
+        """The weighted energy at the start, and the parts into which it has gone, in J or W.
+
+        >>> from texels.orbits import Equilibrium, Particles, Plasma, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> plasma = Plasma([0, 1], 1e20, 1e3, 1e3)
+        >>> initial, *parts = trace(Equilibrium.solovev(), ion, 1e-4, plasma=plasma).energy_balance
+        >>> round(sum(parts) / initial, 6)
+        1.0
+        """
         return self._diagnostics.energy_balance
 
     @cached_property
     def trajectory(self) -> Trajectory:
-        """The position and the velocity at every multiple of `interval`."""
+        """The position and the velocity at every multiple of `interval`.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4, interval=1e-5).trajectory.position.shape
+        (1, 11, 3)
+        """
         return self._diagnostics.trajectory
 
     @property
     def poincare(self) -> Section:
-        """The first passes of each particle through the plane phi = 0."""
+        """The first passes of each particle through the plane phi = 0.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4, poincare=3).poincare.R.shape
+        (1, 3)
+        """
         return self._diagnostics.poincare
 
     def losses(self, times: AnyArray = None) -> Losses:
         """Give the weighted fraction of valid particles lost by each time, and its standard error.
 
         By default there are 201 times from the start to the end, so `.fraction[-1]` is the total.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).losses([5e-5, 1e-4]).fraction
+        array([0., 0.])
         """
         return self._diagnostics.losses(None if times is None else to_host(times))
 
     def wall_load(self, bins: int = WALL_BINS) -> WallLoad:
-        """Give particles and energy on unit area, in equal lengths of wall from its first corner."""
+        """Give particles and energy on unit area, in equal lengths of wall from its first corner.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).wall_load(40).energy.shape
+        (40,)
+        """
         return self._diagnostics.wall_load(bins)
 
     def wall_map(self, bins: int = WALL_BINS, phi_bins: int = PHI_BINS) -> WallMap:
-        """Give particles and energy on unit area, over the distance along the wall and phi."""
+        """Give particles and energy on unit area, over the distance along the wall and phi.
+
+        >>> from texels.orbits import Equilibrium, Particles, trace
+        >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
+        >>> trace(Equilibrium.solovev(), ion, 1e-4).wall_map(40, 18).energy.shape
+        (40, 18)
+        """
         return self._diagnostics.wall_map(bins, phi_bins)
 
     def __len__(self) -> int:

@@ -168,7 +168,7 @@ class CollisionOperator:
 
         longest = minimum(longest_interval.astype(single), allowed)
         # The first has any length, so that the mean over particles is right even between collisions.
-        shortening = where(count == 0, 0.999, 2 * JITTER).astype(single) * uniform(jitter, size)
+        shortening = where(count == 0, single(0.999), 2 * JITTER) * uniform(jitter, size)
         following = (longest * (1 - shortening)).astype(np.float64)
         state.due[particle] = state.due[particle] + (taken + 0.5 * (following - interval))
         state.interval[particle] = following
