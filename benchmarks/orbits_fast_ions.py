@@ -126,7 +126,7 @@ def ncsx_against_simsopt(device):
 def main():
     options = harness.arguments(__doc__)
     if options.device != "cpu":
-        tx.set_threads(os.cpu_count())
+        tx.set_threads(len(os.sched_getaffinity(0)))
     warnings.simplefilter("ignore", UserWarning)
     for case in collisions, slowing_down, in_3d, ncsx_against_simsopt:
         if options.only in case.__name__:
