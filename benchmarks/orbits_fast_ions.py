@@ -39,9 +39,9 @@ def collisions(device):
         harness.row(method, *rates, took["without"] / took["with"])
 
 
-def slowing_down(device):
+def slowing_down(device, on_cpu=32):
     eq, plasma = sparc()
-    alphas = Particles.fusion_alphas(eq, plasma, 32 if device == "cpu" else 10**5)
+    alphas = Particles.fusion_alphas(eq, plasma, on_cpu if device == "cpu" else 10**5)
     trace(eq, alphas, 1e-6, CENTRES, device=device, plasma=plasma)
     start = time.perf_counter()
     result = trace(eq, alphas, 2.0, CENTRES, device=device, plasma=plasma, acceleration=100)

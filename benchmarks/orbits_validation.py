@@ -38,7 +38,7 @@ def prompt_losses(device):
 
 
 def heating(device):
-    save(slowing_down(device).plot(), "heating")
+    save(slowing_down(device, on_cpu=3000).plot(), "heating")
 
 
 def collisions(device):
@@ -63,7 +63,7 @@ def collisions(device):
         energy = (thermal.trajectory.velocity**2).sum(axis=2).mean(axis=0)
         if dt != 5e-10:
             left.semilogy(thermal.trajectory.time, 3500 * energy / energy[0], label=method)
-            right.hist(thermal.energy / 1e3, 30, (0, 75), True, histtype="step", label=method)
+            right.hist(thermal.energy / 1e3, np.linspace(0, 75, 31), density=True, histtype="step", label=method)
     left.plot([0.2, 0.6], [1026, 15.06], "ko", label="ASCOT5")
     left.set(xlabel="time (s)", ylabel="mean energy (keV)")
     keV = np.linspace(0, 75, 300)

@@ -15,7 +15,7 @@ from texels.runtime import Native, run_chunks
 
 # The rows that are made together: few enough for the cache, and so many that NumPy mostly runs
 # without the GIL.
-BATCH = 1 << 15
+BATCH = 1 << 16
 
 T = TypeVar("T")
 Record = TypeVar("Record", bound=NamedTuple)

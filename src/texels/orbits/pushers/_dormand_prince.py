@@ -60,7 +60,7 @@ ERROR_WEIGHTS = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 52
 # The equations have broken down if a step must be under this fraction of the time to cross the grid.
 MIN_STEP = 1e-12
 ROOT_ITERATIONS = 5
-# On a GPU, a collision holds up a whole warp for about two steps. So a particle that is due waits
+# On a GPU, a collision holds up a whole warp for a step or more. So a particle that is due waits
 # until the number of attempts is a multiple of this, unless its collisions come about as often.
 COLLISION_BEAT = 16
 
@@ -266,7 +266,7 @@ def push_dormand_prince(
             attempts=cast(0, np.int32),
             steps=cast(0, np.int32).spread(particle.lanes),
             due=None if state.collisions is None else state.collisions.due[particle],
-            collided=cast(0, np.int32).spread(particle.lanes),
+            collided=cast(-2 * COLLISION_BEAT, np.int32).spread(particle.lanes),
         )
         collide = partial(_collide, forces, geometry, collisions, state, control)
         collide_if_due = partial(_collide_if_due, lanes, evaluate, collide, state)
