@@ -20,7 +20,7 @@ def save(figure, name):
     """Save a small picture, with a palette."""
     path = IMAGES / f"orbits-{name}.png"
     figure.savefig(path, dpi=75)
-    Image.open(path).convert("RGB").quantize(96).save(path, optimize=True)
+    Image.open(path).convert("RGB").quantize(255).save(path, optimize=True)
 
 
 def mean(values, unit=1):
@@ -63,7 +63,13 @@ def collisions(device):
         energy = (thermal.trajectory.velocity**2).sum(axis=2).mean(axis=0)
         if dt != 5e-10:
             left.semilogy(thermal.trajectory.time, 3500 * energy / energy[0], label=method)
-            right.hist(thermal.energy / 1e3, np.linspace(0, 75, 31), density=True, histtype="step", label=method)
+            right.hist(
+                thermal.energy / 1e3,
+                np.linspace(0, 75, 31),
+                density=True,
+                histtype="step",
+                label=method,
+            )
     left.plot([0.2, 0.6], [1026, 15.06], "ko", label="ASCOT5")
     left.set(xlabel="time (s)", ylabel="mean energy (keV)")
     keV = np.linspace(0, 75, 300)
@@ -94,8 +100,8 @@ def ripple(device):
         result = trace(eq, alphas, 1e-3, CENTRES, device=device, perturbation=added)
         kept = result.status == Status.CONFINED
         print(amplitude, (~kept).sum(), np.sqrt(np.mean(result.momentum_drift[kept] ** 2)))
-    alphas = Particles.ensemble(eq, 4000, species="alpha", energy=3.5e6, rho=0.8)
-    result = trace(eq, alphas, 3e-5, "hybrid", device=device, perturbation=added, tolerance=1e-7)
+    alphas = Particles.ensemble(eq, 4000, species="alpha", energy=3.5e6, rho=0.95)
+    result = trace(eq, alphas, 5e-5, CENTRES, device=device, perturbation=added, tolerance=1e-7)
     print(added, result, sep="\n")
     save(result.plot(), "ripple")
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
@@ -83,6 +84,15 @@ def test_edited_results(tmp_path, method):
         with result_or_clear_error(edited, outcomes), np.errstate(all="ignore"):
             str(Result.load(edited).resume(1e-6))
     assert outcomes["result"] and outcomes["error"]
+
+
+def test_edited_results_with_collisions_and_fields(tmp_path):
+    random, outcomes, path = np.random.default_rng(0), Counter(), tmp_path / "edited.nc"
+    for _ in range(30):
+        edit_netcdf(Path(__file__).parents[1] / "stored" / "orbits-2.nc", path, random)
+        with result_or_clear_error(path, outcomes):
+            str(Result.load(path))
+    assert outcomes["error"] and outcomes["result"]
 
 
 def test_a_flipped_bit_never_changes_what_is_loaded(tmp_path):

@@ -118,6 +118,26 @@ def test_a_grid_of_an_equilibrium_gives_its_orbits(method, device, tmp_path):
     assert abs(found.energy_drift).max() < 1e-7
 
 
+def test_a_field_without_surfaces_takes_only_a_uniform_plasma(tmp_path):
+    ions, field = deuterons(), sampled(SOLOVEV)
+    found, expected = (
+        trace(each, ions, 1e-5, dt=2e-9, plasma=Plasma([0, 1], 1e20, 1e3, 1e3))
+        for each in (field, SOLOVEV)
+    )
+    assert_allclose(found.energy, expected.energy, rtol=1e-6)
+    found.save(tmp_path / "run.nc")
+    with pytest.raises(ValueError, match="uniform"):
+        trace(field, ions, 1e-5, plasma=Plasma([0, 1], [1e20, 1e19], 1e3, 1e3))
+
+
+def test_a_field_line_that_runs_into_a_sink_ends():
+    R, Z = np.linspace(1, 2, 5), np.linspace(-0.5, 0.5, 5)
+    B = np.stack(np.broadcast_arrays(1.5 - R[:, None, None], 0, -Z), axis=-1)
+    field = Field3D(R, [0], Z, B)
+    line = deuterons(R=1.7, pitch=1, field=field)
+    assert trace(field, line, 100.0, "field-line").status == Status.INVALID
+
+
 def test_the_magnetic_moment_in_3d_does_not_depend_on_the_gyrophase():
     field = sampled(SOLOVEV)
     path = trace(field, deuterons(pitch=0.7), 1e-6, dt=2e-10, interval=1e-8).trajectory

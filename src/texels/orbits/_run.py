@@ -277,6 +277,8 @@ def _integrate(
     )
     integration = stage.prepare(problem)
     _launch_until_done(integration, problem, np.flatnonzero(active), progress and report)
+    if stage.progress[0] and not active.any():
+        report(1)
     pushed = integration.download()
 
     status = pushed.state.status

@@ -169,9 +169,12 @@ def _background(
         wall = None if wall is False or wall is None else as_wall(wall)
     if not isinstance(plasma, Plasma | None):
         raise TypeError(f"plasma must be a Plasma, not {type(plasma).__name__}")
-    if (plasma is not None or rotation is not None) and not equilibrium._has_flux:
+    has_profiles = rotation is not None or (plasma is not None and not plasma._profiles.is_uniform)
+    if has_profiles and not equilibrium._has_flux:
         source = equilibrium._data.source
-        raise ValueError(f"{source} has no flux surfaces, on which a plasma or rotation depends")
+        raise ValueError(
+            f"{source} has no flux surfaces, so it takes no rotation and only a uniform plasma"
+        )
     potential = None
     if rotation is not None:
         potential = tabulate_potential(rotation, equilibrium._psi_at(LABELS))

@@ -97,6 +97,11 @@ class Profiles:
         """The rho beyond which there is no plasma."""
         return max(float(self.rho[-1]), 1.0)
 
+    @property
+    def is_uniform(self) -> bool:
+        """Whether nothing depends on rho."""
+        return not np.ptp([self.density, self.temperature], axis=2).any()
+
     def at(self, rho: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Interpolate the densities and the temperatures linearly."""
         density, temperature = (

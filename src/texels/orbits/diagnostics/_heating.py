@@ -49,11 +49,12 @@ def _middles(low: float, high: float, bins: int) -> np.ndarray:
 
 
 def heating(run: OrbitRun) -> Heating:
-    """Divide the tallied heat by the volume of each shell."""
+    """Divide the tallied heat by the volume of each shell, which is NaN without flux surfaces."""
     if run.tallies is None:
         raise ValueError("this run had no collisions: pass plasma= to trace")
-    shells = len(run.tallies.heating)
-    volume = np.diff(run.background.equilibrium._volume(np.linspace(0, 1, shells + 1)))
+    shells, field = len(run.tallies.heating), run.background.equilibrium
+    edges = np.linspace(0, 1, shells + 1)
+    volume = np.diff(field._volume(edges) if field._has_flux else np.nan * edges)
     electrons, ions = ELEMENTARY_CHARGE * run.tallies.heating.T / volume
     return Heating(_middles(0, 1, shells), volume, electrons, ions)
 

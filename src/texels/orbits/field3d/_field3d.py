@@ -323,7 +323,10 @@ class Field3D:
 
     def _require_flux(self) -> Any:
         if not self._has_flux:
-            raise ValueError(f"{self._source} has no flux surfaces, and so no rho: only VMEC has")
+            raise ValueError(
+                f"{self._source} has no flux surfaces, and so no rho: only VMEC has. "
+                "Place particles by R and Z, with Particles.at, --start or --particles"
+            )
         return self._grid.flux
 
     def _psi_at(self, label: np.ndarray) -> np.ndarray:

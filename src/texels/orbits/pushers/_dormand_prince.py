@@ -59,6 +59,8 @@ STAGE_WEIGHTS = (
 ERROR_WEIGHTS = (71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40)
 # The equations have broken down if a step must be under this fraction of the time to cross the grid.
 MIN_STEP = 1e-12
+# So they have if the motion reverses within a step that is under this fraction.
+SINK_STEP = 1e-5
 ROOT_ITERATIONS = 5
 # On a GPU, a collision holds up a whole warp for a step or more. So a particle that is due waits
 # until the number of attempts is a multiple of this, unless its collisions come about as often.
@@ -452,8 +454,13 @@ def _attempt_step(
     if control.axis is not None:
         before, after = (control.axis.offset(at.R, at.phi, at.Z)[1] < 0 for at in (a, b))
         crossed_midplane = before ^ after
+    failed = ~(next_dt * a.speed > MIN_STEP * control.length_scale)
+    if not forces.magnetic.is_axisymmetric:
+        # Beside a coil, interpolation can leave a sink. A line that ran into it would never leave.
+        reverses = dot(start.rate * vector(1, a.R**2, 1, 0), end.rate) < 0
+        failed = failed | (reverses & (dt * a.speed < SINK_STEP * control.length_scale))
     flags = EventFlags(
-        failed=stepping & ~accepted & ~(next_dt * a.speed > MIN_STEP * control.length_scale),
+        failed=stepping & ~accepted & failed,
         near_boundary=start.clearance**2 <= (b.R - a.R) ** 2 + (b.Z - a.Z) ** 2,
         bounced=a.v_parallel * b.v_parallel < 0,
         crossed_midplane=crossed_midplane,
