@@ -1,5 +1,7 @@
 """Closed polygons in the (R, Z) plane, as arrays of shape (corners, 2)."""
 
+from typing import Any
+
 import numpy as np
 
 # Beyond this a corner is as good as infinite, and the area could overflow.
@@ -10,6 +12,17 @@ def signed_area(polygon: np.ndarray) -> float:
     """Give the area, which is positive if the corners run anticlockwise."""
     (R, Z), (next_R, next_Z) = polygon.T, np.roll(polygon, -1, axis=0).T
     return float(np.sum(R * next_Z - next_R * Z) / 2)
+
+
+def rectangle(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+    """Give the four corners, anticlockwise from `low`."""
+    return np.array([low, [high[0], low[1]], high, [low[0], high[1]]])
+
+
+def overhang(polygon: np.ndarray, box: np.ndarray) -> float:
+    """Give how far a polygon extends beyond a `rectangle`, or 0 if that is only by rounding."""
+    beyond = float(np.maximum(box[0] - polygon, polygon - box[2]).max())
+    return beyond if beyond > 1e-4 * box[2, 0] else 0.0
 
 
 def closed(polygon: np.ndarray) -> np.ndarray:
@@ -49,6 +62,21 @@ def encloses(polygon: np.ndarray, R: np.ndarray | float, Z: np.ndarray | float) 
     inside = np.empty_like(odd)
     inside[order] = odd
     return inside.reshape(heights.shape)
+
+
+def moved_inside(polygon: np.ndarray, points: np.ndarray, reach: float) -> np.ndarray:
+    """Move rows of (R, Z) that are within `reach` of a side to just inside it. Others become NaN."""
+    nearest, distance = np.full_like(points, np.nan), np.full(len(points), reach)
+    for start, side in zip(polygon, np.diff(closed(polygon), axis=0), strict=True):
+        foot = start + np.clip((points - start) @ side / (side @ side), 0, 1)[:, None] * side
+        gap = np.hypot(*(points - foot).T)
+        is_nearer = gap <= distance
+        nearest[is_nearer], distance[is_nearer] = foot[is_nearer], gap[is_nearer]
+    angles = (np.arange(16) + 0.5) * (np.pi / 8)
+    tried = nearest[:, None] + 1e-4 * reach * np.column_stack([np.cos(angles), np.sin(angles)])
+    inside: Any = encloses(polygon, tried[..., 0], tried[..., 1])
+    chosen = tried[np.arange(len(points)), inside.argmax(axis=1)]
+    return np.where(inside.any(axis=1)[:, None], chosen, np.nan)
 
 
 def points_along(polygon: np.ndarray, spacing: float) -> tuple[np.ndarray, np.ndarray]:
