@@ -22,7 +22,6 @@ from texels.cli._common import (
     progress,
     timing,
 )
-from texels.cli._repeats import WarnOfRepeats
 
 if TYPE_CHECKING:
     from texels.orbits import Equilibrium, Field3D, Plasma, Result
@@ -164,7 +163,7 @@ def _run_and_report(
         raise typer.Exit(INTERRUPTED)
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 def info(
     file: FileArgument,
     cocos: CocosOption = None,
@@ -177,7 +176,7 @@ def info(
     print(_field(file, cocos, _slice_time(time_slice), options))
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 def trace(
     file: FileArgument,
     time: Annotated[
@@ -334,7 +333,7 @@ def trace(
     _run_and_report(run, output, plot, show_timing, scheduler)
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 def resume(
     file: Annotated[Path, Argument(help="A result that trace saved.")],
     time: Annotated[

@@ -18,7 +18,6 @@ from texels.cli._common import (
     counted,
     timing,
 )
-from texels.cli._repeats import WarnOfRepeats
 from texels.cli._telemetry_sources import SourceOptions, with_source_options
 
 if TYPE_CHECKING:
@@ -122,7 +121,7 @@ def _load_plan(paths: list[Path], apids: list[int] | None, root: str | None) -> 
     return texels.telemetry.Plan.load(paths, apid=apids or None, root=root)
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 @with_source_options
 def info(source: SourceOptions) -> None:
     """Count the packets and the gaps of each APID and the frames of each channel, and list damage."""
@@ -162,7 +161,7 @@ def info(source: SourceOptions) -> None:
         print(f"  and {more:,} more; `texels telemetry decode` writes them all to report.csv")
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 @with_source_options
 def decode(
     source: SourceOptions,
@@ -246,7 +245,7 @@ def decode(
     _warn_of_findings(reading, f". All are in {output / 'report.csv'}")
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 @with_source_options
 def split(
     source: SourceOptions,
@@ -265,7 +264,7 @@ def split(
     _warn_of_findings(reading)
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 @with_source_options
 def plot(
     source: SourceOptions,

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-from texels.cli._repeats import WarnOfRepeats
 
 app = typer.Typer(no_args_is_help=True, help="Pack and unpack time codes.")
 
@@ -62,7 +61,7 @@ def _parse_each(given: list[str] | None, parse: Callable[[str], Any], what: str)
     return found
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 def pack(
     times: Annotated[
         list[str] | None, typer.Argument(help="ISO 8601 times; or lines of input.")
@@ -83,7 +82,7 @@ def pack(
         print(number if bits <= 32 else f"0x{number:0{-(-bits // 8) * 2}x}")
 
 
-@app.command(cls=WarnOfRepeats)
+@app.command()
 def unpack(
     codes: Annotated[
         list[str] | None, typer.Argument(help="Numbers, or 0x...; or lines of input.")
