@@ -3,12 +3,17 @@
 An `output` block that follows one must be what it prints.
 """
 
+import inspect
 import re
 import runpy
 import sys
+from functools import cached_property
 from pathlib import Path
 
 import pytest
+from public_api import public_api
+
+import texels
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```\n(?:\n```output\n(.*?)^```)?", re.M | re.S)
@@ -36,3 +41,22 @@ def test_example(name, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [name])
     runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     assert capsys.readouterr().out
+
+
+def test_every_public_name_has_an_example():
+    """A property may be shown in its class's example. pytest runs all the examples as doctests."""
+    missing = []
+    for name in public_api():
+        if name.startswith("$") or "__" in name:
+            continue
+        owner, thing = None, texels
+        for part in name.split(".")[1:]:
+            owner, thing = thing, getattr(thing, part, None)
+        text = inspect.getdoc(thing) or ""
+        if isinstance(thing, property | cached_property):
+            shown = text and (">>>" in text or f".{part}" in inspect.getdoc(owner))
+        else:
+            shown = ">>>" in text or not (inspect.isclass(thing) or inspect.isroutine(thing))
+        if not shown:
+            missing.append(name)
+    assert missing == []

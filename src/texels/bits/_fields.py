@@ -48,6 +48,9 @@ class Field:
     >>> import texels as tx
     >>> tx.bits.Field.parse("<i24[3]") == tx.bits.Field("signed", 24, (3,), "little")
     True
+    >>> samples = tx.bits.Field("signed", 12, (160, 3))
+    >>> samples.dtype, samples.total_bits
+    (dtype('int16'), 5760)
     """
 
     kind: str
@@ -82,7 +85,12 @@ class Field:
 
     @classmethod
     def parse(cls, spelling: str | Field) -> Field:
-        """Return the field that a short spelling describes."""
+        """Return the field that a short spelling describes.
+
+        >>> import texels as tx
+        >>> tx.bits.Field.parse("f32@70").offset
+        70
+        """
         if isinstance(spelling, Field):
             return spelling
         if not isinstance(spelling, str):

@@ -71,6 +71,8 @@ class Layout(KernelArgument):
     >>> word = stamp.pack(hour=0, day=21, month=4, year=2017)
     >>> int(word), int(stamp.unpack(word)["month"])
     (33051296, 4)
+    >>> stamp.bits, stamp.bit_order, stamp.fields["month"].offset
+    (32, 'lsb', 10)
     """
 
     def __init__(self, fields: Mapping[str, str | Field], bit_order: str = "msb") -> None:
@@ -152,6 +154,10 @@ class Layout(KernelArgument):
         `data` is integer words, or bytes that hold whole records, each starting on a byte: a
         `bytes`, or a uint8 array that is flat or has a record along its last axis. If a layout has
         at most 8 bits, each element of a uint8 array is one record.
+
+        >>> import texels as tx
+        >>> tx.Layout({"mode": "u4", "level": "i12"}).unpack(bytes.fromhex("2ffa 3001"))["level"]
+        array([-6,  1], dtype=int16)
         """
         self._require_fixed_size()
         with Call(data, device=device) as call:
@@ -215,6 +221,10 @@ class Layout(KernelArgument):
 
         The columns broadcast against each other. Up to 64 bits give words of the smallest unsigned
         type, and more give uint8 with a record along the last axis.
+
+        >>> import texels as tx
+        >>> tx.Layout({"mode": "u4", "level": "i12"}).pack(mode=[2, 3], level=[-6, 1]).tolist()
+        [12282, 12289]
         """
         self._require_fixed_size()
         given = {**(columns if columns is not None else {}), **named}

@@ -41,7 +41,12 @@ class Ragged:
         return (self[i] for i in range(len(self)))
 
     def tolist(self) -> list[Any]:
-        """Give the rows as nested lists."""
+        """Give the rows as nested lists.
+
+        >>> import numpy as np, texels as tx
+        >>> tx.bits.Ragged(np.array([0, 0, 2]), np.array([7, 8])).tolist()
+        [[], [7, 8]]
+        """
         flat, ends = self.values.tolist(), self.offsets.tolist()
         return [flat[start:stop] for start, stop in itertools.pairwise(ends)]
 

@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 import typer
 
-
 app = typer.Typer(no_args_is_help=True, help="Pack and unpack time codes.")
 
 CodeOption = Annotated[

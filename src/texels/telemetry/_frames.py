@@ -29,5 +29,11 @@ class Frames(FrameFormat):
         """Return the index of the packets in a source of frames, without the idle ones.
 
         Its `data` is the packets end to end, and its `report` accounts for what was lost.
+
+        >>> import texels as tx
+        >>> frame = bytes.fromhex("02a0 0000 1800  0051c00000002a  000000")
+        >>> found = tx.telemetry.Frames(16).packets(frame)
+        >>> found.apid.tolist(), found.offset.tolist()
+        ([81], [6])
         """
         return index_whole(*load_source(source), Framing(frames=self))

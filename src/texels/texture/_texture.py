@@ -75,6 +75,9 @@ class Texture(KernelArgument):
     >>> t = tx.Texture([10.0, 20.0, 30.0, 40.0], address="wrap")
     >>> t.sample([[0.5], [3.5]])
     array([15., 25.])
+    >>> grid = tx.Texture([[0.0, 1.0, 2.0], [3.0, 4.0, 5.0]], spacing=(10, 1))
+    >>> grid.shape, grid.ndim, grid.dtype.name, grid.device, grid.axes[0].tolist()
+    ((2, 3), 2, 'float64', 'cpu', [0.0, 10.0])
     """
 
     def __init__(
@@ -150,6 +153,7 @@ class Texture(KernelArgument):
 
     @property
     def device(self) -> str:
+        """Where the values are, such as "cpu" or "cuda:0"."""
         return self._contents.storage.device
 
     @property

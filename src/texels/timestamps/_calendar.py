@@ -136,6 +136,8 @@ class Calendar:
     >>> code = tx.timestamps.Calendar(tx.Layout(fields), first_year=2000)
     >>> print(code.decode(0x24022900), hex(code.encode("2031-12-25")))
     2024-02-29T00:00:00 0x31122500
+    >>> code.unit
+    's'
     """
 
     def __init__(self, layout: Layout | Mapping[str, Any], *, first_year: int = 0) -> None:
@@ -169,6 +171,10 @@ class Calendar:
         """Return the times of words or bytes: datetime64 for NumPy, or else int64 of `unit`.
 
         A date that does not exist raises `ValueError` with its row, or with `errors="nat"` is NaT.
+
+        >>> import texels as tx
+        >>> print(tx.timestamps.DATE_HOUR.decode(33051296))
+        2017-04-21T00:00:00
         """
         check_errors(errors)
         with Call(codes, device=device) as call:
@@ -199,7 +205,12 @@ class Calendar:
         return ticks
 
     def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Return the codes for datetime64, ISO text or int64 of `unit`, rounding down."""
+        """Return the codes for datetime64, ISO text or int64 of `unit`, rounding down.
+
+        >>> import texels as tx
+        >>> int(tx.timestamps.DATE_HOUR.encode("2017-04-21T00"))
+        33051296
+        """
         with Call(times, device=device) as call:
             fields = fields_from(call, times_in(call, times, self.unit), self._names, self.unit)
             fields["year"] -= self.first_year

@@ -54,7 +54,12 @@ class CUC:
         errors: str = "raise",
         device: str | None = None,
     ) -> AnyArray:
-        """Return the times for the code's two numbers, such as columns of a decoded table."""
+        """Return the times for the code's two numbers, such as columns of a decoded table.
+
+        >>> import texels as tx
+        >>> print(tx.timestamps.CUC(4, 1, epoch="2000-01-01").from_fields(60, 64))
+        2000-01-01T00:01:00.250000000
+        """
         with Call(coarse, fine, device=device) as call:
             seconds, fraction = call.view(coarse, "coarse"), call.view(fine, "fine")
             parts = (seconds, Fraction(1)), (fraction, Fraction(1, 2**self._fine_bits))
@@ -67,11 +72,21 @@ class CUC:
     def decode(
         self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
     ) -> AnyArray:
-        """Return the times of words or bytes: datetime64[ns] for NumPy, or else int64."""
+        """Return the times of words or bytes: datetime64[ns] for NumPy, or else int64.
+
+        >>> import texels as tx
+        >>> print(tx.timestamps.CUC(4, 1, epoch="2000-01-01").decode(0x3C40))
+        2000-01-01T00:01:00.250000000
+        """
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
     def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Return the codes for times, as words, or as bytes if they have over 64 bits."""
+        """Return the codes for times, as words, or as bytes if they have over 64 bits.
+
+        >>> import texels as tx
+        >>> hex(tx.timestamps.CUC(4, 1, epoch="2000-01-01").encode("2000-01-01T00:01:00.25"))
+        '0x3c40'
+        """
         with Call(times, device=device) as call:
             nanoseconds, bits = elapsed(call, self._clock, times), min(self._fine_bits, 32)
             steps = ((nanoseconds % SECOND << bits) + SECOND // 2) // SECOND
@@ -126,7 +141,12 @@ class CDS:
         errors: str = "raise",
         device: str | None = None,
     ) -> AnyArray:
-        """Return the times for the code's numbers, such as columns of a decoded table."""
+        """Return the times for the code's numbers, such as columns of a decoded table.
+
+        >>> import texels as tx
+        >>> print(tx.timestamps.CDS().from_fields([0, 1], [0, 1500]))
+        ['1958-01-01T00:00:00.000000' '1958-01-02T00:00:01.500000']
+        """
         with Call(days, millisecond, fine, device=device) as call:
             if not self._fine and call.view(fine, "fine").any():
                 raise ValueError(f"{self} has no fine field, so fine must be 0")
@@ -142,11 +162,21 @@ class CDS:
     def decode(
         self, codes: AnyArray, *, errors: str = "raise", device: str | None = None
     ) -> AnyArray:
-        """Return the times of words or bytes: datetime64 for NumPy, or else int64 of `unit`."""
+        """Return the times of words or bytes: datetime64 for NumPy, or else int64 of `unit`.
+
+        >>> import texels as tx
+        >>> print(tx.timestamps.CDS().decode(bytes.fromhex("5a45 00000007 0089")))
+        ['2021-04-09T00:00:00.007137']
+        """
         return self.from_fields(**self.layout.unpack(codes), errors=errors, device=device)
 
     def encode(self, times: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Return the codes for times, rounding down: words, or bytes if over 64 bits."""
+        """Return the codes for times, rounding down: words, or bytes if over 64 bits.
+
+        >>> import texels as tx
+        >>> hex(tx.timestamps.CDS().encode("2021-04-09T00:00:00.007137"))
+        '0x5a45000000070089'
+        """
         with Call(times, device=device) as call:
             ticks = call.xp.asarray(
                 self._clock.from_utc(call.device, times_in(call, times, self.unit))

@@ -17,6 +17,13 @@ class Dataset:
 
     `packets` counts all that were found, with those that fit no definition. `alarms` is as in
     `Packets`.
+
+    >>> import pathlib, tempfile, texels as tx
+    >>> folder = pathlib.Path(tempfile.mkdtemp())
+    >>> _ = (folder / "pass.bin").write_bytes(bytes.fromhex("0051c00000002a 0051c00200002b"))
+    >>> dataset = tx.cluster.decode(folder / "pass.bin", output=folder, scheduler="local")
+    >>> dataset.packets, dataset.folders["apid81"].name, dataset.report.counts
+    (2, 'apid81', {'gap': 1})
     """
 
     folders: dict[str, Path]

@@ -58,6 +58,10 @@ class Table(Mapping[str, Any]):
     >>> table = tx.telemetry.decode(bytes.fromhex("0051c0000001 2ffa"), plan)["apid81"]
     >>> table.rows, table["mode"].tolist(), table.offset.tolist()
     (1, [2], [0])
+    >>> table.packet_index.tolist(), table.file.tolist(), table.raw["level"].tolist()
+    ([0], [0], [-6])
+    >>> dict(table.units), dict(table.descriptions), dict(table.alarms)
+    ({}, {}, {})
     """
 
     def __init__(
@@ -192,17 +196,37 @@ class Table(Mapping[str, Any]):
         """Return a `pyarrow.Table`, with units and descriptions in each field's metadata.
 
         With `alarms`, here and in the other exports, NAME_alarm follows each column that has them.
+
+        >>> import texels as tx
+        >>> plan = tx.telemetry.Plan({81: tx.Layout({"level": "u8"})})
+        >>> table = tx.telemetry.decode(bytes.fromhex("0051c00000002a"), plan)["apid81"]
+        >>> table.to_arrow()["level"].to_pylist()
+        [42]
         """
         return to_arrow(self._export(alarms))
 
     def to_pandas(self, alarms: bool = False) -> Any:
-        """Return a `DataFrame` by packet index, with units in `attrs` and lists as Arrow arrays."""
+        """Return a `DataFrame` by packet index, with units in `attrs` and lists as Arrow arrays.
+
+        >>> import texels as tx
+        >>> plan = tx.telemetry.Plan({81: tx.Layout({"level": "u8"})})
+        >>> table = tx.telemetry.decode(bytes.fromhex("0051c00000002a"), plan)["apid81"]
+        >>> table.to_pandas()["level"].tolist()
+        [42]
+        """
         frame = to_pandas(self._export(alarms))
         frame.attrs.update(name=self.name, units=self.units, descriptions=self.descriptions)
         return frame
 
     def to_xarray(self, alarms: bool = False) -> Any:
-        """Return a `Dataset` along `packet`. Ragged columns are CF's contiguous ragged arrays."""
+        """Return a `Dataset` along `packet`. Ragged columns are CF's contiguous ragged arrays.
+
+        >>> import texels as tx
+        >>> plan = tx.telemetry.Plan({81: tx.Layout({"level": "u8"})})
+        >>> table = tx.telemetry.decode(bytes.fromhex("0051c00000002a"), plan)["apid81"]
+        >>> table.to_xarray()["level"].dims
+        ('packet',)
+        """
         return to_xarray(self._export(alarms))
 
 
@@ -214,6 +238,8 @@ class Packets(Mapping[str, Table]):
     >>> import texels as tx
     >>> tx.telemetry.decode(bytes.fromhex("0051c00000002a 0052c00000002b"))
     <Packets: 1 apid81, 1 apid82; no findings>
+    >>> tx.telemetry.decode(bytes.fromhex("0051c00000002a")).alarms
+    {}
     """
 
     def __init__(self, tables: dict[str, Table], report: Report) -> None:

@@ -109,6 +109,12 @@ class Plan:
         else for a stream of one APID. `root` names XTCE's root container, if that is in doubt.
         From a list, a packet goes to the first definition that matches it, and XTCE files may
         refer to one another.
+
+        >>> import pathlib, tempfile, texels as tx
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "fields.csv"
+        >>> _ = path.write_text("name,data_type,bit_length\\nlevel,uint,8")
+        >>> tx.telemetry.Plan.load(path, apid=81).fields["apid81"][-1]
+        'level'
         """
         paths = [Path(p) for p in ([path] if isinstance(path, str | os.PathLike) else path)]
         if not paths:

@@ -33,7 +33,7 @@ class FrameFormat:
             raise ValueError(f"the link's frames have {self.link.frame_length} bytes, not {length}")
         if operator.index(self.insert_zone) < 0:
             raise ValueError(f"insert_zone cannot be negative: {self.insert_zone}")
-        least = self.aos_zone_start + OCF_BYTES * self.ocf + CRC_BYTES * self.crc + 1
+        least = self._aos_zone_start + OCF_BYTES * self.ocf + CRC_BYTES * self.crc + 1
         if not least <= length <= MAX_FRAME_BYTES:
             raise ValueError(
                 f"the length of these frames must be {least} to {MAX_FRAME_BYTES:,} bytes, not {length}"
@@ -45,6 +45,6 @@ class FrameFormat:
             object.__setattr__(self, "virtual_channels", chosen)
 
     @property
-    def aos_zone_start(self) -> int:
+    def _aos_zone_start(self) -> int:
         """The byte of an AOS frame at which its packet zone starts."""
         return PRIMARY_HEADER_BYTES + FHEC_BYTES * self.fhec + self.insert_zone + POINTER_BYTES

@@ -79,7 +79,7 @@ def read_headers(frames: np.ndarray, first_bytes: np.ndarray, format: FrameForma
     )
     if not version.any():
         return FrameHeaders(version, *tm)
-    start = format.aos_zone_start
+    start = format._aos_zone_start
     aos = (
         version << 16 | identifier & 0x3FFF,
         counts << 8 | status >> 8,

@@ -35,6 +35,8 @@ class Index:
     >>> found = tx.telemetry.index(bytes.fromhex("ff 0051c00000002a 0051c00100002b"))
     >>> found.offset.tolist(), found.sequence.tolist(), len(found.data)
     ([1, 8], [0, 1], 14)
+    >>> found.apid.tolist(), found.length.tolist(), found.file.tolist()
+    ([81, 81], [7, 7], [0, 0])
     """
 
     def __init__(
@@ -192,7 +194,12 @@ class Index:
             raise FormatError(f"{where}: the file has changed since it was indexed")
 
     def packets(self, apid: int, *, device: str | None = None) -> AnyArray:
-        """Return an APID's packets, headers included, as uint8 of shape (packets, length)."""
+        """Return an APID's packets, headers included, as uint8 of shape (packets, length).
+
+        >>> import texels as tx
+        >>> tx.telemetry.index(bytes.fromhex("0051c00000002a 0052c00000002b")).packets(82).tolist()
+        [[0, 82, 192, 0, 0, 0, 43]]
+        """
         rows = np.flatnonzero(self.apid == operator.index(apid))
         if not len(rows):
             found = ", ".join(map(str, np.unique(self.apid))) or "none"
