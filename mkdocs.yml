@@ -1,13 +1,24 @@
 site_name: texels
 theme: readthedocs
 strict: true
+exclude_docs: "*.py"
 nav:
   - index.md
-  - Core: [textures.md, bits.md, kernels.md]
-  - Tools: [telemetry.md, timestamps.md, modem.md, orbits.md, fluid.md]
-  - Ecosystem: [frameworks.md, clusters.md]
-  - speed.md
-  - reference.md
+  - Grids: [textures.md, filters.md, images.md, frameworks.md]
+  - Bits: [bits.md, timestamps.md]
+  - Telemetry: [telemetry.md, plans.md, xtce.md, downlink.md, live.md, findings.md, encoding.md]
+  - Radio: [modem.md, coding.md]
+  - Orbits:
+      - orbits.md
+      - orbits-equilibria.md
+      - orbits-tracing.md
+      - orbits-collisions.md
+      - orbits-3d.md
+      - orbits-results.md
+      - orbits-validation.md
+      - orbits-speed.md
+  - Fluid flow: [fluid.md]
+  - For every tool: [kernels.md, devices.md, clusters.md, speed.md, reference.md, changelog.md]
   - Contributing: [architecture.md, language.md]
 plugins:
   - search
@@ -17,9 +28,13 @@ plugins:
           paths: [src]
           options:
             docstring_options: { warnings: false }
+            extensions: [docs/fence_examples.py]
+            filters: ["!^_"]
             heading_level: 3
             show_if_no_docstring: true
-            show_root_full_path: false
+            show_bases: false
+            show_root_full_path: true
+            show_root_members_full_path: true
             show_root_heading: true
             show_source: false
             merge_init_into_class: true

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from texels.runtime._vectorize import vectorize
     from texels.texture import Texture
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "FormatError",
     "Layout",
