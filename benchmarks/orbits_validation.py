@@ -94,12 +94,14 @@ def electric_field(device):
 
 def ripple(device):
     eq = Equilibrium.load(FILES / "sparc_dn.geqdsk")
-    alphas = Particles.load(FILES / "ripple_markers.txt", species="alpha")
+    given, copies = Particles.load(FILES / "ripple_markers.txt", species="alpha"), 16
+    position = np.concatenate([given.position * (1 + 1e-7 * k) for k in range(copies)])
+    alphas = Particles(position, np.tile(given.velocity, (copies, 1)), species="alpha")
     for amplitude in 0.003, 0.015:
         added = Field3D.ripple(eq, 18, amplitude, 2.42)
         result = trace(eq, alphas, 1e-3, CENTRES, device=device, perturbation=added)
         kept = result.status == Status.CONFINED
-        print(amplitude, (~kept).sum(), np.sqrt(np.mean(result.momentum_drift[kept] ** 2)))
+        print(amplitude, (~kept).sum() / copies, np.sqrt(np.mean(result.momentum_drift[kept] ** 2)))
     alphas = Particles.ensemble(eq, 4000, species="alpha", energy=3.5e6, rho=0.95)
     result = trace(eq, alphas, 5e-5, CENTRES, device=device, perturbation=added, tolerance=1e-7)
     print(added, result, sep="\n")

@@ -16,7 +16,9 @@ from texels.io import NetcdfVariable, read_netcdf, write_netcdf
 
 SOLOVEV = tx.orbits.Equilibrium.solovev()
 GRID_R, GRID_Z = np.linspace(0.8, 2.3, 33), np.linspace(-1.1, 1.1, 41)
-WALL = np.maximum(SOLOVEV.wall, [GRID_R[0], -9])  # cut off where the grid ends
+WALL = np.clip(
+    SOLOVEV.wall, [GRID_R[0], GRID_Z[0]], [GRID_R[-1], GRID_Z[-1]]
+)  # cut off where the grid ends
 
 
 def write_geqdsk(

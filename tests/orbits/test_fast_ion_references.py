@@ -38,12 +38,16 @@ def test_losses_with_the_rotation_of_an_omas_file(files, device):
 @pytest.mark.parametrize(("amplitude", "lost", "spread"), [(0.003, 0, 0.0045), (0.015, 2, 0.033)])
 def test_ripple_in_sparc(files, device, amplitude, lost, spread):
     eq = Equilibrium.load(files / "sparc_dn.geqdsk")
-    alphas = Particles.load(files / "ripple_markers.txt", species="alpha")
+    given = Particles.load(files / "ripple_markers.txt", species="alpha")
+    # Strong ripple makes orbits chaotic, so the figures are taken over slightly displaced copies.
+    copies = 16 if lost else 1
+    position = np.concatenate([given.position * (1 + 1e-7 * k) for k in range(copies)])
+    alphas = Particles(position, np.tile(given.velocity, (copies, 1)), species="alpha")
     ripple = Field3D.ripple(eq, 18, amplitude, 2.42)
     options = {"device": device, "perturbation": ripple, "tolerance": 1e-7}
     result = trace(eq, alphas, 1e-3, "guiding-centre", **options)
     confined = result.status == Status.CONFINED
-    assert abs((~confined).sum() - lost) <= 2
+    assert abs((~confined).sum() / copies - lost) <= 2
     assert 1 / 1.5 < np.sqrt(np.mean(result.momentum_drift[confined] ** 2)) / spread < 1.5
 
 

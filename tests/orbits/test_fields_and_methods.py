@@ -254,3 +254,16 @@ def test_the_command_passes_every_option_on(tmp_path, command):
     assert_array_equal(saved.position, expected.position)
     assert_allclose(saved.distribution.density, expected.distribution.density)
     assert str(saved) == str(expected)
+
+
+@pytest.mark.parametrize("method", ["guiding-centre", "hybrid"])
+def test_the_length_of_a_launch_changes_nothing(method, device, monkeypatch):
+    plasma = Plasma([0, 1], [1e20, 5e19], [1e4, 2e3], [1e4, 2e3])
+    alphas = Particles.fusion_alphas(SOLOVEV, plasma, 40, seed=3)
+    ripple, ends = Field3D.ripple(SOLOVEV, 18, 0.01), []
+    for steps in 7, 10_000:
+        for limit in "MIN_LAUNCH_STEPS", "MAX_LAUNCH_STEPS":
+            monkeypatch.setattr(f"texels.orbits._run.{limit}", steps)
+        options = {"plasma": plasma, "acceleration": 200, "rotation": 2e4, "perturbation": ripple}
+        ends.append(trace(SOLOVEV, alphas, 4e-3, method, device=device, **options).position)
+    assert_array_equal(*ends)

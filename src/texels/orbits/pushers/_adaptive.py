@@ -14,11 +14,12 @@ from texels.orbits.pushers._dormand_prince import (
     CentreCoordinates,
     CompensatedTime,
     Equations,
+    LastStage,
     StepControl,
     push_dormand_prince,
 )
 from texels.orbits.pushers._protocol import OneStage, Problem
-from texels.runtime import Native, to_host
+from texels.runtime import Native, array_module, to_host
 
 # A guiding centre collides at least once in a path of this many major radii, which is about a bounce,
 # and once in this many of the user's longest steps.
@@ -79,7 +80,8 @@ class AdaptiveIntegration:
         settings, markers, number = problem.settings, problem.markers, problem.settings.dtype.type
         rounded = markers.time.astype(settings.dtype)
         time = RecordArray.from_columns(CompensatedTime(rounded, markers.time - rounded))
-        R = problem.background.data.R
+        R, shape = problem.background.data.R, (len(rounded), len(LastStage._fields))
+        unknown = array_module(problem.device).full(shape, np.nan, settings.dtype)
         self._problem, self._equations = problem, equations
         self._control = StepControl(
             end=number(problem.duration),
@@ -92,6 +94,7 @@ class AdaptiveIntegration:
             margin=None if margin is None else number(margin),
             axis=axis,
             time=map_arrays(problem.upload, time),
+            last_stage=RecordArray(LastStage, unknown),
             next_point=problem.upload(np.maximum(markers.state.trajectory.filled_length(), 1)),
         )
 

@@ -23,6 +23,7 @@ from texels.compiler import (
     clip,
     dot,
     either,
+    isfinite,
     loop,
     maximum,
     minimum,
@@ -125,6 +126,21 @@ class CompensatedTime(NamedTuple):
         return self.until(time) <= 1e-13 * time
 
 
+class LastStage(NamedTuple):
+    """What one launch leaves for the next, apart from the coordinates. `R_rate` is NaN at first.
+
+    Evaluating the equations again could round differently, and the result would then depend on how
+    many steps each launch happened to take.
+    """
+
+    R_rate: Any
+    phi_rate: Any
+    Z_rate: Any
+    acceleration: Any
+    clearance: Any
+    label: Any
+
+
 @dataclass(frozen=True)
 class StepControl:
     """The limits on every step, and the arrays that keep each particle's time."""
@@ -139,6 +155,7 @@ class StepControl:
     margin: Any  # a hybrid run's centres stop this far from the wall, times m v / q; or None
     axis: MagneticAxis | None  # about which field lines wind
     time: RecordArray[CompensatedTime]
+    last_stage: RecordArray[LastStage]
     next_point: Native  # the index in the trajectory of the next point to save
 
     def next_output_time(self, particle: Value) -> Value:
@@ -260,7 +277,7 @@ def push_dormand_prince(
         inertia = Inertia.of(state, particle)
         evaluate = partial(_evaluate, equations, forces, geometry, control, inertia)
         start = _LoopState(
-            evaluate(state.coordinates[particle]),
+            _first_stage(evaluate(state.coordinates[particle]), control.last_stage[particle]),
             control.time[particle],
             control.next_output_time(particle),
             dt=state.dt[particle],
@@ -283,8 +300,20 @@ def push_dormand_prince(
         particle = lanes.particles()
         state.coordinates[particle] = end.stage.at
         control.time[particle] = end.time
+        _, rate, clearance, label = end.stage
+        clearance = clearance.astype(end.dt.dtype)
+        control.last_stage[particle] = LastStage(
+            *rate, clearance, clearance if label is None else label
+        )
         state.dt[particle] = end.dt
         state.steps[particle] = state.steps[particle] + end.steps
+
+
+def _first_stage(evaluated: _Stage, last: LastStage) -> _Stage:
+    label = None if evaluated.label is None else last.label
+    clearance = last.clearance.astype(evaluated.clearance.dtype)
+    kept = _Stage(evaluated.at, vector(*last[:4]), clearance, label)
+    return choose(isfinite(last.R_rate), kept, evaluated)
 
 
 def _locate(forces: Forces, geometry: Geometry, at: CentreCoordinates) -> Location:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.orbits._background import Background
-from texels.orbits._coordinates import cylindrical, norms
+from texels.orbits._coordinates import cartesian, cylindrical, norms
 from texels.orbits._events import NEAR_WALL, Status
 from texels.orbits._records import RecordArray
 from texels.orbits._state import Markers, OrbitRun, Settings, floor_ratio, unfinished
@@ -19,6 +19,7 @@ from texels.orbits.fields._evaluation import FLOAT64
 from texels.orbits.fields._polygons import points_along
 from texels.orbits.pushers._adaptive import AdaptiveIntegration
 from texels.orbits.pushers._centres import Conversion, status_after_move
+from texels.orbits.pushers._dormand_prince import CentreCoordinates
 from texels.orbits.pushers._full_orbit import FullOrbitPusher, choose_step
 from texels.orbits.pushers._guiding_centre import GuidingCentrePusher, guiding_centre_equations
 from texels.orbits.pushers._protocol import (
@@ -67,6 +68,8 @@ class HybridPusher:
         at = centres.coordinates.columns
         margin = _margin(background) * abs(particles.mass_per_charge) * at.speed
         clearance = background.geometry(FLOAT64, CPU).clearance_on_host(at.R, at.Z)
+        if background.ends_at_boundary:
+            clearance = np.fmin(clearance, _depth(background, at))
         is_full = (centres.status != Status.CONFINED) | (clearance < margin)
         rows = np.where(is_full[:, None], full.coordinates.array, centres.coordinates.array)
         return PusherStart(
@@ -146,6 +149,14 @@ def _margin(background: Background) -> float:
     strength = norms(background.at(R, 0 * R, Z).B)
     weakest = np.fmin.reduce(strength, initial=norms(background.at(*_on_axis(background)).B)[0])
     return float(MARGIN_RADII / weakest)
+
+
+def _depth(background: Background, at: CentreCoordinates) -> np.ndarray:
+    """Estimate the distance inside the last closed surface, from the flux label and its slope."""
+    points, step = cartesian(at.R, at.phi, at.Z), 1e-4 * np.ptp(background.data.R)
+    label = background.at_cartesian(points).label
+    rises = [background.at_cartesian(points + move).label - label for move in step * np.eye(3)]
+    return np.asarray((1 - label) * step / norms(np.column_stack(rises)))
 
 
 def _on_axis(background: Background) -> np.ndarray:
