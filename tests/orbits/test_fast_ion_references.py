@@ -76,6 +76,9 @@ def test_li383_has_its_own_iota_and_ends_orbits_at_its_boundary(files, device):
         lines = Particles.ensemble(field, 2, species="proton", energy=1, rho=rho, pitch=1)
         found = trace(field, lines, 3000.0, "field-line", device=device).rotational_transform
         assert_allclose(found, np.interp(rho**2, np.linspace(0, 1, len(iota)), iota), rtol=0.01)
+    for rho, error in (0, 0.02), (0.05, 1e-4), (0.5, 1e-6), (1, 1e-5):
+        drawn = Particles.ensemble(field, 100, species="proton", energy=1, rho=rho)
+        assert_allclose(field.rho(drawn.position), rho, atol=error)
     ions = Particles.ensemble(field, 50, species="proton", energy=5e4, rho=0.9)
     for method in "full", "guiding-centre", "hybrid":
         result = trace(field, ions, 2e-5, method, device=device)

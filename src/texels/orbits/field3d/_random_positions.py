@@ -8,11 +8,12 @@ import numpy as np
 from texels.orbits._coordinates import TWO_PI
 from texels.orbits.field3d._grid import GridData
 from texels.orbits.fields._random_positions import SHELLS, shell_densities
+from texels.texture import Texture
 
 BATCH = 1 << 16
 # Points are drawn within this distance in rho of a surface, and are then moved onto it.
 HALF_THICKNESS = 0.02
-NEWTON_ITERATIONS = 6
+NEWTON_ITERATIONS, RHO_TOLERANCE = 30, 1e-7
 
 Label = Callable[[np.ndarray], np.ndarray]
 """Gives the flux label at rows of (R, phi, Z)."""
@@ -36,21 +37,38 @@ def draw_on_3d_surface(
     if not 0 <= rho <= 1:
         raise ValueError(f"rho must be between 0 and 1, not {rho}")
     middle = np.clip(rho, 3 * HALF_THICKNESS, 1 - HALF_THICKNESS)
-    points = _draw(grid, label, lambda found: abs(found - middle) < HALF_THICKNESS, n, random)
+    # The shell need not be exact, and most draws miss it, so they are tested by a linear label.
+    labels = np.pad(grid.values[..., 3], ((0, 0), (0, 1), (0, 0)), "wrap")
+    linear = Texture(labels, origin=[grid.R[0], 0, grid.Z[0]], spacing=[*grid.spacing])
+
+    def rough_label(points: np.ndarray) -> np.ndarray:
+        R, phi, Z = points.T
+        return linear.sample(np.column_stack([R, (phi - grid.phi_start) % grid.period, Z]))  # type: ignore[no-any-return]
+
+    points = _draw(grid, rough_label, lambda found: abs(found - middle) < HALF_THICKNESS, n, random)
     target, steps = min(rho, 1 - 1e-6), 1e-4 * grid.spacing[0] * np.eye(3)[::2]
 
     def rho_at(points: np.ndarray) -> np.ndarray:
         return np.asarray(np.sqrt(np.maximum(label(points), 0)))
 
+    rows, here, damping = np.arange(n), rho_at(points), np.ones(n)
     for _ in range(NEWTON_ITERATIONS):
-        here = rho_at(points)
-        slopes = np.column_stack([rho_at(points + step) - here for step in steps])
+        slopes = np.column_stack([rho_at(points[rows] + step) - here for step in steps])
         squared = (slopes**2).sum(axis=1)
         # On the axis the slope vanishes, so the length of a move is limited.
         miss = np.clip(target - here, -3 * HALF_THICKNESS, 3 * HALF_THICKNESS)
-        move = (miss / np.where(squared > 0, squared, np.inf))[:, None] * slopes @ steps
-        is_better = abs(rho_at(points + move) - target) < abs(here - target)
-        points[is_better] += move[is_better]
+        move = (
+            (damping[rows] * miss / np.where(squared > 0, squared, np.inf))[:, None]
+            * slopes
+            @ steps
+        )
+        there = rho_at(points[rows] + move)
+        is_better = abs(there - target) < abs(here - target)
+        points[rows[is_better]] += move[is_better]
+        damping[rows[~is_better]] /= 2
+        here = np.where(is_better, there, here)
+        goes_on = abs(here - target) > RHO_TOLERANCE
+        rows, here = rows[goes_on], here[goes_on]
     return points
 
 
