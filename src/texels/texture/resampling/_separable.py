@@ -13,6 +13,9 @@ from texels.compiler import (
     Span,
     Static,
     Value,
+    any_of,
+    cast,
+    either,
     fma,
     from_half,
     join_channels,
@@ -53,8 +56,15 @@ class AxisTable:
         counts = Static(taps) if taps <= MOST_UNROLLED_TAPS else taps, results + MOST_LANES
         return cls(table(given.indices, np.int64), table(given.weights, real), fill, *counts)
 
+    def has_zero_weight(self, result: Value) -> Value:
+        """Whether a result may have a tap that must be left out, since its texel could be NaN."""
+        if isinstance(self.taps, Value) or on_gpu():
+            return cast(True, np.bool_)
+        weights = [self.weights[result + tap * self.pitch] for tap in range(self.taps)]
+        return any_of(join_channels(weights) == 0)
+
     def summer(
-        self, first: Value, lanes: int
+        self, first: Value, lanes: int, has_zeros: bool = True
     ) -> Callable[[Callable[[Value], Value], Value], Value]:
         """Load the entries of `lanes` results from `first`, and give the function that sums them.
 
@@ -71,12 +81,14 @@ class AxisTable:
 
         def total(read: Callable[[Value], Value], fill: Value) -> Value:
             def add(total: Value, indices: Value, weight: Value) -> Value:
-                return where(weight == 0, total, fma(weight, read(indices), total))
+                added = fma(weight, read(indices), total)
+                return where(weight == 0, total, added) if has_zeros else added
 
             indices, weight = entries[0]
             if fill.dtype.kind != "f":  # The nearest integer is copied exactly.
                 return read(indices) if share is None else where(share == 0, read(indices), fill)
-            total = where(weight == 0, 0, weight * read(indices))
+            total = weight * read(indices)
+            total = where(weight == 0, 0, total) if has_zeros else total
             if isinstance(self.taps, Value):
                 total = repeat(self.taps - 1, lambda k, total: add(total, *entry(k + 1)), total)
             for indices, weight in entries[1:]:
@@ -103,13 +115,17 @@ def across_rows(
 ) -> None:
     """Run over (outer, results, inner), with the lanes along the inner axis."""
     (outer, result), (length, inner), dtype = span.row, sizes, fill[0].dtype
-    total = table.summer(result, 1)
-    for group in span.groups(registers * register_bytes() // max(dtype.itemsize, 4)):
-        start = source.shifted(outer * length * inner + group.column - group.first)
-        read = lambda i: _widened(group.load(start.shifted(i * inner)), is_half, dtype)  # noqa: B023, E731
-        is_real = group.position(np.int32)[-1] & 1 == 0
-        part = fill[0] if len(fill) == 1 else where(is_real, *fill)
-        group.store(out, as_type(total(read, part), out.dtype))
+
+    def run(has_zeros: bool) -> None:
+        total = table.summer(result, 1, has_zeros)
+        for group in span.groups(registers * register_bytes() // max(dtype.itemsize, 4)):
+            start = source.shifted(outer * length * inner + group.column - group.first)
+            read = lambda i: _widened(group.load(start.shifted(i * inner)), is_half, dtype)  # noqa: B023, E731
+            is_real = group.position(np.int32)[-1] & 1 == 0
+            part = fill[0] if len(fill) == 1 else where(is_real, *fill)
+            group.store(out, as_type(total(read, part), out.dtype))
+
+    either(table.has_zero_weight(result), lambda: run(True), lambda: run(False))
 
 
 @compiled(grain=16384, tiled=False)

@@ -23,8 +23,8 @@ class WindowTable:
     """
 
     starts: Array  # indexed [group][tap]
-    offsets: Array  # indexed [group][tap][lane], like the weights
-    weights: Array
+    offsets: Array  # indexed [group][tap][32-bit word]
+    weights: Array  # indexed [group][tap][lane]
     taps: int
     lanes: int
 
@@ -41,12 +41,11 @@ class WindowTable:
         starts = np.minimum(sources.min(axis=2, keepdims=True), length * width - lanes)
         if (sources - starts).max() >= lanes:
             return None
+        words = dtype.itemsize // 4  # LLVM finds a permutation reliably only among 32-bit words.
+        offsets = (sources - starts)[..., None] * words + np.arange(words)
         tables: tuple[Any, Any, Any] = (
             constant(starts.ravel(), CPU, np.int64),
-            # LLVM finds the permutation of float64 only if the offsets are as wide.
-            constant(
-                (sources - starts).ravel(), CPU, np.uint8 if dtype.itemsize == 4 else np.int64
-            ),
+            constant(offsets.ravel(), CPU, np.uint8),
             constant(given.weights[result].transpose(0, 2, 1).ravel(), CPU, dtype),
         )
         return cls(*tables, Static(taps), Static(lanes))
@@ -63,14 +62,17 @@ def by_windows(
 ) -> None:
     """Run over (rows, groups). `sizes` are the numbers in a row of the source and of the result."""
     (row,), lanes, dtype = span.row, table.lanes, table.weights.dtype
+    words = lanes * dtype.itemsize // 4
     for group in span.groups():
         total: Any = 0
         for tap in range(table.taps):
             entry = group.column * table.taps + tap
             stored = source.load_lanes(row * sizes[0] + table.starts[entry], lanes)
             window = (from_half(stored) if is_half else stored).astype(dtype)
-            offsets = table.offsets.load_lanes(entry * lanes, lanes).astype(f"i{dtype.itemsize}")
+            offsets = table.offsets.load_lanes(entry * words, words).astype(np.int32)
+            picked = window.view(np.float32).shuffle(range(words), words).permute(offsets)
+            texels = picked.shuffle(range(words), lanes).view(dtype)
             weight = table.weights.load_lanes(entry * lanes, lanes)
-            total = where(weight == 0, total, fma(weight, window.permute(offsets), total))
+            total = where(weight == 0, total, fma(weight, texels, total))
         first = minimum(group.column * lanes, sizes[1] - lanes)
         out.store(row * sizes[1] + first, as_type(total, out.dtype))

@@ -1,6 +1,8 @@
 """The kernel that samples one texture at many points, and the layout of its results."""
 
+import operator
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 
@@ -53,6 +55,15 @@ def as_type(value: Value, dtype: np.dtype) -> Value:
     return where(whole >= float(beyond), limits.max, held.astype(dtype))
 
 
+def _as_pixel(value: Value) -> Value:
+    """Convert three or four channels to bytes. Interleaving them in one word saves shuffles."""
+    if value.lanes == 1:
+        return as_type(value, np.dtype(np.uint8))
+    channels = [as_type(x, np.dtype(np.uint8)).astype(np.uint32) for x in value.split()]
+    word = reduce(operator.or_, (x << 8 * k for k, x in enumerate(channels)))
+    return word.view(np.uint8).channel(0, value.channels)  # type: ignore[no-any-return]
+
+
 def from_row(sampler: Sampler, row: Value, order: int) -> Jet:
     """Apply the adjoint of `as_row`, which sums the entries that are the same derivative."""
     entries, parts = tensor_entries(len(sampler.axes), order), len(sampler.fill)
@@ -85,15 +96,17 @@ def store_samples(
     out: Array,
     order: int = 0,
     points: Array | None = None,
+    ahead: Value | None = None,
 ) -> None:
     """Write the texture, or its derivatives of one order, at each item's point as that item's row.
 
-    `points` is the array that `point_of` reads, if there is one.
+    `points` is the array that `point_of` reads, if there is one. `ahead` is as in `stream`.
     """
     if not sampler.windowed:
-        for group, jet in sampler.stream(span, point_of, order):
+        for group, jet in sampler.stream(span, point_of, order, ahead):
             row = as_row(sampler, jet, order)
-            group.store(out, as_type(row, out.dtype))
+            is_pixel = sampler.is_colour_image and out.dtype == np.uint8 and not order
+            group.store(out, _as_pixel(row) if is_pixel else as_type(row, out.dtype))
             if points is not None and group.lanes > 1:
                 group.prefetch_next_block(points, len(sampler.axes))
                 group.prefetch_next_block(out, row.channels)

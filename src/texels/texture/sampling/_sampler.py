@@ -313,11 +313,16 @@ class Sampler(TexelGrid):
         return reduce(minimum, texels), reduce(maximum, texels)
 
     def stream(
-        self, span: Span, point_of: Callable[[LaneGroup], Point], order: int = 0
+        self,
+        span: Span,
+        point_of: Callable[[LaneGroup], Point],
+        order: int = 0,
+        ahead: Value | None = None,
     ) -> Iterator[tuple[LaneGroup, Jet]]:
         """Loop over a span's items and the jets at their points, the fastest way through many.
 
-        An item may come a second time, with a better answer, so the loop should only store.
+        An item may come a second time, with a better answer, so the loop should only store. If
+        later items will read the texels that lie `ahead` numbers further on, those are prefetched.
         """
         if not self.uses_cells(order):
             for group in span.groups(self.lanes):
@@ -327,7 +332,10 @@ class Sampler(TexelGrid):
             lambda group: self.locate(point_of(group), order), self.locating_lanes, self.group_lanes
         )
         for group, prepared in located:
-            self.prefetch(prepared, group.lanes)
+            if ahead is None:
+                self.prefetch(prepared, group.lanes)
+            else:
+                self.values.shifted(ahead).prefetch(prepared(0, group.lanes).offset)
             step = min(self.lanes, group.lanes)
             jet = self._interior(prepared, group.lanes, step, order)
             # With integer texels, only the point can make a sample NaN, so one channel tells.
