@@ -63,15 +63,23 @@ class FieldReader:
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_on_device": {}}
 
-    def read(self, device: str, data: Native, starts: Native) -> list[Native]:
-        """Do as `read_fields` does, for `data` and int64 `starts` that are on the device."""
-        columns = self._read_scalars(device, data, starts) if self._rows else []
+    def read(
+        self, device: str, data: Native, starts: Native, in_bytes: bool = False
+    ) -> list[Native]:
+        """Do as `read_fields` does, for `data` and int64 `starts` that are on the device.
+
+        `starts` counts bits, unless `in_bytes`.
+        """
+        columns = self._read_scalars(device, data, starts, in_bytes) if self._rows else []
+        starts = starts << 3 if in_bytes and self._others else starts
         for k, field in self._others:
             as_read = replace(field, kind="bytes") if field.kind == "pad" else field
             columns.insert(k, read_array(device, data, starts, as_read, self.bit_order))
         return columns
 
-    def _read_scalars(self, device: str, data: Native, starts: Native) -> list[Native]:
+    def _read_scalars(
+        self, device: str, data: Native, starts: Native, in_bytes: bool
+    ) -> list[Native]:
         """Read fields into columns that share one allocation, which takes far fewer page faults."""
         if device not in self._on_device:
             tiles, table = np.array(self._tiles, np.int64), np.array(self._rows, np.int32)
@@ -81,7 +89,8 @@ class FieldReader:
         slab = prefaulted(array_module(device).empty(rows * self._width + CACHE_LINE, np.uint8))
         slab = slab[-address_of(slab) % CACHE_LINE :][: rows * self._width]
         teams, tables = -(-records // block) * len(self._tiles), self._on_device[device]
-        kernels.read_scalars.run(device, teams, data, self.bit_order, starts, *tables, rows, slab)
+        given = data, self.bit_order, starts, int(in_bytes)
+        kernels.read_scalars.run(device, teams, *given, *tables, rows, slab)
         views = {dtype: slab.view(dtype) for dtype in self._types}
         columns = [
             views[dtype][(at := before * rows // dtype.itemsize) : at + records]

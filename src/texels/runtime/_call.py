@@ -117,7 +117,13 @@ class Call:
         if gpu == CPU:
             return None
         libraries = (each.library for each in self._placements if each.device == gpu)
-        return partial(_enter_gpu, ordinal(gpu), [x for x in libraries if x not in (CUPY, NUMPY)])
+        number, foreign = ordinal(gpu), [x for x in libraries if x not in (CUPY, NUMPY)]
+        if foreign:
+            return partial(_enter_gpu, number, foreign)
+        current = _cuda.cupy().cuda.runtime.getDevice
+        return lambda: (
+            None if _thread.has_context and current() == number else _enter_gpu(number, ())
+        )
 
     def __enter__(self) -> Call:
         if (enter := self.entry()) is not None:

@@ -29,6 +29,8 @@ def eager(function: Callable[P, T]) -> Callable[P, T]:
 
     @functools.wraps(function)
     def call(*arguments: P.args, **named: P.kwargs) -> T:
+        if "torch._dynamo" not in sys.modules:
+            return function(*arguments, **named) if named else function(*arguments)  # type: ignore[call-arg]
         prepare()
         return (disabled[0] if disabled else function)(*arguments, **named)
 

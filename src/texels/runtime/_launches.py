@@ -73,8 +73,12 @@ def cpu_launcher(entry: CpuEntry, shape: tuple[int, ...], grain: int, serial: bo
             raise ValueError(outcome.decode())
         return outcome
 
+    def run_whole(words: bytes) -> None:
+        if type(outcome := entry(head + words, 0, items)) is bytes:
+            raise ValueError(outcome.decode())
+
     if items <= grain:
-        return lambda words: run(head + words, 0, items)
+        return run_whole
     return lambda words: run_chunks(partial(run, head + words), items, grain, serial)
 
 

@@ -60,6 +60,8 @@ def _signer(kind: Any) -> Callable[[Any], Signature | None]:
         return kind._signature  # type: ignore[no-any-return]
     if kind is str:  # "cuda" is the current GPU, which can change.
         return lambda text: (resolve(text) if text == "cuda" else text, 0, 0)
+    if kind is type(None):
+        return lambda _: (None, 0, 0)
     if issubclass(kind, _OPTION_TYPES):
         return lambda option: ((kind, option), 0, 0)
     if kind is tuple or kind is list:
@@ -83,6 +85,10 @@ def _sign_options(options: Sequence[Any]) -> Signature | None:
     return (tuple(options), tuple(map(type, options))), 0, 0
 
 
+def _signatures(arguments: Sequence[Any]) -> list[Any]:
+    return [signers[type(argument)](argument) for argument in arguments]
+
+
 def planned(function: Callable[P, T]) -> Callable[P, T]:
     """Replay a function's launches when it is called again with arguments of the same kinds.
 
@@ -96,20 +102,29 @@ def planned(function: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(function)
     def call(*positional: Any, **named: Any) -> Any:
         arguments = (*positional, *named.values()) if named else positional
-        signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
-        if None in signatures or recorder.recording is not None or running.get():
+        if recorder.recording is not None or running.get():
             return function(*positional, **named)
-        kinds, addresses, sizes = zip(*signatures)  # noqa: B905 (`strict` is slow.)
-        key = kinds, tuple(map(addresses.index, addresses)), *named
-        plan = plans.get(key, 0)
+        kinds: list[Any] = [*named]
+        addresses = []
+        for argument in arguments:  # On a call of a few microseconds, this is the quickest loop.
+            if argument is None:
+                kinds.append(None)
+                addresses.append(0)
+            elif (signature := signers[type(argument)](argument)) is None:
+                return function(*positional, **named)
+            else:
+                kinds.append(signature[0])
+                addresses.append(signature[1])
+        plan = plans.get(key := (*kinds, *map(addresses.index, addresses)), 0)
         if type(plan) is _Plan:
-            if plan.fits(addresses):
+            if not plan.written or plan.fits(addresses):
                 return plan.run(arguments, addresses)
         elif plan == 0:
             if len(plans) >= MOST_PLANS:
                 plans.pop(next(iter(list(plans)), None), None)
             plans[key] = 1
         elif plan == 1:
+            sizes = [signature[2] for signature in _signatures(arguments)]
             with recording() as record:
                 result = function(*positional, **named)
             try:
@@ -134,11 +149,10 @@ def plan_of(function: Any, *arguments: Any) -> Callable[..., None] | None:
     The replay takes each argument's address, or 0, and checks nothing. The caller vouches that they
     are of the same kinds, and that none overlaps another.
     """
-    signatures: list[Any] = [signers[type(argument)](argument) for argument in arguments]
-    if None in signatures:
+    if None in (signatures := _signatures(arguments)):
         return None
     kinds, addresses, _ = zip(*signatures, strict=True)
-    plan = function.plans.get((kinds, tuple(map(addresses.index, addresses))))
+    plan = function.plans.get((*kinds, *map(addresses.index, addresses)))
     return plan.replay if type(plan) is _Plan and plan.is_only_launches else None
 
 
@@ -166,7 +180,7 @@ class _Plan:
             functools.partial(xp.zeros if is_zeroed else xp.ndarray, array.shape, array.dtype)
             for array, is_zeroed in record.allocated
         ]
-        self._written = [
+        self.written = [
             (addresses.index(written), k, sizes[addresses.index(written)], size)
             for written in record.written
             if written in addresses
@@ -216,7 +230,7 @@ class _Plan:
 
     def fits(self, addresses: Sequence[int]) -> bool:
         """Whether no array that is written overlaps another argument."""
-        for written, other, written_size, other_size in self._written:
+        for written, other, written_size, other_size in self.written:
             if -other_size < addresses[other] - addresses[written] < written_size:
                 return False
         return True
@@ -237,8 +251,11 @@ class _Plan:
     def run(self, arguments: Sequence[Any], addresses: Sequence[int]) -> Any:
         contexts = self._enter and self._enter()
         try:
-            outputs = [allocate() for allocate in self._allocations]
-            fields: list[Any] = [*addresses, *map(address_of, outputs), *self._fixed]
+            outputs, fields = [], [*addresses]
+            for allocate in self._allocations:
+                outputs.append(output := allocate())
+                fields.append(address_of(output))
+            fields += self._fixed  # type: ignore[arg-type]
             if self._slices:
                 fields += [fields[k] + offset for k, offset in self._slices]
             for launcher, pack, pick in self._launches:

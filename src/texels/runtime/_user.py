@@ -87,7 +87,9 @@ class UserKernel:
     def _launch(self, items: int, *given: Any, device: str | None = None, **named: Any) -> None:
         if named:
             given = self._bind(given, named).args[1:]
-        signatures: list[Any] = [_number(a) or signers[type(a)](a) for a in given]
+        signatures: list[Any] = [
+            _number(a) if isinstance(a, _NUMBERS) else signers[type(a)](a) for a in given
+        ]
         if None in signatures or recorder.recording is not None or running.get():
             self._check_and_launch(items, given, device)
             return
@@ -169,7 +171,7 @@ def _packed_number(argument: Any) -> Packed | None:
 
 def _number(argument: Any) -> tuple[Any, bytes, int] | None:
     """Give a number's type and words, where an array's signature has its kind and address."""
-    packed = _packed_number(argument) if isinstance(argument, _NUMBERS) else None
+    packed = _packed_number(argument)
     return packed and (packed.type, packed.words, 0)
 
 

@@ -218,7 +218,7 @@ class Decoder:
             chosen = packets.where(uses if short is None else uses & ~short)
             failed = self.call.xp.zeros(packets.size, np.bool_)
             failed[uses if short is None else uses & ~short] = ~checksums_match(
-                self.device, kind, self.data, chosen.starts >> 3, chosen.lengths
+                self.device, kind, self.data, chosen.byte_starts, chosen.lengths
             )
             self._report("checksum", f"{kind} fails", packets.where(failed).index_rows())
             rejected = failed if rejected is None else failed | rejected

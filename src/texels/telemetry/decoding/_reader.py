@@ -108,7 +108,9 @@ class ColumnReader:
         return columns
 
     def _read_together(self, scope: Scope, fields: _FixedFields) -> Columns:
-        found = fields.reader.read(scope.device, self.data, fields.first.bases(scope.packets))
+        base = fields.first.base
+        starts = scope.packets.byte_starts if base is None else base
+        found = fields.reader.read(scope.device, self.data, starts, in_bytes=base is None)
         columns = {
             name: (column, column, None) for name, column in zip(fields.names, found, strict=True)
         }

@@ -6,20 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from texels.compiler import Array, Span
-from texels.runtime import Native, array_module, compiled, move, prefaulted, to_host
+from texels.runtime import Native, array_module, move, to_host
 from texels.telemetry.framing._index import Index
 from texels.telemetry.framing._primary_header import APID_BITS, apid_of
 
 HEADER_BITS = 32  # the leading bits of each packet that an index from a framer holds
 COMMON_BITS = 16  # the leading bits that it may know to be the same in all packets
-THREADED_PACKETS = 1 << 16
-
-
-@compiled(grain=THREADED_PACKETS)
-def _in_bits(span: Span, offsets: Array, out: Array) -> None:
-    for group in span.groups(8):
-        group.store(out, group.load(offsets) << 3)
 
 
 class Selection:
@@ -34,7 +26,11 @@ class Selection:
     @cached_property
     def starts(self) -> Native:
         """The position of each packet in the data, in bits."""
-        return self.all.starts.take(self.rows)
+        return self.byte_starts << 3
+
+    @cached_property
+    def byte_starts(self) -> Native:
+        return self.all.byte_starts.take(self.rows)
 
     @cached_property
     def lengths(self) -> Native:
@@ -122,12 +118,8 @@ class AllPackets(Selection):
         return self
 
     @cached_property
-    def starts(self) -> Native:
-        starts = move(self._starts, self.device)
-        if self.size < THREADED_PACKETS:
-            return starts << 3
-        _in_bits.run(self.device, self.size, starts, bits := prefaulted(self.xp.empty_like(starts)))
-        return bits
+    def byte_starts(self) -> Native:
+        return move(self._starts, self.device)
 
     @cached_property
     def lengths(self) -> Native:

@@ -175,10 +175,10 @@ class SequenceChecker:
         gaps = np.concatenate([self.gaps, opened.ranges])
         rows, unwrapped, previous = rows[~forwards], unwrapped[~forwards], previous[~forwards]
         in_gap = _is_within(unwrapped, gaps)
-        is_first_copy = np.zeros(len(rows), bool)
-        is_first_copy[np.unique(unwrapped, return_index=True)[1]] = True
-        is_new = in_gap | (unwrapped < table[unwrapped >> COUNTER_SHIFT, 0])
-        is_new &= is_first_copy & ~np.isin(unwrapped, self.late)
+        unseen = np.flatnonzero(in_gap | (unwrapped < table[unwrapped >> COUNTER_SHIFT, 0]))
+        distinct, first_copies = np.unique(unwrapped[unseen], return_index=True)
+        is_new = np.zeros(len(rows), bool)
+        is_new[unseen[first_copies]] = ~np.isin(distinct, self.late)
         for kind, detail, mask in (
             ("repeat", "sequence count {} comes twice", ~is_new),
             ("order", "sequence count {} is out of order", is_new & (unwrapped != previous + 1)),
@@ -203,6 +203,8 @@ def _runs_on(headers: Native, first: int) -> bool:
 
 def _is_within(values: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """Return which values lie in any of some half-open ranges, which do not overlap."""
+    if not len(values):
+        return np.zeros(0, bool)
     return np.asarray(np.searchsorted(np.sort(ranges, axis=None), values, "right") % 2 == 1)
 
 
