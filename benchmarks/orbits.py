@@ -65,14 +65,17 @@ def half_lost(eq, n):
 def measure(name, eq, particles, duration, device, **options):
     few = Particles(particles.position[1], particles.velocity[1], species="proton")
     trace(eq, few, 1e-9, device=device, **options)
-    start = time.perf_counter()
-    with tx.timed() as times:
-        result = trace(eq, particles, duration, device=device, **options)
-    whole, steps = time.perf_counter() - start, result.steps.sum()
+    runs = []
+    while len(runs) < 2 and sum(seconds for seconds, _ in runs) < 4:  # A short case is run twice.
+        start = time.perf_counter()
+        with tx.timed() as times:
+            result = trace(eq, particles, duration, device=device, **options)
+        runs.append((time.perf_counter() - start, times.compute))
+    (whole, in_kernels), steps = min(runs), result.steps.sum()
     lost = np.mean(result.status == Status.HIT_WALL)
     drift = np.nanmedian(abs(result.momentum_drift))
     harness.row(
-        name, len(particles), steps / times.compute / 1e9, steps / whole / 1e9, whole, lost, drift
+        name, len(particles), steps / in_kernels / 1e9, steps / whole / 1e9, whole, lost, drift
     )
 
 

@@ -15,7 +15,8 @@ FILES = Path(__file__).parents[2] / "shared" / "data" / "fast_ions"
 CENTRES = "guiding-centre"
 # Both codes tabulate NCSX on this box, which holds the plasma.
 BOX = {"R": (1.0, 1.9), "Z": (-0.7, 0.7)}
-PROTONS, FLIGHT = 32, 5e-5
+PROTONS, FLIGHT = 256, 5e-5
+CHECKED = slice(None, None, 9)  # the protons whose errors are found
 
 
 def sparc():
@@ -50,7 +51,7 @@ def slowing_down(device, on_cpu=32):
 
 
 def in_3d(device):
-    eq, n = sparc()[0], 32 if device == "cpu" else 2**19
+    eq, n = sparc()[0], 256 if device == "cpu" else 2**18
     li383 = Field3D.load(FILES / "wout_li383.nc")
     protons = Particles.ensemble(li383, n, species="proton", energy=1e3, rho=0.5)
     alphas = Particles.ensemble(eq, n, species="alpha", energy=3.5e6)
@@ -92,21 +93,26 @@ def ncsx_against_simsopt(device):
         field.B(), field.GradAbsB()
         return field
 
-    def ours(field, tolerance):
-        protons = Particles.at(field, R, 0, 1e3, pitch, species="proton", guiding_centre=True)
+    def ours(field, tolerance, rows=slice(None)):
+        protons = Particles.at(
+            field, R[rows], 0, 1e3, pitch[rows], species="proton", guiding_centre=True
+        )
         return trace(field, protons, FLIGHT, CENTRES, tolerance=tolerance).position
 
-    def theirs(field, tolerance):
+    def theirs(field, tolerance, rows=slice(None)):
         mass, charge = 1.67262192595e-27, 1.602176634e-19
-        start, speed = np.outer(R, [1, 0, 0]), np.sqrt(2e3 * charge / mass)
+        start, speed = np.outer(R[rows], [1, 0, 0]), np.sqrt(2e3 * charge / mass)
         options = {"mode": "gc_vac", "tol": tolerance, "forget_exact_path": True}
         paths, _ = trace_particles(
-            field, start, speed * pitch, FLIGHT, mass, charge, 1e3 * charge, **options
+            field, start, speed * pitch[rows], FLIGHT, mass, charge, 1e3 * charge, **options
         )
         return np.array([path[-1, 1:4] for path in paths])
 
     ours(our_grid((8, 8, 8)), 1e-3)
-    exact = {ours: ours(our_grid((128, 160, 192)), 1e-11), theirs: theirs(coils, 1e-10)}
+    exact = {
+        ours: ours(our_grid((128, 160, 192)), 1e-11, CHECKED),
+        theirs: theirs(coils, 1e-10, CHECKED),
+    }
     harness.heading("NCSX", "grid, s", "tolerance", "ms an orbit", "median error, mm")
     for name, build, follow in (
         ("texels, 62×60×96", our_grid, ours),
@@ -118,7 +124,9 @@ def ncsx_against_simsopt(device):
         field = build()
         built = time.perf_counter() - start
         for tolerance in 1e-6, 1e-7, 1e-8, 1e-9:
-            error = np.median(np.linalg.norm(follow(field, tolerance) - exact[follow], axis=1))
+            error = np.median(
+                np.linalg.norm(follow(field, tolerance, CHECKED) - exact[follow], axis=1)
+            )
             took = harness.race({name: lambda f=follow, g=field, t=tolerance: f(g, t)}, rounds=3)
             harness.row(name, built, tolerance, 1e3 * took[name] / PROTONS, 1e3 * error)
 
