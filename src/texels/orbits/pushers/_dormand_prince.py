@@ -302,8 +302,8 @@ def push_dormand_prince(
         control.time[particle] = end.time
         _, rate, clearance, label = end.stage
         clearance = clearance.astype(end.dt.dtype)
-        control.last_stage[particle] = LastStage(
-            *rate, clearance, clearance if label is None else label
+        control.last_stage[particle] = LastStage._make(
+            (*rate, clearance, clearance if label is None else label)
         )
         state.dt[particle] = end.dt
         state.steps[particle] = state.steps[particle] + end.steps

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from texels.coding import crc_of_runs
-from texels.compiler import Array, Span, cast, repeat
+from texels.compiler import Array, Span, Value, cast, repeat
 from texels.runtime import Native, array_module, compiled, one_of
 
 CHECKSUMS = "crc16", "sum16"
@@ -42,13 +42,14 @@ def uses_checksum(xp: Any, checks: dict[Any, str | None], kind: str, types: Nati
     return mask
 
 
+def _sum_of(run: Array, length: Value) -> Value:
+    return repeat(length, lambda k, total: total + run[k], cast(0, np.uint32))
+
+
 @compiled(grain=256)
 def _sums(span: Span, data: Array, starts: Array, lengths: Array, out: Array) -> None:
     for group in span.groups():
-        run = data.shifted(group.load(starts))
-        total = repeat(
-            group.load(lengths), lambda k, total, run=run: total + run[k], cast(0, np.uint32)
-        )  # type: ignore[misc]
+        total = _sum_of(data.shifted(group.load(starts)), group.load(lengths))
         group.store(out, total & 0xFFFF)
 
 

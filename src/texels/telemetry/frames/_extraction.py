@@ -158,7 +158,8 @@ class _Channel(NamedTuple):
 
             def whole() -> Value:
                 self.emit(packet, length, position + at)
-                return at + length
+                end: Value = at + length
+                return end
 
             def partial() -> Value:
                 self.memory.copy_from(packet, left)

@@ -61,7 +61,7 @@ def _as_pixel(value: Value) -> Value:
         return as_type(value, np.dtype(np.uint8))
     channels = [as_type(x, np.dtype(np.uint8)).astype(np.uint32) for x in value.split()]
     word = reduce(operator.or_, (x << 8 * k for k, x in enumerate(channels)))
-    return word.view(np.uint8).channel(0, value.channels)  # type: ignore[no-any-return]
+    return word.view(np.uint8).channel(0, value.channels)
 
 
 def from_row(sampler: Sampler, row: Value, order: int) -> Jet:
