@@ -39,12 +39,15 @@ def test_page(page, tmp_path, monkeypatch, capsys):
 def test_example(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [name])
+    if "import torch" in (ROOT / "examples" / name).read_text("utf-8"):
+        pytest.importorskip("torch")
     runpy.run_path(str(ROOT / "examples" / name), run_name="__main__")
     assert capsys.readouterr().out
 
 
 def test_every_public_name_has_an_example():
     """A property may be shown in its class's example. pytest runs all the examples as doctests."""
+    pytest.importorskip("torch")  # for tx.grid_sample
     missing = []
     for name in public_api():
         if name.startswith("$") or "__" in name:

@@ -45,6 +45,7 @@ def breaks(released, current):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_a_released_interface_is_kept(release):
+    pytest.importorskip("torch")  # for tx.grid_sample
     assert list(breaks(json.loads(release.read_text("utf-8")), public_api())) == []
 
 

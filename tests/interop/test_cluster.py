@@ -71,7 +71,7 @@ def sent_once(client, monkeypatch, kind):
     def get_and_count(**request):
         # A cancelled task of an earlier job may still ask, but its data have gone.
         found = get(**request)
-        asked.extend(filter(None, found))
+        asked.extend(filter(None, found if isinstance(found, list) else [found]))  # older Dask
         return found
 
     monkeypatch.setitem(scheduler.handlers, "publish_get", get_and_count)

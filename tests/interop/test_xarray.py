@@ -96,7 +96,11 @@ def test_a_dataset_out_of_order():
         lon=[3, 0, 1, 2, 7, 6, 5, 4]
     )
     new = {"lon": [10.0, 100], "time": DAYS[:2] + np.timedelta64(6, "h")}
-    check(tx.interp(data, new), data.interp(new))
+    found, expected = tx.interp(data, new), data.interp(new)
+    assert (found["flag"] == new["time"]).all()
+    check(
+        found if "flag" in expected else found.drop_vars("flag"), expected
+    )  # Old xarray drops it.
 
 
 @pytest.mark.parametrize("case", ["outer", "points"])

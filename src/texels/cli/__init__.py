@@ -62,7 +62,8 @@ def _say(label: str, message: object) -> None:
 
 
 def _show_warning(message: object, *_: Any, **__: Any) -> None:
-    _say("warning", message)
+    if not isinstance(message, DeprecationWarning):  # Those are between the libraries that we use.
+        _say("warning", message)
 
 
 @contextmanager

@@ -179,8 +179,13 @@ def _connect(scheduler: Scheduler, device: str | None, stack: ExitStack) -> Any:
 @contextmanager
 def working(scheduler: Scheduler, shared: object, device: str | None) -> Iterator[Workers]:
     """Workers that have `shared`. What is unfinished when the block ends is dropped."""
-    with ExitStack() as stack:
+    stack = ExitStack()
+    try:
         client = _connect(scheduler, device, stack)
         workers = Workers(client, shared, device)
         stack.callback(workers.release)
         yield workers
+    finally:
+        # A client that is left half closed prints a traceback when it is collected.
+        with uninterrupted() if scheduler == "local" else nullcontext():
+            stack.close()
