@@ -13,6 +13,7 @@ from texels.runtime import (
     constant,
     flat,
     in_sequence,
+    on_host,
     planned,
     resolve,
 )
@@ -126,6 +127,26 @@ def test_a_sequence_repeats_kernels_and_other_steps_in_order(xp, device):
             expected = 2 * (2 * expected + k)
         twice = LaunchSequence(call.device, lambda: [sequence.replay(), sequence.replay()])
         assert len(twice) == 2 * len(sequence)
+
+
+def test_a_step_on_the_host_decides_again_at_each_replay(xp, device):
+    with Call(device=device) as call:
+        total, ones = xp.zeros(1), xp.ones(1)
+
+        def count_to_a_multiple_of_five():
+            while total.item() % 5:
+                add_reversed.run(call.device, 1, total, ones, 1.0, total)
+
+        def steps():
+            add_reversed.run(call.device, 1, total, ones, 2.0, total)
+            on_host(call.device, count_to_a_multiple_of_five)
+            add_reversed.run(call.device, 1, total, ones, 1.0, total)
+
+        sequence, seen = LaunchSequence(call.device, steps), []
+        for _ in range(3):
+            seen.append(total.item())
+            sequence.replay()
+        assert (len(sequence), seen) == (3, [6, 16, 36])
 
 
 def test_a_variable_changes_with_no_new_plan(xp):

@@ -46,7 +46,7 @@ from texels.runtime._kernel import Kernel, compiled
 from texels.runtime._pages import prefaulted
 from texels.runtime._plans import Variable, constant, is_observed, plan_of, planned
 from texels.runtime._pool import run_chunks, set_threads, thread_count, uninterrupted
-from texels.runtime._sequence import LaunchSequence, in_sequence
+from texels.runtime._sequence import LaunchSequence, in_sequence, on_host
 from texels.runtime._timing import Times, phase, timed
 from texels.runtime._user import kernel
 
@@ -85,6 +85,7 @@ __all__ = [
     "library_of",
     "move",
     "not_negative",
+    "on_host",
     "on_stream",
     "one_of",
     "pack",

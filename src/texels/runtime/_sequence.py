@@ -1,7 +1,9 @@
 """`LaunchSequence`: a fixed run of launches on fixed memory, recorded once and replayed."""
 
-from collections.abc import Callable
-from typing import Any
+import itertools
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from texels.runtime import _cuda
 from texels.runtime._devices import CPU
@@ -14,7 +16,8 @@ class LaunchSequence:
 
     A replay gives every kernel the arguments that it had then, and runs none of the Python. So a
     number that changes between replays must be read from an array, and work that is no kernel must
-    go through `in_sequence`. On the GPU a replay is one CUDA graph. Use it inside a `Call`.
+    go through `in_sequence` or `on_host`. On the GPU a replay is one CUDA graph, or one for each
+    run of launches between the steps `on_host`. Use it inside a `Call`.
     """
 
     def __init__(self, device: str, steps: Callable[[], object]) -> None:
@@ -23,7 +26,7 @@ class LaunchSequence:
         if others := {launch.device for launch in record.launches} - {device}:
             raise ValueError(f"a sequence on {device} cannot hold a launch on {others.pop()}")
         self._device, self._launches = device, record.launches
-        self._graph: Any = None
+        self._parts: list[Callable[[], object]] | None = None
 
     def __len__(self) -> int:
         return len(self._launches)
@@ -33,16 +36,51 @@ class LaunchSequence:
             recorder.recording.launches += self._launches
         if self._device == CPU:
             with phase("compute"):
-                self._launch_all()
+                _launch_all(self._launches)
         elif self._launches:
-            if self._graph is None:
-                self._graph = _cuda.capture(self._launch_all)
+            if self._parts is None:
+                self._parts = self._capture()
             with phase("compute", _cuda.wait):
-                self._graph.launch()
+                for part in self._parts:
+                    part()
 
-    def _launch_all(self) -> None:
-        for launch in self._launches:
-            launch.launcher(launch.words)
+    def _capture(self) -> list[Callable[[], object]]:
+        parts = []
+        runs = itertools.groupby(self._launches, lambda each: type(each.launcher) is _HostStep)
+        for is_on_host, launches in runs:
+            queue = partial(_launch_all, list(launches))
+            parts.append(queue if is_on_host else _cuda.capture(queue).launch)
+        return parts
+
+
+def _launch_all(launches: Sequence[Launch]) -> None:
+    for launch in launches:
+        launch.launcher(launch.words)
+
+
+class _HostStep(NamedTuple):
+    """A launcher that calls Python, and keeps what that launches out of any recording."""
+
+    step: Callable[[], object]
+
+    def __call__(self, _: bytes) -> None:
+        outer, recorder.recording = recorder.recording, None
+        try:
+            self.step()
+        finally:
+            recorder.recording = outer
+
+
+def on_host(device: str, step: Callable[[], object]) -> None:
+    """Run Python that a sequence calls again at each replay, outside its graphs.
+
+    It may read results back, allocate, and launch other kernels each time.
+    """
+    launcher: Any = _HostStep(step)
+    launcher(b"")
+    if (record := recorder.recording) is not None:
+        record.launches.append(Launch(device, launcher, b"", (), None))
+        record.is_complete = False
 
 
 def in_sequence(device: str, step: Callable[[], object]) -> None:
