@@ -253,7 +253,7 @@ def test_failures_are_never_quiet(device, monkeypatch):
     for _ in range(2):
         with pytest.raises(FloatingPointError, match=r"step 1.*no longer finite"):
             flow.step(10.0)
-    monkeypatch.setattr("texels.fluid.operators._projection.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("texels.fluid.operators._conjugate_gradients.MAX_ITERATIONS", 2)
     with pytest.raises(ArithmeticError, match="did not converge"):
         Solver((32, 32), device=device, sides="periodic", obstacles=ball, velocity=(1, 0))
 

@@ -7,20 +7,31 @@ a fixed offset away. Component `k` of the velocity at a cell's index lies on its
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from texels.compiler import Array, LaneGroup, Span, Static, Value, where
+import numpy as np
+
+from texels.compiler import Array, LaneGroup, Span, Static, Value, cast, register_bytes, where
 from texels.fluid._setup import Setup
-from texels.runtime import Kernel, Native, Packed, array_module, flat, pack
+from texels.runtime import (
+    CPU,
+    Kernel,
+    LaunchSequence,
+    Native,
+    Packed,
+    array_module,
+    compiled,
+    flat,
+    pack,
+)
 from texels.texture import Texture
 
 GHOST_LAYERS = 2
 # Each component starts at a multiple of this many elements, so that a texture can use it in place.
 # At least as many follow it, so that the lanes beyond the end of its last row can be read.
 ALIGNMENT = 16
-VECTOR_BYTES = 32  # of the cells that the CPU computes together
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,11 @@ class GridLayout:
         """The numbers of the axes, which are also those of a vector's components."""
         return range(len(self.strides))
 
+    @property
+    def lanes(self) -> int:
+        """The number of cells that fill one of the CPU's vector registers."""
+        return register_bytes() // self.inverse_spacing[0].dtype.itemsize
+
     def padded(self, span: Span) -> Span:
         """Give a row of cells, with the offsets that they have in a field with ghosts."""
         rows = sum(i * stride for i, stride in zip(span.row, self.strides, strict=False))
@@ -45,7 +61,7 @@ class GridLayout:
     def cells(self, span: Span) -> Iterator[CellGroup]:
         """Loop over a row of cells, as many at a time as fill a vector register."""
         padded = self.padded(span)
-        for group in padded.groups(VECTOR_BYTES // self.inverse_spacing[0].dtype.itemsize):
+        for group in padded.groups(self.lanes):
             unpadded = replace(group, first=group.first + (span.first - padded.first))
             yield CellGroup(self, group, unpadded)
 
@@ -72,8 +88,56 @@ class CellGroup:
         maxima.record_largest(index, where(self.padded.is_live(), abs(value), 0))
 
 
+@compiled(grain=1 << 16)
+def _clear(span: Span, out: Array) -> None:
+    for group in span.groups(register_bytes() // out.dtype.itemsize):
+        group.store(out, cast(0, out.dtype))
+
+
+class Recorded:
+    """A function whose launches are recorded at its first call with some arguments, and then replayed.
+
+    Whatever else changes from call to call must reach the kernels through `DeviceNumbers`.
+    """
+
+    def __init__(self, device: str, launch: Callable[..., object]) -> None:
+        self._device, self._launch = device, launch
+        self._sequences: dict[Hashable, LaunchSequence] = {}
+
+    def __call__(self, *arguments: Hashable) -> None:
+        if (sequence := self._sequences.get(arguments)) is not None:
+            sequence.replay()
+        else:
+            launch = self._launch
+            self._sequences[arguments] = LaunchSequence(self._device, lambda: launch(*arguments))
+
+
+class DeviceNumbers:
+    """A small array through which the host and recorded kernels pass numbers to each other."""
+
+    def __init__(self, device: str, shape: int | tuple[int, ...], dtype: Any) -> None:
+        self._device, self._array = device, array_module(device).zeros(shape, dtype)
+        self.packed = pack(self._array)
+
+    def write(self, values: Any) -> None:
+        """Replace the numbers, after the kernels that have been launched so far."""
+        if self._device == CPU:
+            self._array[...] = values
+        else:
+            self._array.set(np.full(self._array.shape, values, self._array.dtype))
+
+    def read(self) -> list[float]:
+        """Wait for the kernels that have been launched, and give the numbers."""
+        numbers: list[float] = self._array.tolist()
+        return numbers
+
+    def clear(self) -> None:
+        """Set the numbers to zero, in a way that can be recorded."""
+        _clear.run(self._device, self._array.size, flat(self._array))
+
+
 class Grid:
-    """The shape of every field of a flow, and the device that holds them."""
+    """The shape of every field of a flow, the device that holds them, and the length of the step."""
 
     def __init__(self, setup: Setup, device: str) -> None:
         self.device, self.xp, self.dtype = device, array_module(device), setup.dtype
@@ -92,6 +156,18 @@ class Grid:
         inverse_spacing = tuple(self.number(1 / h) for h in self.spacing)
         strides = *self.strides[:-1], Static(1)
         self.layout = pack(GridLayout(strides, offsets[0], offsets[1], inverse_spacing))
+        self.dt, self._dt = 0.0, DeviceNumbers(device, 1, self.dtype)
+        self.packed_dt = self._dt.packed
+
+    def set_dt(self, dt: float) -> None:
+        """Set the length of the step. Kernels read it as the one element of `packed_dt`."""
+        if dt != self.dt:
+            self.dt = dt
+            self._dt.write(dt)
+
+    def clear(self, field: GridField) -> None:
+        """Set a field to zero, ghosts included."""
+        _clear.run(self.device, field.size, field.packed)
 
     def run_on_cells(self, kernel: Kernel, *arguments: Any) -> None:
         """Launch `kernel(span, layout, *arguments)` over the cells."""

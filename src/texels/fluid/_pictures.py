@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from texels.fluid._obstacles import solid_cells
 from texels.fluid._solver import Solver
 from texels.io import PathLike, atomic_output, new_figure
 from texels.runtime import one_of, to_host
@@ -38,7 +37,7 @@ def cross_section(flow: Solver, name: str) -> np.ndarray:
         )
     else:
         values = to_host((flow.pressure if name == "pressure" else flow.scalars[name])[plane])
-    return np.where(solid_cells(flow._setup)[plane], np.nan, values).T
+    return np.where(flow.solid[plane], np.nan, values).T
 
 
 def _colours(name: str, frames: Sequence[np.ndarray]) -> tuple[Any, float, float]:

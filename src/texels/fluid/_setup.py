@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from texels.fluid.bodies._body import SampledBody
 from texels.runtime import not_negative, one_of, to_host
 from texels.texture import per_axis
 
@@ -17,8 +19,6 @@ Spatial: TypeAlias = Any
 """A constant, an array at the cell centres, or a function of arrays of x, y (and z)."""
 
 AXES = "xyz"
-# Signed distances are held in float32, in which the sum of two this large is still finite.
-MAX_DISTANCE = np.float64(1e38)
 NAMED_SIDES = "periodic", "no-slip", "free-slip", "outflow"
 # These name other things in saved files and in pictures, so no scalar may have them.
 RESERVED_NAMES = {
@@ -36,7 +36,20 @@ RESERVED_NAMES = {
 
 @dataclass(frozen=True, eq=False)
 class Wall:
-    """A side that the fluid sticks to. It may slide along itself, and hold scalars at set values."""
+    """A side that the fluid sticks to. It may slide along itself, and hold scalars at set values.
+
+    Args:
+        velocity: A constant, an array over the side, or a function of x, y (and z), of those and
+            `t`, or of `t` alone.
+        scalars: The values at which it holds scalars, by name. It insulates against the others.
+
+    >>> import texels as tx
+    >>> belt = tx.fluid.Wall(velocity=(1, 0))
+    >>> flow = tx.fluid.Solver((4, 4), viscosity=1, sides=["periodic", ("no-slip", belt)])
+    >>> flow.run(until=2)
+    >>> flow.velocity[0, :, 0].round(3)
+    array([0.125, 0.375, 0.625, 0.875], dtype=float32)
+    """
 
     velocity: Spatial = 0.0
     scalars: Mapping[str, float] = field(default_factory=dict)
@@ -44,7 +57,18 @@ class Wall:
 
 @dataclass(frozen=True, eq=False)
 class Inflow:
-    """A side with a set velocity. The scalars that it does not name come in at zero."""
+    """A side with a set velocity. The scalars that it does not name come in at zero.
+
+    Args:
+        velocity: As for a `Wall`.
+
+    >>> import texels as tx
+    >>> rising = tx.fluid.Inflow(lambda t: (t, 0), scalars={"dye": 1})
+    >>> flow = tx.fluid.Solver((8, 4), sides=[(rising, "outflow"), "free-slip"], scalars={"dye": 0})
+    >>> flow.run(until=0.5)
+    >>> round(float(flow.velocity[..., 0].mean()), 3)
+    0.5
+    """
 
     velocity: Spatial
     scalars: Mapping[str, float] = field(default_factory=dict)
@@ -55,6 +79,12 @@ class Scalar:
     """Something that the flow carries, such as dye or temperature.
 
     `source` is added per unit time. `buoyancy` is the acceleration that one unit of it gives.
+
+    >>> import texels as tx
+    >>> flow = tx.fluid.Solver((8, 8), scalars={"heat": tx.fluid.Scalar(initial=1, source=2)})
+    >>> flow.step(0.5)
+    >>> float(flow.scalars["heat"].mean())
+    2.0
     """
 
     initial: Spatial = 0.0
@@ -63,7 +93,66 @@ class Scalar:
     diffusivity: float = 0.0
 
 
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A rigid solid for `Solver(obstacles=...)`, which may move, and which insulates or holds scalars.
+
+    Args:
+        shape: The body at rest, in the box's coordinates: a signed distance that is negative
+            inside, a bool mask, or the path of an STL, OBJ or PLY file.
+        centre: The point that it turns about, and that its torque is about. By default, its centroid.
+        position: Its displacement, as a constant or a function of time.
+        angle: Its turn about `centre`, likewise: anticlockwise radians, or in 3D a rotation vector.
+        scalars: The values at which it holds scalars, by name. It insulates against the others.
+        scale: The factor on a mesh's coordinates, such as 0.001 for a file in millimetres.
+
+    >>> import numpy as np, texels as tx
+    >>> disc = tx.fluid.Body(lambda x, y: np.hypot(x - 0.5, y - 0.5) - 0.2, angle=lambda t: 2 * t)
+    >>> flow = tx.fluid.Solver((32, 32), viscosity=0.1, obstacles=disc)
+    >>> flow.run(until=1)
+    >>> flow.obstacle_torques.round(2)
+    array([-0.12])
+    """
+
+    shape: Any
+    centre: Sequence[float] | None = None
+    position: Callable[[float], Any] | Sequence[float] | None = None
+    angle: Callable[[float], Any] | Sequence[float] | float | None = None
+    scalars: Mapping[str, float] | None = None
+    scale: float = 1.0
+
+
 Side: TypeAlias = str | Wall | Inflow
+OfTime: TypeAlias = Callable[[float], np.ndarray]
+"""A user's function of time, which gives a checked array."""
+
+
+def at_each_time(given: Spatial, ndim: int) -> Callable[[float], Spatial] | None:
+    """Give the function that fixes a quantity's time, or `None` if it does not depend on time.
+
+    It does if it is a function that needs one argument, or one more than there are axes, or a last
+    one that is named `t`.
+    """
+    try:
+        parameters = list(inspect.signature(given).parameters.values())
+    except (TypeError, ValueError):
+        return None
+    kinds = inspect.Parameter
+    named = [p for p in parameters if p.kind not in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)]
+    needed = [p for p in named if p.default is kinds.empty]
+    takes_any = any(p.kind is kinds.VAR_POSITIONAL for p in parameters)
+    if needed and needed[-1].name == "t" and needed[-1].kind is kinds.KEYWORD_ONLY:
+        return lambda t: lambda *coordinates: given(*coordinates, t=t)
+    if len(needed) == ndim + 1:
+        return lambda t: lambda *coordinates: given(*coordinates, t)
+    if len(needed) == 1 and not takes_any and (len(named) < ndim or needed[0].name == "t"):
+        return lambda t: lambda *_: given(t)
+    return None
+
+
+def without_repeats(array: np.ndarray) -> np.ndarray:
+    """Give a view that has one entry along each axis over which an array was only broadcast."""
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
 
 
 def evaluate_on_grid(
@@ -138,69 +227,98 @@ class Domain:
         return [positions if k == axis else centres for k, centres in enumerate(self.centres())]
 
 
-def checked_sides(
-    sides: Any, domain: Domain, scalars: Mapping[str, Scalar], obstacles: list[np.ndarray]
-) -> list[tuple[Side, Side]]:
-    """Give (low, high) for each axis. No-slip becomes a `Wall`, and velocities become arrays."""
-    axes = sides if isinstance(sides, list | tuple) else [sides] * domain.ndim
-    if len(axes) != domain.ndim:
-        raise ValueError(
-            f"sides has {len(axes)} entries, but needs one for each of {domain.ndim} axes"
-        )
-    checked = []
-    for axis, entry in enumerate(axes):
-        pair = entry if isinstance(entry, list | tuple) else [entry] * 2
+def side_pairs(sides: Any, ndim: int) -> list[Sequence[Any]]:
+    """Give (low, high) for each axis, from one side for all, one for each axis, or pairs."""
+    axes = sides if isinstance(sides, list | tuple) else [sides] * ndim
+    if len(axes) != ndim:
+        raise ValueError(f"sides has {len(axes)} entries, but needs one for each of {ndim} axes")
+    pairs: list[Sequence[Any]] = [e if isinstance(e, list | tuple) else [e] * 2 for e in axes]
+    for axis, pair in enumerate(pairs):
         if len(pair) != 2:
             raise ValueError(f"the sides of {AXES[axis]} must be a pair: low, high")
-        low, high = (
-            _checked_side(side, domain, axis, end, scalars) for end, side in enumerate(pair)
-        )
-        if (low == "periodic") != (high == "periodic"):
+    return pairs
+
+
+def side_name(axis: int, end: int) -> str:
+    return f"the {('low', 'high')[end]} side of {AXES[axis]}"
+
+
+def checked_sides(
+    pairs: list[Sequence[Any]],
+    domain: Domain,
+    scalars: Mapping[str, Scalar],
+    obstacles: list[np.ndarray],
+    dtype: np.dtype,
+) -> tuple[list[tuple[Side, Side]], dict[tuple[int, int], OfTime]]:
+    """Give (low, high) for each axis, and the velocities that depend on time, by axis and end.
+
+    No-slip becomes a `Wall`, and velocities become arrays of their values at t = 0.
+    """
+    checked, unsteady = [], {}
+    for axis, pair in enumerate(pairs):
+        ends = []
+        for end, side in enumerate(pair):
+            name = side_name(axis, end)
+            if not isinstance(side, Wall | Inflow):
+                one_of(f"{name}, unless a Wall or an Inflow,", side, NAMED_SIDES)
+                side = Wall() if side == "no-slip" else side
+            if not isinstance(side, str):
+                velocity = _side_velocity(side, domain, axis, end, obstacles, dtype)
+                if at_each_time(side.velocity, domain.ndim):
+                    unsteady[axis, end] = velocity
+                held = checked_held_values(name, side.scalars, scalars)
+                side = replace(side, velocity=velocity(0.0), scalars=held)
+            ends.append(side)
+        if (ends[0] == "periodic") != (ends[1] == "periodic"):
             raise ValueError(f"only one side of {AXES[axis]} is periodic; both must be, or neither")
-        checked.append(
-            (
-                _stopped_by_obstacles(low, obstacles, axis, 0),
-                _stopped_by_obstacles(high, obstacles, axis, -1),
-            )
-        )
-    return checked
+        checked.append((ends[0], ends[1]))
+    return checked, unsteady
 
 
-def _stopped_by_obstacles(side: Side, obstacles: list[np.ndarray], axis: int, layer: int) -> Side:
-    """Bring a side to rest wherever an obstacle covers it."""
-    for distance in obstacles:
-        covered = distance.take([layer], axis) <= 0
-        if not isinstance(side, str) and side.velocity[covered].any():
-            side = replace(side, velocity=np.where(covered[..., None], 0, side.velocity))
-    return side
-
-
-def _checked_side(
-    side: Side, domain: Domain, axis: int, end: int, scalars: Mapping[str, Scalar]
-) -> Side:
-    name = f"the {('low', 'high')[end]} side of {AXES[axis]}"
-    if not isinstance(side, Wall | Inflow):
-        if one_of(f"{name}, unless a Wall or an Inflow,", side, NAMED_SIDES) != "no-slip":
-            return side
-        side = Wall()
-    given = side.velocity
+def _side_velocity(
+    side: Wall | Inflow,
+    domain: Domain,
+    axis: int,
+    end: int,
+    obstacles: list[np.ndarray],
+    dtype: np.dtype,
+) -> OfTime:
+    """Make the function that gives a side's velocity. It is at rest wherever an obstacle covers it."""
+    given, name = side.velocity, side_name(axis, end)
     if not callable(given) and np.ndim(given) == domain.ndim:  # an array over the side
         given = np.expand_dims(to_host(given), axis)
     coordinates = domain.centres_except(axis, np.array([end * domain.size[axis]]))
-    velocity = evaluate_on_grid(
-        f"the velocity of {name}", given, coordinates, vector=True, copy=True
-    )
-    if isinstance(side, Wall) and velocity[..., axis].any():
-        raise ValueError(
-            f"the wall on {name} moves along {AXES[axis]}, through itself: use an Inflow"
-        )
-    for scalar, value in side.scalars.items():
+    covered = np.any([distance.take([-end], axis) <= 0 for distance in obstacles], axis=0)
+    at_time = at_each_time(given, domain.ndim)
+
+    def velocity(t: float) -> np.ndarray:
+        label = f"the velocity of {name}" + (f" at t = {t:g}" if at_time else "")
+        now = at_time(t) if at_time else given
+        values = evaluate_on_grid(label, now, coordinates, vector=True, copy=True)
+        if isinstance(side, Wall) and values[..., axis].any():
+            raise ValueError(
+                f"the wall on {name} moves along {AXES[axis]}, through itself: use an Inflow"
+            )
+        check_magnitude(label, values, dtype)
+        if covered.any() and values[covered].any():
+            return np.where(covered[..., None], 0, values)
+        return values
+
+    return velocity
+
+
+def checked_held_values(
+    name: str, values: Mapping[str, float], scalars: Mapping[str, Scalar]
+) -> dict[str, float]:
+    """Check the values at which a side or a body holds scalars."""
+    if not isinstance(values, Mapping):
+        raise TypeError(f"the scalars of {name} must map names to values, such as {{'heat': 1.0}}")
+    for scalar in values:
         if scalar not in scalars:
             raise ValueError(
                 f"{name} sets {scalar!r}, which is not among the scalars: {list(scalars)}"
             )
-        per_axis(f"{scalar} on {name}", value, 1)
-    return replace(side, velocity=velocity, scalars={k: float(v) for k, v in side.scalars.items()})
+    return {scalar: per_axis(f"{scalar} on {name}", v, 1)[0] for scalar, v in values.items()}
 
 
 def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> dict[str, Scalar]:
@@ -228,39 +346,6 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
     return checked
 
 
-def obstacle_list(obstacles: Spatial | Sequence[Spatial]) -> list[Spatial]:
-    """Give one obstacle, several or `None` as a list, without evaluating any."""
-    if obstacles is None:
-        return []
-    return list(obstacles) if isinstance(obstacles, list | tuple) else [obstacles]
-
-
-def checked_obstacles(obstacles: list[Spatial], domain: Domain) -> list[np.ndarray]:
-    """Give each obstacle as a signed distance at the cell centres.
-
-    The surface of a mask lies on the faces of its cells.
-    """
-    distances = []
-    for k, given in enumerate(obstacles):
-        values = evaluate_on_grid(f"obstacle {k}", given, domain.centres())
-        if values.min() >= 0 and (values.dtype.kind in "biu" or np.isin(values, (0, 1)).all()):
-            values = np.where(values, -0.5, 0.5)
-        if values.min() >= 0 or values.max() < 0:
-            raise ValueError(
-                f"obstacle {k} covers {'no' if values.min() >= 0 else 'every'} cell centre. It must be "
-                "a bool mask that is true inside, or a signed distance that is negative inside."
-            )
-        for axis in range(domain.ndim):
-            rows = np.moveaxis(values, axis, 0)
-            if (rows[1:] + rows[:-1] > 0).all() and (rows[[0, -1]] > 0).all():
-                raise ValueError(
-                    f"obstacle {k} is thinner than a cell along {AXES[axis]}, so fluid would pass "
-                    "through it: use a finer grid, or a bool mask"
-                )
-        distances.append(np.clip(values, -MAX_DISTANCE, MAX_DISTANCE).astype(np.float32))
-    return distances
-
-
 @dataclass(frozen=True, eq=False)
 class Setup:
     """The description of a flow that does not change as it runs. `scheme` is a scheme's name."""
@@ -268,13 +353,14 @@ class Setup:
     domain: Domain
     sides: list[tuple[Side, Side]]
     scalars: dict[str, Scalar]
-    obstacles: list[np.ndarray]
+    obstacles: list[np.ndarray | SampledBody]
     viscosity: float
     scheme: str
     cfl: float
     confinement: float
     tolerance: float
     dtype: np.dtype
+    unsteady_sides: dict[tuple[int, int], OfTime] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in "viscosity", "cfl", "confinement", "tolerance":
@@ -287,6 +373,16 @@ class Setup:
             raise ValueError(
                 f"tolerance {self.tolerance} is under {least:.0e}, the least that {self.dtype} can hold"
             )
+
+    @property
+    def bodies(self) -> dict[int, SampledBody]:
+        """The bodies, by their numbers among the obstacles."""
+        return {k: each for k, each in enumerate(self.obstacles) if isinstance(each, SampledBody)}
+
+    @property
+    def plain_obstacles(self) -> dict[int, np.ndarray]:
+        """The signed distances of the other obstacles, by their numbers."""
+        return {k: each for k, each in enumerate(self.obstacles) if isinstance(each, np.ndarray)}
 
     @property
     def periodic(self) -> list[bool]:
@@ -318,7 +414,8 @@ def check_magnitudes(setup: Setup) -> None:
             (f"the diffusivity of {name}", scalar.diffusivity),
         ]
     for side in (side for pair in setup.sides for side in pair if not isinstance(side, str)):
-        named.append(("the velocity of a side", side.velocity))
         named += [(f"{name} on a side", value) for name, value in side.scalars.items()]
+    for body in setup.bodies.values():
+        named += [(f"{name} on {body.name}", value) for name, value in body.scalars.items()]
     for name, values in named:
         check_magnitude(name, values, setup.dtype)

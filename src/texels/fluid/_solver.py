@@ -11,23 +11,30 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from texels.fluid._obstacles import solid_cells
 from texels.fluid._setup import (
+    Body,
     Domain,
     Scalar,
     Setup,
     Spatial,
+    at_each_time,
     check_magnitude,
     check_magnitudes,
-    checked_obstacles,
     checked_scalars,
     checked_sides,
     evaluate_on_grid,
-    obstacle_list,
+    side_pairs,
+    without_repeats,
 )
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
-from texels.fluid.files._netcdf import Checkpoint, read_checkpoint, write_checkpoint
+from texels.fluid.bodies._checks import checked_obstacles, obstacle_list
+from texels.fluid.files._netcdf import (
+    Checkpoint,
+    read_checkpoint,
+    unsaved_functions,
+    write_checkpoint,
+)
 from texels.fluid.files._vtk import write_vtk
 from texels.fluid.schemes import choose_scheme
 from texels.io import FormatError, PathLike
@@ -65,8 +72,9 @@ class Solver:
             "free-slip", "outflow", a `Wall` or an `Inflow`.
         velocity: At the start. Its divergence is removed.
         scalars: What the flow carries, by name: a `Scalar`, or just its initial values.
-        obstacles: One or a list. Each is a bool mask, or a signed distance that is negative inside.
-        force: An acceleration.
+        obstacles: One or a list. Each is a bool mask, a signed distance that is negative inside,
+            or a `Body`.
+        force: An acceleration. It may also be a function of the coordinates and `t`, or of `t` alone.
         scheme: "central", the default if there is viscosity; "maccormack", the default if there is
             none; or "linear".
         cfl: The cells that the fluid may cross in a step.
@@ -91,7 +99,7 @@ class Solver:
         *,
         velocity: Spatial = 0.0,
         scalars: Mapping[str, Scalar | Spatial] | None = None,
-        obstacles: Spatial | Sequence[Spatial] = (),
+        obstacles: Spatial | Body | Sequence[Spatial | Body] = (),
         force: Spatial = 0.0,
         scheme: str | None = None,
         cfl: float = 1.0,
@@ -120,12 +128,18 @@ class Solver:
             self._result_placement = call.placement
             obstacles = obstacle_list(obstacles)
             n_scalars = len(scalars) if isinstance(scalars, Mapping) else 0
-            needed = bytes_needed(setup, self._scheme, n_scalars, bool(obstacles))
+            n_bodies = sum(isinstance(each, Body) for each in obstacles)
+            needed = bytes_needed(setup, self._scheme, n_scalars, len(obstacles), n_bodies)
             check_fits(needed, call.device, f"a flow of {shape_text(domain.shape)} cells")
             carried = checked_scalars(scalars or {}, domain)
-            solids = checked_obstacles(obstacles, domain)
-            sides = checked_sides(sides, domain, carried, solids)
-            self._setup = setup = replace(setup, sides=sides, scalars=carried, obstacles=solids)
+            pairs = side_pairs(sides, domain.ndim)
+            periodic = [isinstance(low, str) and low == "periodic" for low, _ in pairs]
+            solids = checked_obstacles(obstacles, domain, periodic, carried, call.device)
+            plain = [each for each in solids if isinstance(each, np.ndarray)]
+            sides, unsteady = checked_sides(pairs, domain, carried, plain, setup.dtype)
+            self._setup = setup = replace(
+                setup, sides=sides, scalars=carried, obstacles=solids, unsteady_sides=unsteady
+            )
             check_magnitudes(setup)
             self._stepper = Stepper(setup, self._scheme, call.device)
         self._state, self._limits = self._stepper.state, StepLimits(setup)
@@ -196,17 +210,23 @@ class Solver:
     @property
     def force(self) -> np.ndarray:
         """The acceleration at the cell centres. Assign to it to change it."""
-        return self._force
+        of_time = self._stepper.unsteady.force
+        return self._stepper.force if of_time is None else of_time(self.time)
 
     @force.setter
     def force(self, given: Spatial) -> None:
-        force = evaluate_on_grid(
-            "force", given, self._setup.domain.centres(), vector=True, copy=True
-        )
-        check_magnitude("force", force, self._setup.dtype)
-        self._force = force
+        centres, dtype = self._setup.domain.centres(), self._setup.dtype
+        at_time = at_each_time(given, len(centres))
+
+        def force(t: float) -> np.ndarray:
+            name, now = (f"force at t = {t:g}", at_time(t)) if at_time else ("force", given)
+            values = evaluate_on_grid(name, now, centres, vector=True, copy=True)
+            check_magnitude(name, without_repeats(values), dtype)
+            return values
+
+        present = force(self.time)
         with self._call():
-            self._stepper.forces.set_user_force(self._force)
+            self._stepper.set_force(present, force if at_time else None)
 
     @property
     def energy(self) -> float:
@@ -229,12 +249,42 @@ class Solver:
     def obstacle_forces(self) -> np.ndarray:
         """The fluid's force on each obstacle, a row each: drag and lift, in a flow along x."""
         with self._call():
-            return self._stepper.momentum.obstacle_forces()
+            return self._stepper.loads()[0].copy()
+
+    @property
+    def obstacle_torques(self) -> np.ndarray:
+        """The fluid's torque on each obstacle about its centre: a number in 2D, and a row in 3D."""
+        with self._call():
+            return self._stepper.loads()[1].copy()
+
+    @property
+    def side_fluxes(self) -> dict[str, np.ndarray]:
+        """For each scalar, what enters the box in unit time, at `[axis, 0]` (low) and `[axis, 1]`."""
+        with self._call():
+            return {name: each.side_fluxes() for name, each in self._stepper.scalars.items()}
+
+    @property
+    def obstacle_fluxes(self) -> dict[str, np.ndarray]:
+        """For each scalar, what each obstacle gives to the fluid in unit time."""
+        with self._call():
+            return {name: each.obstacle_fluxes() for name, each in self._stepper.scalars.items()}
+
+    @property
+    def solid(self) -> np.ndarray:
+        """A mask of the cells whose centres are now inside an obstacle."""
+        geometry = self._stepper.geometry
+        with self._call():
+            return (
+                np.zeros(self._setup.domain.shape, bool)
+                if geometry is None
+                else geometry.solid_cells()
+            )
 
     def step(self, dt: float | None = None) -> None:
         """Advance by `dt`, or by the step that `cfl` allows.
 
-        The central scheme cuts a `dt` that it could not take stably into several steps.
+        A `dt` is cut into several steps if the central scheme could not take it stably, or if a body
+        would move more than two cells.
         """
         if dt is None:
             self._step(math.inf, self._setup.cfl, follow_decay=True)
@@ -265,10 +315,10 @@ class Solver:
             raise self._failure
         state = self._state
         with self._call(), uninterrupted():
-            acceleration, remaining = self._stepper.forces.acceleration(), end - state.time
-            dt = remaining
+            dt = remaining = end - state.time
             if math.isfinite(cfl):
-                dt = min(dt, self._limits.longest_step(state, acceleration, cfl, follow_decay))
+                dt = min(dt, self._limits.longest_step(state, cfl, follow_decay))
+            dt = self._stepper.unsteady.shorten(state.time, dt, cfl, follow_decay)
             if math.isinf(dt):
                 raise ValueError(
                     "nothing moves or pushes the fluid, so no step follows from cfl: give dt"
@@ -280,15 +330,16 @@ class Solver:
                     )
                 dt = remaining / math.ceil(remaining / dt - 1e-9)
             state.courant = dt * self._limits.crossing_rate(state)
+            reached = end if dt == remaining else state.time + dt
             try:
-                self._stepper.step(dt, acceleration)
+                self._stepper.step(dt, reached)
             except ArithmeticError as error:
                 self._failure = type(error)(
                     f"in step {state.steps + 1}, from t = {state.time:g} at CFL {state.courant:.3g} "
                     f"and top speed {state.norms.speed:.3g}, {error}"
                 )
                 raise self._failure from None
-            state.time, state.steps = end if dt == remaining else state.time + dt, state.steps + 1
+            state.time, state.steps = reached, state.steps + 1
 
     def save(self, path: PathLike) -> None:
         """Write netCDF (.nc), from which `load` resumes, or VTK (.vtk) for ParaView."""
@@ -297,45 +348,72 @@ class Solver:
             raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
         with self._call():
             fields = self._stepper.cell_fields()
-        if setup.obstacles:
-            fields["solid"] = solid_cells(setup).astype(np.uint8)
         if suffix == ".vtk":
             write_vtk(path, setup.domain, self.time, fields)
             return
         with self._call():
-            faces = self._stepper.face_velocities()
-        write_checkpoint(path, Checkpoint(setup, self.time, self.steps, self.force, faces, fields))
+            restart = self._stepper.restart()
+        functions = unsaved_functions(setup, self._stepper.unsteady.force is not None)
+        progress = self.time, self.steps, self._stepper.force
+        write_checkpoint(path, Checkpoint(setup, *progress, restart, fields, functions))
 
     @classmethod
-    def load(cls, path: PathLike, device: str | None = None) -> Solver:
-        """Read a flow that was saved as netCDF. It goes on just as it would have."""
+    def load(
+        cls,
+        path: PathLike,
+        device: str | None = None,
+        *,
+        sides: Any = None,
+        obstacles: Any = None,
+        force: Spatial = None,
+    ) -> Solver:
+        """Read a flow that was saved as netCDF. It goes on just as it would have.
+
+        Functions of time cannot be saved. If the flow had any, give the `sides`, `obstacles` or
+        `force` that held them again, as they were given to `Solver`. They replace the saved ones.
+        """
         device = resolve(CPU if device is None else device)
         saved = read_checkpoint(path)
+        given = {"sides": sides, "obstacles": obstacles, "force": force}
+        given = {argument: value for argument, value in given.items() if value is not None}
+        if missing := {k: names for k, names in saved.functions.items() if k not in given}:
+            raise ValueError(
+                f"{path} cannot hold {' or '.join(n for names in missing.values() for n in names)}, "
+                f"since functions of time are not saved. Give Solver.load {' and '.join(missing)} "
+                "again, as they were given to Solver."
+            )
         try:
-            return Solver._from_checkpoint(saved, device)
-        except (ArithmeticError, TypeError, ValueError) as error:
+            return Solver._from_checkpoint(saved, device, given)
+        except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+            if given:
+                raise ValueError(
+                    f"{path} does not fit the {' and '.join(given)} given: {error}"
+                ) from error
             raise FormatError(f"{path}: the saved flow is damaged: {error}") from None
 
     @staticmethod
-    def _from_checkpoint(saved: Checkpoint, device: str) -> Solver:
+    def _from_checkpoint(saved: Checkpoint, device: str, given: dict[str, Any]) -> Solver:
         setup = saved.setup
         flow = Solver(
             setup.domain.shape,
             setup.domain.size,
             setup.viscosity,
             device,
-            setup.sides,
             scalars=setup.scalars,
-            obstacles=setup.obstacles,
-            force=saved.force,
             scheme=setup.scheme,
             cfl=setup.cfl,
             confinement=setup.confinement,
             tolerance=setup.tolerance,
             dtype=setup.dtype,
+            **{"sides": setup.sides, "obstacles": setup.obstacles, "force": saved.force} | given,
         )
+        stepper = flow._stepper
+        if (count := len(flow._setup.obstacles)) != len(setup.obstacles):
+            raise ValueError(f"it has {len(setup.obstacles)} obstacles, not {count}")
         with flow._call():
-            flow._stepper.restore(saved.faces, saved.cell_fields["pressure"])
+            if stepper.unsteady.force is not None:  # as the last step left it
+                stepper.set_force(saved.force, stepper.unsteady.force)
+            stepper.restore(saved.time, saved.restart, saved.cell_fields["pressure"])
         flow._state.time, flow._state.steps = saved.time, saved.steps
         return flow
 
@@ -353,14 +431,15 @@ class Scalars(Mapping[str, AnyArray]):
         return len(self._equations)
 
     def __getitem__(self, name: str) -> AnyArray:
-        return self._flow._result(self._equations[name].values.interior[0].copy)
+        return self._flow._result(self._equations[name].cell_means)
 
     def __setitem__(self, name: str, given: Spatial) -> None:
         equation = self._equations[one_of("a scalar's name", name, self._equations)]
         values = evaluate_on_grid(name, given, self._flow.axes)
         check_magnitude(name, values, self._flow._setup.dtype)
         with self._flow._call() as call:
-            equation.set_values(call.read(values))
+            equation.set_cell_means(call.read(values))
+            self._flow._stepper.forces.update()
 
 
 def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:

@@ -25,6 +25,7 @@ class FlowState:
         self.velocity = GridField(grid, grid.ndim)  # on the faces
         self.pressure = GridField(grid, 1)
         self.scalars = {name: GridField(grid, 1) for name in setup.scalars}
+        self.acceleration = 0.0  # the largest that the body forces now give
         self.has_pressure = False  # whether `pressure` belongs to `velocity` yet
         self.norms = VelocityNorms(0.0, 0.0, 0.0)
         self.time, self.steps = 0.0, 0
@@ -60,9 +61,7 @@ class ScalarBuffers:
     """
 
     def __init__(self, grid: Grid) -> None:
-        self.advected = self.vorticity_magnitude = GridField(grid, 1)
-        """A scalar after its advection, or |ω| while the forces are being summed."""
-        self.forward = GridField(grid, 1)
-        """MacCormack's step forwards."""
-        self.iterates = self.forward, GridField(grid, 1)
+        self.provisional = self.vorticity_magnitude = GridField(grid, 1)
+        """A scalar part of the way through a step, or |ω| while the forces are being summed."""
+        self.iterates = GridField(grid, 1), GridField(grid, 1)
         """The last two guesses of an implicit diffusive solve."""

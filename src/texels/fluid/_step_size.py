@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from texels.fluid._grid import GridField
 from texels.fluid._setup import Inflow, Setup, Wall
 from texels.fluid._state import FlowState
 
@@ -20,13 +19,22 @@ class StepLimits:
         self._setup = setup
         sides = [side for pair in setup.sides for side in pair if isinstance(side, Wall | Inflow)]
         buoyancy = {name: np.abs(scalar.buoyancy).max() for name, scalar in setup.scalars.items()}
+        steady_velocities = [
+            side.velocity
+            for axis, pair in enumerate(setup.sides)
+            for end, side in enumerate(pair)
+            if not isinstance(side, str) and (axis, end) not in setup.unsteady_sides
+        ]
+        self._finest = min(setup.domain.spacing)
+        self._diffusivity = max([setup.viscosity, *(s.diffusivity for s in setup.scalars.values())])
         self._side_crossing_rate = max(
-            (float((np.abs(side.velocity) / setup.domain.spacing).sum(-1).max()) for side in sides),
+            (float((np.abs(u) / setup.domain.spacing).sum(-1).max()) for u in steady_velocities),
             default=0.0,
         )
-        # The buoyant acceleration that the values set on the sides can bring.
+        # The buoyant acceleration that the values set on the sides and bodies can bring.
+        held = [each.scalars for each in sides] + [body.scalars for body in setup.bodies.values()]
         self._side_acceleration = max(
-            (float(abs(v * buoyancy[name])) for side in sides for name, v in side.scalars.items()),
+            (float(abs(v * buoyancy[name])) for each in held for name, v in each.items()),
             default=0.0,
         )
         # How fast sources can raise the buoyant acceleration.
@@ -41,26 +49,19 @@ class StepLimits:
         """Give the most cells that the fluid, or a moving side, crosses in unit time."""
         return max(state.norms.crossing_rate, self._side_crossing_rate)
 
-    def longest_step(
-        self, state: FlowState, acceleration: GridField | None, cfl: float, follow_decay: bool
-    ) -> float:
+    def longest_step(self, state: FlowState, cfl: float, follow_decay: bool) -> float:
         """Give a step in which speed, acceleration and jerk each move fluid under `cfl` cells.
 
         With `follow_decay` it is also short enough for diffusion to be accurate. It is infinite if
         nothing limits it.
         """
-        setup, distance = self._setup, min(self._setup.domain.spacing) * cfl
-        largest = self._side_acceleration
-        if acceleration is not None:
-            largest = max(
-                float(acceleration.padded.max()), -float(acceleration.padded.min()), largest
-            )
+        setup, distance, diffusivity = self._setup, self._finest * cfl, self._diffusivity
+        largest = max(self._side_acceleration, state.acceleration)
         rate = math.hypot(
             self.crossing_rate(state) / cfl,
             math.sqrt(largest / distance),
             math.cbrt(self._jerk / distance),
         )
-        diffusivity = max([setup.viscosity, *(each.diffusivity for each in setup.scalars.values())])
         if follow_decay and diffusivity:
             early_step = DIFFUSION_TIME_FRACTION * min(setup.domain.size) ** 2 / diffusivity
             rate = max(rate, 1 / max(early_step, ELAPSED_TIME_FRACTION * state.time))

@@ -5,54 +5,73 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texels.fluid._grid import GHOST_LAYERS, Grid, GridField
-from texels.fluid._obstacles import check_inflow_can_leave, face_drag
-from texels.fluid._setup import Setup
+from texels.fluid._grid import GHOST_LAYERS, Grid, GridField, Recorded
+from texels.fluid._setup import OfTime, Setup
 from texels.fluid._state import FlowState, ScalarBuffers, VelocityBuffers
+from texels.fluid._unsteady import Unsteady
+from texels.fluid.bodies._geometry import Geometry
+from texels.fluid.bodies._loads import find_loads
+from texels.fluid.bodies._obstacles import check_inflow_can_leave
+from texels.fluid.files._netcdf import Restart
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._forces import BodyForces
 from texels.fluid.operators._ghosts import GhostRules
 from texels.fluid.operators._momentum import Momentum
 from texels.fluid.operators._projection import Projection
 from texels.fluid.operators._scalars import ScalarEquation
+from texels.fluid.operators._transport import Transport
 from texels.fluid.schemes._protocol import TimeScheme, VelocityProblem
 from texels.runtime import Native, move, to_host
 
 
-def bytes_needed(setup: Setup, scheme: TimeScheme, scalars: int, has_obstacles: bool) -> int:
+def bytes_needed(
+    setup: Setup, scheme: TimeScheme, scalars: int, obstacles: int, bodies: int
+) -> int:
     """Estimate the memory that a step holds at its peak, the transforms' own included."""
-    vectors = 5 + (2 if setup.viscosity else scheme.has_stages) + has_obstacles
-    fields = vectors * setup.domain.ndim + 10 + 2 * scalars + 3 * has_obstacles
+    vectors = 5 + (2 if setup.viscosity else scheme.has_stages) + bool(obstacles) + 3 * bool(bodies)
+    for_solids = 6 + len(scheme.stage_ends) + 4 * bool(scalars) + 5 * bool(bodies)
+    fields = vectors * setup.domain.ndim + 10 + 2 * scalars + for_solids * bool(obstacles)
     cells = math.prod(n + 2 * GHOST_LAYERS for n in setup.domain.shape)
     return cells * setup.dtype.itemsize * fields
 
 
 class Stepper:
-    """Allocates a flow's fields and takes its steps. Use it inside a `Call` on its device."""
+    """Allocates a flow's fields and takes its steps. Use it inside a `Call` on its device.
+
+    The launches of the velocity's step are recorded once. The host then sets the step's length,
+    replays them, and reads back the norms from which it chooses the next.
+    """
 
     def __init__(self, setup: Setup, scheme: TimeScheme, device: str) -> None:
         check_inflow_can_leave(setup)
-        self.grid, self._scheme = (grid := Grid(setup, device)), scheme
+        self.grid, self._setup, self._scheme = (grid := Grid(setup, device)), setup, scheme
         self.state = state = FlowState(grid, setup)
-        drag = None
-        if setup.obstacles:
-            drag = GridField(grid, grid.ndim)
-            for c in range(grid.ndim):
-                drag.padded[c] = move(face_drag(setup, c), device)
-
+        self.geometry = geometry = Geometry(grid, setup) if setup.obstacles else None
+        solids = None if geometry is None else geometry.solids
         buffers = VelocityBuffers(grid, bool(setup.viscosity), scheme.has_stages)
         self._velocity_ghosts = ghosts = GhostRules.for_velocity(grid, setup)
-        self.momentum = Momentum(grid, setup, state, buffers, ghosts, drag)
-        self.projection = Projection(grid, setup, drag, ghosts)
-        advection = Advection(grid, setup, state.velocity, state.velocity, buffers.forward, ghosts)
-        self._problem = VelocityProblem(state, buffers, advection, self.momentum, self.projection)
+        self.unsteady = Unsteady(grid, setup, geometry, ghosts)
+        self.unsteady.place(0.0)
+        self.momentum = Momentum(grid, setup, state, buffers, ghosts, solids)
+        self.projection = Projection(grid, setup, state, solids, ghosts, len(scheme.stage_ends))
+        advection = Advection(grid, setup, state.velocity, buffers.forward, ghosts)
+        self._problem = VelocityProblem(
+            state, buffers, advection, self.momentum, self.projection, self._move_boundaries
+        )
+        self._advance_velocity = Recorded(device, self._launch_velocity_step)
 
         scalar_buffers = ScalarBuffers(grid) if setup.scalars or setup.confinement else None
         self.forces = BodyForces(grid, setup, state, scalar_buffers)
         self.scalars: dict[str, ScalarEquation] = {}
-        if scalar_buffers is not None:
+        if setup.scalars and scalar_buffers is not None:
+            spare = scalar_buffers.provisional
+            transport = Transport(grid, scheme.scalar_order, state.velocity, geometry, spare)
             for name in setup.scalars:
-                self.scalars[name] = ScalarEquation(grid, setup, name, state, scalar_buffers)
+                self.scalars[name] = ScalarEquation(
+                    grid, setup, name, state, scalar_buffers, transport, geometry
+                )
+        self.force = np.zeros(())
+        self._loads: tuple[np.ndarray, np.ndarray] | None = None
 
     def centred_velocity(self) -> Native:
         """Average the velocity from the faces to the cell centres, with a last axis of components."""
@@ -61,54 +80,112 @@ class Stepper:
         return grid.xp.stack(means, axis=-1)
 
     def cell_fields(self) -> dict[str, np.ndarray]:
-        """Give the velocity, the pressure and each scalar at the cell centres, on the host."""
-        centred = {"pressure": self.state.pressure, **self.state.scalars}
-        fields = {name: to_host(field.interior[0]) for name, field in centred.items()}
-        return {"velocity": to_host(self.centred_velocity()), **fields}
+        """Give the velocity, the pressure, each scalar and the solids at the cell centres, on the host."""
+        fields = {"velocity": self.centred_velocity(), "pressure": self.state.pressure.interior[0]}
+        fields |= {name: scalar.cell_means() for name, scalar in self.scalars.items()}
+        if self.geometry is not None:
+            fields["solid"] = self.geometry.solid_cells().astype(np.uint8)
+        return {name: to_host(values) for name, values in fields.items()}
 
-    def face_velocities(self) -> list[np.ndarray]:
-        """Give each component of the velocity on all its faces, on the host."""
-        u, grid = self.state.velocity, self.grid
-        return [to_host(u.padded[c][grid.all_faces(c)]) for c in range(grid.ndim)]
+    def loads(self) -> tuple[np.ndarray, np.ndarray]:
+        """Give the fluid's force and torque on each obstacle."""
+        grid, buffers = self.grid, self._problem.buffers
+        if self.geometry is None:
+            return np.zeros((0, grid.ndim)), np.zeros(0 if grid.ndim == 2 else (0, 3))
+        self._loads = self._loads or find_loads(
+            grid, self._setup, self.geometry, self.state, buffers, self._velocity_ghosts
+        )
+        return self._loads
+
+    def set_force(self, force: np.ndarray, of_time: OfTime | None) -> None:
+        """Replace the user's acceleration: its present value, and the function that gives it, if any."""
+        self.force = force
+        self.unsteady.set_force(of_time)
+        self.forces.set_user_force(force)
+        self.forces.update()
 
     def set_velocity(self, faces: Sequence[np.ndarray]) -> None:
         """Start again from the part of a velocity that has no divergence, and no pressure."""
         state = self.state
         self._upload_faces(faces)
-        state.norms = self.projection.project_to_tolerance(state.velocity, state.pressure, 1.0)
-        state.pressure.padded.fill(0)
+        self.grid.set_dt(1.0)
+        self.projection.project_to_tolerance(state.velocity, 1.0)
+        for field in state.pressure, *self.projection.guesses:
+            self.grid.clear(field)
         state.has_pressure = False
+        self.forces.update()
 
-    def restore(self, faces: Sequence[np.ndarray], pressure: np.ndarray) -> None:
-        """Take a saved velocity and pressure exactly as they are."""
-        state = self.state
-        self._upload_faces(faces)
+    def restart(self) -> Restart:
+        """Give all that the next step depends on besides the cell fields, on the host."""
+        u, grid = self.state.velocity, self.grid
+        cut = self.scalars.items() if self._setup.bodies else ()
+        return Restart(
+            faces=[to_host(u.padded[c][grid.all_faces(c)]) for c in range(grid.ndim)],
+            guesses=[to_host(guess.padded[0]) for guess in self.projection.guesses],
+            fluid_values={n: (to_host(s.values.interior[0]), s.inside_bodies) for n, s in cut},
+            interval=self.unsteady.interval,
+            variations=self.unsteady.variations,
+        )
+
+    def restore(self, time: float, restart: Restart, pressure: np.ndarray) -> None:
+        """Take a saved state exactly as it is."""
+        state, device, unsteady = self.state, self.grid.device, self.unsteady
+        unsteady.interval = restart.interval or unsteady.interval
+        unsteady.variations = dict(restart.variations)
+        unsteady.place(time)
+        self._upload_faces(restart.faces)
         self._velocity_ghosts.fill(state.velocity)
-        state.pressure.interior[0] = move(pressure, self.grid.device)
+        state.pressure.interior[0] = move(pressure, device)
         self.projection.pressure_ghosts.fill(state.pressure)
+        for guess, values in zip(self.projection.guesses, restart.guesses, strict=False):
+            guess.padded[0] = move(values, device)
+        for name, (values, inside_bodies) in restart.fluid_values.items():
+            self.scalars[name].restore(move(values, device), inside_bodies)
         state.has_pressure = bool(pressure.any())
         state.norms = self.projection.measure(state.velocity)
+        self.forces.update()
 
     def _upload_faces(self, faces: Sequence[np.ndarray]) -> None:
+        self._loads = None
         for c, values in enumerate(faces):
             self.state.velocity.padded[c][self.grid.all_faces(c)] = move(values, self.grid.device)
 
-    def step(self, dt: float, acceleration: GridField | None) -> None:
-        """Advance the fields by `dt`. `acceleration` is what `forces` gave for their present state."""
+    def step(self, dt: float, end: float) -> None:
+        """Advance the fields by `dt`, to the time `end`."""
+        unsteady, forces, scheme = self.unsteady, self.forces, self._scheme
+        force = None if unsteady.force is None else unsteady.force(end - dt / 2)
+        if unsteady.has_boundaries:
+            unsteady.prepare([end - (1 - fraction) * dt for fraction in scheme.stage_ends], dt)
+        if force is not None:
+            self.force = force
+            forces.set_user_force(force)
+            forces.update()
+        self._loads = None
+        self.grid.set_dt(dt)
         if not self.state.has_pressure:
-            self._initialise_pressure(dt, acceleration)
-        norms = self._scheme.advance_velocity(self._problem, dt, acceleration)
+            self._initialise_pressure(forces.acceleration)
+        is_explicit = self.momentum.stiffness(dt) <= scheme.max_explicit_stiffness
+        self._advance_velocity(forces.acceleration, is_explicit)
         for scalar in self.scalars.values():
-            self._scheme.advect(scalar.advection, dt, scalar.advected)
-            scalar.finish_step(dt)
-        self.state.norms = norms
+            scalar.step()
+        forces.update()
 
-    def _initialise_pressure(self, dt: float, acceleration: GridField | None) -> None:
+    def _launch_velocity_step(self, acceleration: GridField | None, is_explicit: bool) -> None:
+        if self.geometry is not None:
+            self.geometry.keep_volume()
+        self._scheme.advance_velocity(self._problem, acceleration, is_explicit)
+
+    def _move_boundaries(self, stage: int) -> None:
+        if self.geometry is not None and self.geometry.moves:
+            self.geometry.extend_pressure(self.state.pressure, self.projection.pressure_ghosts)
+        self.unsteady.move_boundaries(stage)
+
+    def _initialise_pressure(self, acceleration: GridField | None) -> None:
         """Find the pressure by projecting a trial step.
 
         A step only corrects the pressure, so starting from none would stir a fluid that is at rest.
         """
         trial = self._problem.buffers.provisional
-        self.momentum.inviscid_step(dt, acceleration, trial, convect=self._scheme.has_stages)
-        self.projection.project(trial, self.state.pressure, dt)
+        self.momentum.inviscid_step(acceleration, trial, convect=self._scheme.has_stages)
+        self.projection.project(trial, 1.0)
         self.state.has_pressure = True

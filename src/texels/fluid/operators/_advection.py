@@ -1,4 +1,4 @@
-"""Semi-Lagrangian advection of fields on the staggered grid, by the flow's own velocity."""
+"""Semi-Lagrangian advection of the velocity by itself, on the staggered grid."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -26,93 +26,66 @@ class StaggeredPaths:
     layout: GridLayout
     velocity: Array
     face_offsets: tuple[tuple[Value, ...], ...]  # of those four, for each component of the velocity
-    dt_per_spacing: tuple[Value, ...]
     ranges: tuple[DepartureRange, ...]
+    dt: Array
+    direction: Value  # 1, or -1 for a step back in time
 
     def nodes(self, span: Span) -> Span:
         return self.layout.padded(span)
 
     def departure(self, group: LaneGroup) -> tuple[Value, ...]:
         cells, point = CellGroup(self.layout, group, group), []
-        for k, index in enumerate(group.position(self.dt_per_spacing[0].dtype)):
+        dt = self.direction * self.dt[0]
+        for k, index in enumerate(group.position(dt.dtype)):
             a, b, c, d = (cells.load(self.velocity, k, offset) for offset in self.face_offsets[k])
-            x = (index + GHOST_LAYERS) - 0.25 * self.dt_per_spacing[k] * ((a + b) + (c + d))
+            x = (index + GHOST_LAYERS) - 0.25 * dt * self.layout.inverse_spacing[k] * (
+                (a + b) + (c + d)
+            )
             low, high, inverse_period = self.ranges[k]
             point.append(clip(x - (high - low) * floor((x - low) * inverse_period), low, high))
         return tuple(point)
 
 
-class _Staggering(NamedTuple):
-    """The members of `StaggeredPaths` that follow from where a component's nodes lie."""
-
-    face_offsets: Packed
-    ranges: Packed
-
-
-def _staggering(grid: Grid, setup: Setup, face_axis: int | None) -> _Staggering:
-    """Describe nodes on the faces across `face_axis`, or with `None`, at the cell centres."""
-    offsets, ranges = [], []
-    behind = 0 if face_axis is None else -grid.strides[face_axis]
+def _paths(grid: Grid, setup: Setup, velocity: GridField, c: int, direction: int) -> Packed:
+    """Give the `StaggeredPaths` of component `c`, as an argument for kernels."""
+    offsets, ranges, behind = [], [], -grid.strides[c]
     for k, (n, stride) in enumerate(zip(grid.shape, grid.strides, strict=True)):
-        offsets.append((0, 0, 0, 0) if k == face_axis else (0, stride, behind, behind + stride))
-        low = GHOST_LAYERS - 0.5 * (k != face_axis)
+        offsets.append((0, 0, 0, 0) if k == c else (0, stride, behind, behind + stride))
+        low = GHOST_LAYERS - 0.5 * (k != c)
         ranges.append(DepartureRange(*map(grid.number, (low, low + n, setup.periodic[k] / n))))
-    return _Staggering(pack(tuple(offsets)), pack(tuple(ranges)))
+    # On the host the members are packed arguments, which become the annotated types in a kernel.
+    make: Any = StaggeredPaths
+    time = grid.packed_dt, grid.number(direction)
+    return pack(make(grid.layout, velocity.packed, tuple(offsets), tuple(ranges), *time))
 
 
 class Advection:
-    """The advection of one field: the velocity itself, or a scalar.
-
-    `forward` is a buffer like the field. `limiter_ghosts` is for a field whose ghosts lie beyond a
-    side's value, so that the limiter would allow too much: it fills them with the value itself.
-    """
+    """The advection of the velocity. `forward` is a buffer like it."""
 
     def __init__(
-        self,
-        grid: Grid,
-        setup: Setup,
-        velocity: GridField,
-        field: GridField,
-        forward: GridField,
-        ghosts: GhostRules,
-        limiter_ghosts: GhostRules | None = None,
+        self, grid: Grid, setup: Setup, velocity: GridField, forward: GridField, ghosts: GhostRules
     ) -> None:
-        self._grid, self._velocity, self._field, self._forward = grid, velocity, field, forward
-        self._ghosts, self._limiter_ghosts = ghosts, limiter_ghosts
-        on_faces = field is velocity
-        self._shape = grid.face_shape if on_faces else grid.shape
-        self._staggerings = [
-            _staggering(grid, setup, c if on_faces else None) for c in range(field.components)
-        ]
+        self._grid, self._velocity, self._forward, self._ghosts = grid, velocity, forward, ghosts
+        self._paths, self._reversed_paths = (
+            [_paths(grid, setup, velocity, c, direction) for c in range(grid.ndim)]
+            for direction in (1, -1)
+        )
 
-    def linear(self, dt: float, out: GridField) -> None:
-        """Write the field after one step, interpolated linearly at the departure points."""
-        self._sample(self._field, self._paths(dt), out)
+    def linear(self, out: GridField) -> None:
+        """Write the velocity after one step, interpolated linearly at the departure points."""
+        self._sample(self._velocity, self._paths, out)
 
-    def maccormack(self, dt: float, out: GridField) -> None:
-        """Write the field after one step that is corrected by a step back again, and limited."""
-        field, forward, paths = self._field, self._forward, self._paths(dt)
-        self._sample(field, paths, forward)
-        self._sample(forward, self._paths(-dt), out)
-        if self._limiter_ghosts is not None:
-            self._limiter_ghosts.fill(field)
-        for c, texture in enumerate(field.textures):
+    def maccormack(self, out: GridField) -> None:
+        """Write the velocity after one step that is corrected by a step back again, and limited."""
+        grid, forward, paths = self._grid, self._forward, self._paths
+        self._sample(self._velocity, paths, forward)
+        self._sample(forward, self._reversed_paths, out)
+        for c, texture in enumerate(self._velocity.textures):
             arguments = paths[c], forward.packed_components[c], True, out.packed_components[c]
-            correct_and_limit.run(self._grid.device, self._shape, texture, *arguments)
+            correct_and_limit.run(grid.device, grid.face_shape, texture, *arguments)
         self._ghosts.fill(out)
 
     def _sample(self, source: GridField, paths: list[Packed], out: GridField) -> None:
         for arguments in zip(source.textures, paths, out.packed_components, strict=True):
-            sample_departures.run(self._grid.device, self._shape, *arguments)
+            sample_departures.run(self._grid.device, self._grid.face_shape, *arguments)
         self._ghosts.fill(out)
-
-    def _paths(self, dt: float) -> list[Packed]:
-        """Give the `StaggeredPaths` of each component, as arguments for kernels."""
-        grid = self._grid
-        dt_per_spacing = pack(tuple(grid.number(dt / h) for h in grid.spacing))
-        # On the host the members are packed arguments, which become the annotated types in a kernel.
-        make: Any = StaggeredPaths
-        return [
-            pack(make(grid.layout, self._velocity.packed, face_offsets, dt_per_spacing, ranges))
-            for face_offsets, ranges in self._staggerings
-        ]

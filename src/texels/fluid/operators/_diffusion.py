@@ -1,144 +1,140 @@
-"""Diffusion of the velocity and of scalars: explicit where that is stable, and implicit beyond."""
+"""Implicit diffusion of the velocity or of a scalar, by Chebyshev's iteration.
+
+The operator's spectrum is known, so the iteration needs no sums over the grid.
+"""
 
 import math
-from typing import NamedTuple
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from texels.compiler import Array, Span, Static, Value, where
-from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
-from texels.fluid._obstacles import is_solid
+from texels.compiler import Array, Span, Static, Value
+from texels.fluid._grid import CellGroup, DeviceNumbers, Grid, GridField, GridLayout, Recorded
 from texels.fluid._setup import Setup
 from texels.fluid.operators._ghosts import GhostRules
 from texels.fluid.operators._stencils import add_scaled, laplacian
-from texels.runtime import compiled
+from texels.runtime import Packed, compiled
 
 # The stiffness of a step is its length times the fastest rate of decay. Up to this stiffness,
-# Euler's rule damps every mode without changing its sign.
+# Euler's rule damps every mode without changing its sign, and makes no new extreme.
 MAX_EULER_STIFFNESS = 1.0
-# The fraction of an implicit change that its solve may miss, in the stiffest mode.
-IMPLICIT_TOLERANCE = 1e-2
+# The most iterations in one recording. It is even, so that each starts from the same buffer.
+ITERATIONS_PER_RECORDING = 32
 
 
-@compiled()
-def _diffuse(
-    span: Span,
-    layout: GridLayout,
-    field: Array,
-    diffusivity_dt: Value,
-    old_weight: Value,
-    out: Array,
-) -> None:
-    """Set out = old_weight × field + diffusivity_dt × ∇² field, for a scalar."""
-    for cells in layout.cells(span):
-        cells.store(
-            out, 0, old_weight * cells.load(field) + diffusivity_dt * laplacian(cells, field, 0)
-        )
+class Walls(Protocol):
+    """The solids, as the diffusion of some field meets them."""
+
+    def damped_laplacian(
+        self, cells: CellGroup, field: Array, component: int, diffusivity_dt: Value
+    ) -> Value:
+        """Give the Laplacian, divided by the weight that the implicit wall term gives each node."""
 
 
 class ChebyshevStep(NamedTuple):
-    """The coefficients of one iteration for (1 - laplacian_weight ∇² / D) x = rhs.
+    """The coefficients of one iteration for x - laplacian_weight × damped_laplacian(x) = rhs."""
 
-    D is 1 + drag_weight × drag.
-    """
-
-    laplacian_weight: Value
-    drag_weight: Value
-    relaxation: Value
-    extrapolation: Value
+    laplacian_weight: Any
+    diffusivity_dt: Any
+    relaxation: Any
+    extrapolation: Any
 
 
 @compiled()
 def _iterate_chebyshev(
     span: Span,
     layout: GridLayout,
-    step: ChebyshevStep,
+    steps: Array,
+    iteration: Value,
     components: int,
     rhs: Array,
-    drag: Array | None,
+    walls: Walls | None,
     latest: Array,
     older: Array,
 ) -> None:
     """Make the next guess from the last two, and write it over the older."""
+    step = ChebyshevStep(*steps.load(4 * iteration, 4, 4).split())
     for cells in layout.cells(span):
         for c in range(components):
-            x, diffusion = (
-                cells.load(latest, c),
-                step.laplacian_weight * laplacian(cells, latest, c),
+            x = cells.load(latest, c)
+            diffusion = step.laplacian_weight * (
+                laplacian(cells, latest, c)
+                if walls is None
+                else walls.damped_laplacian(cells, latest, c, step.diffusivity_dt)
             )
-            if drag is not None:
-                damped = diffusion / (1 + step.drag_weight * cells.load(drag, c))
-                diffusion = where(is_solid(cells.load(drag, c)), 0, damped)
             relaxed = x + step.relaxation * (cells.load(rhs, c) - x + diffusion)
             cells.store(older, c, relaxed + step.extrapolation * (relaxed - cells.load(older, c)))
 
 
-class Diffusion:
-    """The diffusion of one field. `diffusivity_dt` is always the diffusivity times a step.
+def _extrapolations(spectral_radius: float) -> Iterator[float]:
+    """Give the extrapolation of each of Chebyshev's iterations in turn."""
+    yield 0.0
+    weight = 2.0
+    while True:
+        weight = 1 / (1 - spectral_radius**2 * weight / 4)
+        yield weight - 1
 
-    The eigenvalues of -∇² that matter lie between `smallest_eigenvalue` and `largest_eigenvalue`.
-    """
+
+class ImplicitDiffusion:
+    """The implicit solve for one field. The eigenvalues of -∇² that matter lie in `eigenvalues`."""
 
     def __init__(
         self,
         grid: Grid,
         ghosts: GhostRules,
         iterates: tuple[GridField, GridField],
-        smallest_eigenvalue: float,
-        drag: GridField | None = None,
+        eigenvalues: tuple[float, float],
+        walls: Packed | None,
     ) -> None:
-        self._grid, self._ghosts, self._iterates, self._drag = grid, ghosts, iterates, drag
-        self.smallest_eigenvalue = smallest_eigenvalue
-        self.largest_eigenvalue = sum(4 / h**2 for h in grid.spacing)
+        self._grid, self._ghosts, self._iterates = grid, ghosts, iterates
+        self._eigenvalues, self._walls = eigenvalues, walls
+        self._host_steps = np.zeros((ITERATIONS_PER_RECORDING, len(ChebyshevStep._fields)))
+        self._steps = DeviceNumbers(grid.device, self._host_steps.shape, grid.dtype)
+        self._iterate = Recorded(grid.device, self._launch_iterations)
 
-    def stiffness(self, diffusivity_dt: float) -> float:
-        """Give the length of a step times the fastest rate of decay."""
-        return diffusivity_dt * self.largest_eigenvalue
+    def solve(
+        self, diffusivity_dt: float, theta: float, tolerance: float, change: GridField
+    ) -> GridField:
+        """Give a buffer with the x for which (1 - theta diffusivity_dt ∇²) x is the explicit `change`.
 
-    def diffuse_scalar(self, diffusivity_dt: float, field: GridField, out: GridField) -> None:
-        """Write to `out` what a scalar becomes in one step."""
-        grid, is_explicit = self._grid, self.stiffness(diffusivity_dt) <= MAX_EULER_STIFFNESS
-        weights = grid.number(diffusivity_dt), grid.number(is_explicit)
-        grid.run_on_cells(_diffuse, field.packed, *weights, out.packed)
-        if not is_explicit:
-            self.add_implicit(diffusivity_dt, field, change=out, out=out)
-
-    def add_implicit(
-        self, diffusivity_dt: float, field: GridField, change: GridField, out: GridField
-    ) -> None:
-        """Set out = field + x, where (1 - θ diffusivity_dt ∇²) x is the explicit `change`.
-
-        θ is Crank and Nicolson's 1/2, and nears 1 for steps so stiff that theirs would oscillate.
-        The operator's spectrum is known, so Chebyshev's iteration needs no sums over the grid.
+        It may miss the fraction `tolerance` of the stiffest mode. It cannot itself be recorded.
         """
-        grid, (latest, older) = self._grid, self._iterates
-        theta_dt = diffusivity_dt * max(0.5, 1 - 10 / self.stiffness(diffusivity_dt))
+        grid, (smallest, largest) = self._grid, self._eigenvalues
+        theta_dt, (latest, older) = theta * diffusivity_dt, self._iterates
         # The operator's eigenvalues lie within `radius` of `centre`.
-        centre = 1 + theta_dt * (self.largest_eigenvalue + self.smallest_eigenvalue) / 2
-        radius = theta_dt * (self.largest_eigenvalue - self.smallest_eigenvalue) / 2
-        latest.padded.fill(0)
-        older.padded.fill(0)
+        centre = 1 + theta_dt * (largest + smallest) / 2
+        radius = theta_dt * (largest - smallest) / 2
+        lowest = 1 + theta_dt * smallest
+        grid.clear(older)
         # The first guess is exact for the smoothest mode, whose error would otherwise add up in time.
-        add_scaled(grid, latest, 1 / (centre - radius), change, out=latest)
+        add_scaled(grid, older, 1 / lowest, change, out=latest)
         self._ghosts.fill_homogeneous(latest)
-        reduction = IMPLICIT_TOLERANCE * (centre - radius) / (centre + radius)
-        run = grid.run_on_faces if field.components > 1 else grid.run_on_cells
-        fixed = Static(field.components), change.packed, packed_or_none(self._drag)
-        extrapolation = 0.0
-        for k in range(math.ceil(math.acosh(1 / reduction) / math.acosh(centre / radius))):
-            if k:
-                previous = 2 if k == 1 else 1 + extrapolation
-                extrapolation = 1 / (1 - (radius / centre) ** 2 * previous / 4) - 1
-            step = ChebyshevStep(
-                laplacian_weight=grid.number(theta_dt),
-                drag_weight=grid.number(diffusivity_dt),
-                relaxation=grid.number(1 / centre),
-                extrapolation=grid.number(extrapolation),
-            )
-            run(_iterate_chebyshev, step, *fixed, latest.packed, older.packed)
+        reduction = tolerance * lowest / (centre + radius)
+        iterations = math.ceil(math.acosh(1 / reduction) / math.acosh(centre / radius))
+        self._host_steps[:] = ChebyshevStep(theta_dt, diffusivity_dt, 1 / centre, 0.0)
+        extrapolations = _extrapolations(radius / centre)
+        for done in range(0, iterations, ITERATIONS_PER_RECORDING):
+            batch = min(iterations - done, ITERATIONS_PER_RECORDING)
+            self._host_steps[:batch, -1] = list(islice(extrapolations, batch))
+            self._steps.write(self._host_steps)
+            self._iterate(batch, change)
+        return self._iterates[iterations % 2]
+
+    def _launch_iterations(self, iterations: int, rhs: GridField) -> None:
+        grid, (latest, older) = self._grid, self._iterates
+        run = grid.run_on_faces if rhs.components > 1 else grid.run_on_cells
+        fixed = Static(rhs.components), rhs.packed, self._walls
+        for k in range(iterations):
+            run(_iterate_chebyshev, self._steps.packed, k, *fixed, latest.packed, older.packed)
             latest, older = older, latest
             self._ghosts.fill_homogeneous(latest)
-        add_scaled(grid, field, 1.0, latest, out)
+
+
+def largest_eigenvalue(grid: Grid) -> float:
+    """Bound the eigenvalues of -∇² from above."""
+    return sum(4 / h**2 for h in grid.spacing)
 
 
 def smallest_scalar_eigenvalue(grid: Grid) -> float:

@@ -1,13 +1,13 @@
 """The boundary conditions, as rules that fill the ghost cells: ghost = sign × source + value."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from enum import Enum, auto
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from texels.compiler import Array, Span, Value, count
-from texels.fluid._grid import GHOST_LAYERS, Grid, GridField
+from texels.fluid._grid import GHOST_LAYERS, DeviceNumbers, Grid, GridField
 from texels.fluid._setup import Inflow, Setup, Side
 from texels.runtime import Packed, compiled, move, pack
 
@@ -27,10 +27,11 @@ class BoundaryCondition(NamedTuple):
     kind: ConditionKind
     value: Any = 0.0
     has_nodes_on_side: bool = False  # as the normal component of the velocity has
+    is_unsteady: bool = False  # the value will be set again
 
 
-ConditionOf = Callable[[int, int, Side], BoundaryCondition]
-"""Gives the condition for a component, at a side that lies across an axis."""
+ConditionOf = Callable[[int, int, int], BoundaryCondition]
+"""Gives the condition for a component, at the low (0) or high (1) end of an axis."""
 
 
 class _LayerRule(NamedTuple):
@@ -74,9 +75,8 @@ class GhostRules:
             pack(grid.number(0)),
             pack(grid.number(1)),
         )
-        self._axes = [
-            _axis_rules(grid, setup, components, condition_of, k) for k in range(grid.ndim)
-        ]
+        self._grid, self._setup = grid, setup
+        self._axes = [_Axis(grid, setup, components, condition_of, k) for k in range(grid.ndim)]
 
     def fill(self, field: GridField) -> None:
         """Set a field's ghost cells."""
@@ -87,26 +87,28 @@ class GhostRules:
         self._fill(change, self._zero)
 
     def _fill(self, field: GridField, value_scale: Packed) -> None:
-        for side_shape, rules in self._axes:
-            _fill_ghosts.run(self._device, side_shape, rules, value_scale, field.packed)
+        for axis in self._axes:
+            _fill_ghosts.run(self._device, axis.side_shape, axis.rules, value_scale, field.packed)
+
+    def set_side_velocities(self, velocities: Mapping[tuple[int, int], np.ndarray]) -> None:
+        """Replace the velocities of unsteady sides, which are given by axis and end."""
+        for (axis, end), velocity in velocities.items():
+            speeds = [_side_speed(self._setup, velocity, c, axis) for c in range(self._grid.ndim)]
+            self._axes[axis].set_values(end, speeds)
 
     @classmethod
     def for_velocity(cls, grid: Grid, setup: Setup) -> Self:
         """A wall or an inflow sets every component, free slip only the normal one, outflow none."""
 
-        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
-            is_normal = component == axis
+        def condition_of(component: int, axis: int, end: int) -> BoundaryCondition:
+            side, is_normal = setup.sides[axis][end], component == axis
             if isinstance(side, str):
                 is_set = side == "free-slip" and is_normal
                 kind = ConditionKind.DIRICHLET if is_set else ConditionKind.NEUMANN
                 return BoundaryCondition(kind, 0.0, is_normal)
-            speed = side.velocity[..., component].astype(float)
-            for k, periodic in enumerate(setup.periodic):
-                widths = [(GHOST_LAYERS * (j == k != axis),) * 2 for j in range(grid.ndim)]
-                speed = np.pad(speed, widths, "wrap" if periodic else "edge")
-            if not is_normal:  # its nodes lie between the centres at which it was given
-                speed = (speed + np.roll(speed, 1, component)) / 2
-            return BoundaryCondition(ConditionKind.DIRICHLET, speed.squeeze(axis), is_normal)
+            speed = _side_speed(setup, side.velocity, component, axis)
+            is_unsteady = (axis, end) in setup.unsteady_sides
+            return BoundaryCondition(ConditionKind.DIRICHLET, speed, is_normal, is_unsteady)
 
         return cls(grid, setup, grid.ndim, condition_of)
 
@@ -114,8 +116,8 @@ class GhostRules:
     def for_pressure(cls, grid: Grid, setup: Setup) -> Self:
         """The pressure is zero at an outflow, and has no gradient across any other side."""
 
-        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
-            is_open = side == "outflow"
+        def condition_of(component: int, axis: int, end: int) -> BoundaryCondition:
+            is_open = setup.sides[axis][end] == "outflow"
             return BoundaryCondition(ConditionKind.DIRICHLET if is_open else ConditionKind.NEUMANN)
 
         return cls(grid, setup, 1, condition_of)
@@ -124,10 +126,11 @@ class GhostRules:
     def for_scalar(cls, grid: Grid, setup: Setup, name: str, kind: ConditionKind) -> Self:
         """A side that sets the scalar has a condition of this kind. It crosses no other."""
 
-        def condition_of(component: int, axis: int, side: Side) -> BoundaryCondition:
-            if isinstance(side, str) or not (name in side.scalars or isinstance(side, Inflow)):
+        def condition_of(component: int, axis: int, end: int) -> BoundaryCondition:
+            value = held_value(setup.sides[axis][end], name)
+            if value is None:
                 return BoundaryCondition(ConditionKind.NEUMANN)
-            return BoundaryCondition(kind, side.scalars.get(name, 0.0))
+            return BoundaryCondition(kind, value)
 
         return cls(grid, setup, 1, condition_of)
 
@@ -137,35 +140,67 @@ class GhostRules:
         return cls(grid, setup, components, lambda *_: BoundaryCondition(ConditionKind.NEUMANN))
 
 
-def _axis_rules(
-    grid: Grid, setup: Setup, components: int, condition_of: ConditionOf, axis: int
-) -> tuple[tuple[int, ...], Packed]:
-    """Give the shape of a side across this axis, ghosts included, and the kernel's rules."""
-    shape, strides = (
-        tuple(np.delete(each, axis).tolist()) for each in (grid.padded_shape, grid.strides)
-    )
-    table, values = [], [np.zeros(shape)]
-    for component, layer, end in np.ndindex(components, GHOST_LAYERS, 2):
-        condition = (
-            BoundaryCondition(ConditionKind.PERIODIC)
-            if setup.periodic[axis]
-            else condition_of(component, axis, setup.sides[axis][end])
+def held_value(side: Side, name: str) -> float | None:
+    """Give the value at which a side holds a scalar, if it does."""
+    if isinstance(side, str):
+        return None
+    return side.scalars.get(name, 0.0 if isinstance(side, Inflow) else None)
+
+
+def _side_speed(setup: Setup, velocity: np.ndarray, component: int, axis: int) -> np.ndarray:
+    """Give a component of a side's velocity at that component's nodes, ghosts included."""
+    speed = velocity[..., component].astype(float)
+    for k, (n, periodic) in enumerate(zip(setup.domain.shape, setup.periodic, strict=True)):
+        if k != axis:
+            indices = np.arange(-GHOST_LAYERS, n + GHOST_LAYERS)
+            at_nodes = speed.take(indices, k, mode="wrap" if periodic else "clip")
+            if k == component:  # its nodes lie between the centres at which it was given
+                at_nodes += speed.take(indices - 1, k, mode="wrap" if periodic else "clip")
+                at_nodes /= 2
+            speed = at_nodes
+    return np.asarray(speed.squeeze(axis))
+
+
+class _Axis:
+    """The rules for both sides of an axis. `side_shape` is that of a side, ghosts included."""
+
+    def __init__(
+        self, grid: Grid, setup: Setup, components: int, condition_of: ConditionOf, axis: int
+    ) -> None:
+        shape, strides = (
+            tuple(np.delete(each, axis).tolist()) for each in (grid.padded_shape, grid.strides)
         )
-        start, stride = component * grid.component_stride, grid.strides[axis]
-        for rule in _layer_rules(condition, grid.shape[axis], end, layer):
-            row = 0
-            if rule.value_factor and np.any(condition.value):
-                row = len(values)
-                values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
-            table.append(
-                [start + rule.target * stride, start + rule.source * stride, rule.sign, row]
+        table, values = [], [np.zeros(shape)]
+        self._rows: list[tuple[int, int, int, int]] = []  # row, end, component, value_factor
+        for component, layer, end in np.ndindex(components, GHOST_LAYERS, 2):
+            condition = (
+                BoundaryCondition(ConditionKind.PERIODIC)
+                if setup.periodic[axis]
+                else condition_of(component, axis, end)
             )
-    rules = _AxisRules(
-        strides,
-        move(np.array(table, np.int64).reshape(-1, 4), grid.device),
-        move(np.reshape(values, (len(values), -1)), grid.device, grid.dtype),
-    )
-    return shape, pack(rules)
+            start, stride = component * grid.component_stride, grid.strides[axis]
+            for rule in _layer_rules(condition, grid.shape[axis], end, layer):
+                row = 0
+                if rule.value_factor and (condition.is_unsteady or np.any(condition.value)):
+                    row = len(values)
+                    values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
+                    self._rows.append((row, end, component, rule.value_factor))
+                table.append(
+                    [start + rule.target * stride, start + rule.source * stride, rule.sign, row]
+                )
+        self._host_values = np.reshape(values, (len(values), -1))
+        self._values = DeviceNumbers(grid.device, self._host_values.shape, grid.dtype)
+        self._values.write(self._host_values)
+        rows = move(np.array(table, np.int64).reshape(-1, 4), grid.device)
+        make: Any = _AxisRules
+        self.side_shape, self.rules = shape, pack(make(strides, rows, self._values.packed))
+
+    def set_values(self, end: int, components: list[np.ndarray]) -> None:
+        """Replace the values that one of the sides sets."""
+        for row, row_end, component, factor in self._rows:
+            if row_end == end:
+                self._host_values[row] = factor * components[component].ravel()
+        self._values.write(self._host_values)
 
 
 def _layer_rules(

@@ -1,19 +1,26 @@
 """One stage of the momentum equation, with the pressure of the stage before."""
 
-import math
 from typing import NamedTuple
-
-import numpy as np
 
 from texels.compiler import Array, Span, Value, where
 from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
-from texels.fluid._obstacles import is_solid, nearest_obstacle
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, VelocityBuffers
-from texels.fluid.operators._diffusion import Diffusion, smallest_velocity_eigenvalue
+from texels.fluid.bodies._solids import Solids
+from texels.fluid.operators._diffusion import (
+    ImplicitDiffusion,
+    largest_eigenvalue,
+    smallest_velocity_eigenvalue,
+)
 from texels.fluid.operators._ghosts import GhostRules
-from texels.fluid.operators._stencils import convection, gradient, laplacian
-from texels.runtime import compiled, to_host
+from texels.fluid.operators._stencils import (
+    add_scaled,
+    convection,
+    face_divergence,
+    gradient,
+    laplacian,
+)
+from texels.runtime import Packed, compiled, on_host
 
 
 class Stage(NamedTuple):
@@ -29,10 +36,12 @@ class Stage(NamedTuple):
 
 
 EULER = Stage(current=1.0, previous=0.0)
+# The fraction of an implicit change that its solve may miss, in the stiffest mode.
+IMPLICIT_TOLERANCE = 1e-2
 
 
 class StageCoefficients(NamedTuple):
-    """The numbers that the kernel takes for a stage. The first three include the time step."""
+    """The numbers that the kernel takes for a stage. The first three are fractions of the step."""
 
     current: Value
     previous: Value
@@ -47,19 +56,20 @@ def _momentum_stage(
     span: Span,
     layout: GridLayout,
     stage: StageCoefficients,
+    step: Array,
     u: Array,
     pressure: Array,
     acceleration: Array | None,
-    drag: Array | None,
+    solids: Solids | None,
     explicit_terms: Array | None,
     out: Array,
 ) -> None:
-    """Add a stage of du/dt = -∇·(u u) - ∇p + ν ∇²u - ν drag u + acceleration.
+    """Add a stage of du/dt = -∇·(u u) - ∇p + ν ∇²u - ν drag (u - u_solid) + acceleration.
 
     Convection is included only if there is a buffer of `explicit_terms`, which holds those of the
-    last stage and receives those of this one. A solid face is brought to rest.
+    last stage and receives those of this one. A closed face takes the solid's velocity.
     """
-    viscosity = stage.explicit_viscosity + stage.implicit_viscosity
+    viscosity, dt = stage.explicit_viscosity + stage.implicit_viscosity, step[0]
     for cells in layout.cells(span):
         new_u, new_terms = [], []
         for c, stride in enumerate(layout.strides):
@@ -73,15 +83,21 @@ def _momentum_stage(
             change = stage.length * (stage.implicit_viscosity * diffusion - grad_p)
             if explicit_terms is not None:
                 explicit -= convection(cells, u, c)
+                if solids is not None and solids.aperture is not None:
+                    # In a cut cell ∇·u is not zero. This term makes convection skew-symmetric in
+                    # the body's own frame, so that it creates no energy there.
+                    mean = 0.5 * (u_c + solids.speed(cells, c))
+                    explicit += mean * face_divergence(cells, u, c)
                 # The first stage must ignore the buffer, even if it holds a NaN.
                 change += where(
                     stage.previous == 0, 0, stage.previous * cells.load(explicit_terms, c)
                 )
-            change += stage.current * explicit
-            if drag is not None:  # it can be stiff, so it is implicit
-                rate = stage.length * viscosity * cells.load(drag, c)
+            change = dt * (change + stage.current * explicit)
+            if solids is not None:  # the drag can be stiff, so it is implicit
+                rate = dt * stage.length * viscosity * cells.load(solids.drag, c)
+                slip = u_c - solids.speed(cells, c)
                 change = where(
-                    is_solid(cells.load(drag, c)), -u_c, (change - rate * u_c) / (1 + rate)
+                    solids.is_closed(cells, c), -slip, (change - rate * slip) / (1 + rate)
                 )
             new_u.append(stage.old_weight * u_c + change)
             new_terms.append(explicit)
@@ -104,27 +120,23 @@ class Momentum:
         state: FlowState,
         buffers: VelocityBuffers,
         ghosts: GhostRules,
-        drag: GridField | None,
+        solids: Packed | None,
     ) -> None:
         self._grid, self._setup, self._state = grid, setup, state
-        self._buffers, self._drag = buffers, drag
+        self._buffers, self._solids = buffers, solids
+        self._fastest_decay = setup.viscosity * largest_eigenvalue(grid)
         self._diffusion = None
         if buffers.iterates is not None:
-            smallest = smallest_velocity_eigenvalue(grid, setup)
-            self._diffusion = Diffusion(grid, ghosts, buffers.iterates, smallest, drag)
+            eigenvalues = smallest_velocity_eigenvalue(grid, setup), largest_eigenvalue(grid)
+            self._diffusion = ImplicitDiffusion(grid, ghosts, buffers.iterates, eigenvalues, solids)
 
     def stiffness(self, dt: float) -> float:
         """Give the length of a step times the fastest rate of viscous decay."""
-        return (
-            0.0
-            if self._diffusion is None
-            else self._diffusion.stiffness(self._setup.viscosity * dt)
-        )
+        return dt * self._fastest_decay
 
     def explicit_stage(
         self,
         stage: Stage,
-        dt: float,
         u: GridField,
         acceleration: GridField | None,
         out: GridField,
@@ -132,13 +144,12 @@ class Momentum:
         convect: bool,
     ) -> None:
         """Write the velocity after a stage with explicit viscosity. `out` cannot be `u`."""
-        coefficients = self._coefficients(stage, dt, explicit_viscosity=self._setup.viscosity)
-        self._run(coefficients, u, acceleration, self._drag, convect, out)
+        coefficients = self._coefficients(stage, explicit_viscosity=self._setup.viscosity)
+        self._run(coefficients, u, acceleration, convect, out)
 
     def implicit_stage(
         self,
         stage: Stage,
-        dt: float,
         u: GridField,
         acceleration: GridField | None,
         out: GridField,
@@ -148,86 +159,54 @@ class Momentum:
     ) -> None:
         """Write the velocity after a stage with implicit viscosity.
 
-        `change` is overwritten, and cannot be `u`. `out` may be either of them.
+        The weight of the new velocity is Crank and Nicolson's 1/2, and nears 1 for steps so stiff
+        that theirs would oscillate. `change` is overwritten, and cannot be `u`. `out` may be either.
         """
-        assert self._diffusion is not None
-        viscosity = self._setup.viscosity
-        coefficients = self._coefficients(stage, dt, implicit_viscosity=viscosity, old_weight=0)
-        self._run(coefficients, u, acceleration, self._drag, convect, change)
-        self._diffusion.add_implicit(viscosity * (stage.length * dt), u, change, out)
+        grid, viscosity, diffusion = self._grid, self._setup.viscosity, self._diffusion
+        assert diffusion is not None
+
+        def solve() -> None:
+            dt = stage.length * grid.dt
+            theta = max(0.5, 1 - 10 / self.stiffness(dt))
+            solution = diffusion.solve(viscosity * dt, theta, IMPLICIT_TOLERANCE, change)
+            add_scaled(grid, u, 1.0, solution, out)
+
+        coefficients = self._coefficients(stage, implicit_viscosity=viscosity, old_weight=0)
+        self._run(coefficients, u, acceleration, convect, change)
+        on_host(grid.device, solve)
 
     def inviscid_step(
-        self, dt: float, acceleration: GridField | None, out: GridField, *, convect: bool
+        self, acceleration: GridField | None, out: GridField, *, convect: bool
     ) -> None:
         """Write the flow's velocity after one of Euler's steps without viscosity."""
-        coefficients = self._coefficients(EULER, dt)
-        self._run(coefficients, self._state.velocity, acceleration, self._drag, convect, out)
-
-    def obstacle_forces(self) -> np.ndarray:
-        """Give the momentum that each obstacle takes from the fluid in unit time.
-
-        That is what the solid faces would gain if they were free, plus the drag on their neighbours.
-        """
-        grid, setup, u, rate = (
-            self._grid,
-            self._setup,
-            self._state.velocity,
-            self._buffers.provisional,
-        )
-        forces = np.zeros((len(setup.obstacles), grid.ndim))
-        if self._drag is None:
-            return forces
-        coefficients = self._coefficients(
-            EULER, 1, explicit_viscosity=setup.viscosity, old_weight=0
-        )
-        self._run(coefficients, u, acceleration=None, drag=None, convect=True, out=rate)
-        for c, drag in enumerate(self._drag.interior):
-            taken = grid.xp.where(
-                is_solid(drag), rate.interior[c], setup.viscosity * drag * u.interior[c]
-            )
-            if not setup.periodic[c]:  # the first faces belong to the side
-                grid.xp.moveaxis(taken, c, 0)[0] = 0
-            if len(forces) == 1:
-                forces[0, c] = float(taken.sum(dtype=np.float64))
-            else:
-                obstacle = nearest_obstacle(setup, c)[grid.interior]
-                forces[:, c] = np.bincount(obstacle.ravel(), to_host(taken).ravel(), len(forces))
-        return forces * math.prod(grid.spacing)
+        self._run(self._coefficients(EULER), self._state.velocity, acceleration, convect, out)
 
     def _coefficients(
         self,
         stage: Stage,
-        dt: float,
         explicit_viscosity: float = 0,
         implicit_viscosity: float = 0,
         old_weight: float = 1,
     ) -> StageCoefficients:
-        number = self._grid.number
-        return StageCoefficients(
-            current=number(stage.current * dt),
-            previous=number(stage.previous * dt),
-            length=number(stage.length * dt),
-            explicit_viscosity=number(explicit_viscosity),
-            implicit_viscosity=number(implicit_viscosity),
-            old_weight=number(old_weight),
-        )
+        numbers = *stage, stage.length, explicit_viscosity, implicit_viscosity, old_weight
+        return StageCoefficients(*map(self._grid.number, numbers))
 
     def _run(
         self,
         coefficients: StageCoefficients,
         u: GridField,
         acceleration: GridField | None,
-        drag: GridField | None,
         convect: bool,
         out: GridField,
     ) -> None:
         self._grid.run_on_faces(
             _momentum_stage,
             coefficients,
+            self._grid.packed_dt,
             u.packed,
             self._state.pressure.packed,
             packed_or_none(acceleration),
-            packed_or_none(drag),
+            self._solids,
             self._buffers.explicit_terms.packed if convect else None,
             out.packed,
         )

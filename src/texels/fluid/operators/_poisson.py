@@ -1,12 +1,24 @@
-"""Poisson's equation in an empty box, solved exactly by Fourier, cosine and sine transforms."""
+"""Poisson's equation in an empty box, solved exactly by Fourier, cosine and sine transforms.
 
+On a small grid a transform is a product with its matrix, by a kernel, so the solve can be recorded.
+On a large one it is the runtime's fast transform, beside which the cost of calling it is small.
+"""
+
+import math
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from texels.fluid._grid import Grid
+from texels.compiler import Array, Span
+from texels.fluid._grid import ALIGNMENT, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
-from texels.runtime import Native, Transforms, move
+from texels.fluid.operators._matrix_products import multiply_along_axis
+from texels.runtime import CPU, Native, Transforms, compiled, flat, move, on_host
+
+# Matrices are quicker up to this many cells along an axis, on average, on the CPU.
+MAX_MEAN_MATRIX_LENGTH = 128
+# On the GPU they are quicker up to this many multiplications in a transform over all the axes.
+MAX_GPU_MULTIPLICATIONS = 3e8
 
 
 class _Eigenfunctions(NamedTuple):
@@ -26,35 +38,113 @@ _EIGENFUNCTIONS = {
 }
 
 
-class PoissonSolver:
-    """Finds x with ∇²x = b. In a box with no outflow it ignores the mean of b, and x has none."""
+@compiled()
+def _pad(span: Span, layout: GridLayout, unpadded: Array, out: Array) -> None:
+    """Copy an array with no ghosts into a field."""
+    for cells in layout.cells(span):
+        cells.store(out, 0, cells.unpadded.load(unpadded))
+
+
+def _eigenfunctions(setup: Setup, axis: int) -> _Eigenfunctions:
+    low, high = setup.sides[axis]
+    return _EIGENFUNCTIONS[low == "outflow", high == "outflow"]
+
+
+def _inverse_eigenvalues(grid: Grid, wave_numbers: list[np.ndarray]) -> np.ndarray:
+    """Give 1 / eigenvalue, or 0 for a constant, from the half waves of each mode along each axis."""
+    eigenvalues = np.zeros(())
+    for n, h, waves in zip(grid.shape, grid.spacing, wave_numbers, strict=True):
+        eigenvalues = np.add.outer(eigenvalues, -((2 / h * np.sin(np.pi * waves / (2 * n))) ** 2))
+    return np.divide(1, eigenvalues, where=eigenvalues != 0, out=np.zeros_like(eigenvalues))
+
+
+def _readable_past_end(grid: Grid, values: np.ndarray) -> Native:
+    """Copy an array to the device, flat, with room after it for the last lanes of a load."""
+    return move(np.pad(values.ravel(), (0, 4 * ALIGNMENT)), grid.device, grid.dtype)
+
+
+class MatrixPoissonSolver:
+    """Transforms by matrices. See `poisson_solver`."""
+
+    is_recorded = True
+
+    def __init__(self, grid: Grid, setup: Setup) -> None:
+        self._grid, self._matrices, wave_numbers = grid, [], []
+        for axis, n in enumerate(grid.shape):
+            transform, _, first = _eigenfunctions(setup, axis)
+            waves = 2.0 * np.arange(n) if setup.periodic[axis] else np.arange(n) + first
+            phase = np.pi / n * np.outer(waves, np.arange(n) + 0.5)
+            if setup.periodic[axis]:  # Hartley's basis, which is real
+                basis = np.cos(phase) + np.sin(phase)
+            else:
+                basis = np.cos(phase) if transform == "dct" else np.sin(phase)
+            basis /= np.linalg.norm(basis, axis=1, keepdims=True)
+            self._matrices.append([flat(_readable_past_end(grid, m)) for m in (basis, basis.T)])
+            wave_numbers.append(waves)
+        self._scale = flat(_readable_past_end(grid, _inverse_eigenvalues(grid, wave_numbers)))
+        self.rhs, self._spare = (
+            flat(grid.xp.zeros(math.prod(grid.shape) + 4 * ALIGNMENT, grid.dtype)) for _ in range(2)
+        )
+
+    def solve(self, out: GridField) -> None:
+        grid, source, target = self._grid, self.rhs, self._spare
+        for is_inverse in False, True:
+            for axis, pair in enumerate(self._matrices):
+                matrix, transposed = pair[::-1] if is_inverse else pair
+                scale = self._scale if not is_inverse and axis == grid.ndim - 1 else None
+                multiply_along_axis(grid, axis, matrix, transposed, source, scale, target)
+                source, target = target, source
+        grid.run_on_cells(_pad, source, out.packed)
+
+
+class FastPoissonSolver:
+    """Transforms by the runtime's fast transforms. See `poisson_solver`."""
+
+    is_recorded = False
 
     def __init__(self, grid: Grid, setup: Setup) -> None:
         self._grid, self._transforms = grid, Transforms(grid.shape, grid.dtype, grid.device)
         periodic = [k for k in range(grid.ndim) if setup.periodic[k]]
         self._fourier = self._transforms.fourier(periodic) if periodic else None
-        self._trigonometric, eigenvalues = [], np.zeros(())
-        for axis, (n, h) in enumerate(zip(grid.shape, grid.spacing, strict=True)):
+        self._trigonometric, wave_numbers = [], []
+        for axis, n in enumerate(grid.shape):
             if axis in periodic:
-                wave_numbers = 2.0 * np.arange(n // 2 + 1 if axis == periodic[-1] else n)
+                wave_numbers.append(2.0 * np.arange(n // 2 + 1 if axis == periodic[-1] else n))
             else:
-                low, high = setup.sides[axis]
-                transform, kind, first = _EIGENFUNCTIONS[low == "outflow", high == "outflow"]
-                wave_numbers = np.arange(n) + first
+                transform, kind, first = _eigenfunctions(setup, axis)
+                wave_numbers.append(np.arange(n) + first)
                 self._trigonometric.append(self._transforms.trigonometric(transform, kind, axis))
-            along_axis = -((2 / h * np.sin(np.pi * wave_numbers / (2 * n))) ** 2)
-            eigenvalues = np.add.outer(eigenvalues, along_axis)
-        inverse = np.divide(1, eigenvalues, where=eigenvalues != 0, out=np.zeros_like(eigenvalues))
-        self._inverse_eigenvalues = move(inverse, grid.device, grid.dtype)
+        self._scale = move(_inverse_eigenvalues(grid, wave_numbers), grid.device, grid.dtype)
+        self._rhs = grid.xp.zeros(grid.shape, grid.dtype)
+        self.rhs = flat(self._rhs)
 
-    def solve(self, b: Native) -> Native:
-        """Give the solution, for an array with no ghosts. It may be written over `b`."""
+    def solve(self, out: GridField) -> None:
+        on_host(self._grid.device, lambda: self._solve(out))
+
+    def _solve(self, out: GridField) -> None:
+        grid, b = self._grid, self._rhs
         with self._transforms.running():
             for pair in self._trigonometric:
                 b = pair.forward(b)
             spectrum = self._fourier.forward(b) if self._fourier else b
-            spectrum *= self._inverse_eigenvalues
+            spectrum *= self._scale
             x = self._fourier.inverse(spectrum) if self._fourier else spectrum
             for pair in self._trigonometric:
                 x = pair.inverse(x)
-        return move(x, self._grid.device, self._grid.dtype)
+        grid.run_on_cells(_pad, flat(move(x, grid.device, grid.dtype)), out.packed)
+
+
+PoissonSolver = MatrixPoissonSolver | FastPoissonSolver
+
+
+def poisson_solver(grid: Grid, setup: Setup) -> PoissonSolver:
+    """Make the solver of ∇²x = b that is quicker on this grid.
+
+    Write b, with no ghosts, to its `rhs`. `solve(out)` then writes x, and overwrites `rhs`. In a box
+    with no outflow it ignores the mean of b, and x has none.
+    """
+    if grid.device == CPU:
+        is_small = sum(grid.shape) <= MAX_MEAN_MATRIX_LENGTH * grid.ndim
+    else:
+        is_small = math.prod(grid.shape) * sum(grid.shape) <= MAX_GPU_MULTIPLICATIONS
+    return MatrixPoissonSolver(grid, setup) if is_small else FastPoissonSolver(grid, setup)

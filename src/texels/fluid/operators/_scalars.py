@@ -1,78 +1,262 @@
-"""The terms of one scalar's equation: advection, diffusion and its source."""
+"""The terms of one scalar's equation, and the scalar's flux through the sides and the solids."""
 
 import math
+from typing import Any
+
+import numpy as np
 
 from texels.compiler import Array, Span, Value
-from texels.fluid._grid import Grid, GridField, GridLayout, packed_or_none
+from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout, Recorded, packed_or_none
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, ScalarBuffers
-from texels.fluid.operators._advection import Advection
-from texels.fluid.operators._diffusion import Diffusion, smallest_scalar_eigenvalue
-from texels.fluid.operators._ghosts import ConditionKind, GhostRules
+from texels.fluid.bodies._geometry import Geometry
+from texels.fluid.bodies._scalar_walls import MAX_CONDUCTANCE, ScalarWalls, find_transfer
+from texels.fluid.operators._diffusion import (
+    MAX_EULER_STIFFNESS,
+    ImplicitDiffusion,
+    largest_eigenvalue,
+    smallest_scalar_eigenvalue,
+)
+from texels.fluid.operators._ghosts import ConditionKind, GhostRules, held_value
+from texels.fluid.operators._stencils import add_scaled, laplacian
+from texels.fluid.operators._transport import Transport, copy_cells
 from texels.runtime import Native, compiled, move, pack
+
+# Diffusion takes up to this many explicit substeps, and beyond that one backward Euler step, which
+# is then quicker. Neither makes a new extreme, as Crank and Nicolson's rule would.
+MAX_DIFFUSION_SUBSTEPS = 128
+IMPLICIT_TOLERANCE = 1e-6
+
+
+@compiled()
+def _diffuse(
+    span: Span,
+    layout: GridLayout,
+    diffusivity_dt: Array,
+    walls: ScalarWalls | None,
+    field: Array,
+    old_weight: Value,
+    out: Array,
+) -> None:
+    """Set out = old_weight × field + the change that one of Euler's steps makes."""
+    weight = diffusivity_dt[0]
+    for cells in layout.cells(span):
+        change = (
+            weight * laplacian(cells, field, 0)
+            if walls is None
+            else walls.change(cells, field, weight)
+        )
+        cells.store(out, 0, old_weight * cells.load(field) + change)
 
 
 @compiled()
 def _add_source(
-    span: Span,
-    layout: GridLayout,
-    field: Array,
-    dt: Value,
-    source: Array | None,
-    largest: Array,
-    out: Array,
+    span: Span, layout: GridLayout, step: Array, source: Array | None, largest: Array, field: Array
 ) -> None:
-    """Set out = field + dt × source, and record the largest |out|."""
+    """Add a step's source to the field, and record the largest |field|."""
     for cells in layout.cells(span):
-        value = cells.load(field) if source is None else cells.load(field) + dt * cells.load(source)
-        cells.store(out, 0, value)
+        value = cells.load(field)
+        if source is not None:
+            value += step[0] * cells.load(source)
+            cells.store(field, 0, value)
         cells.record_largest(largest, 0, value)
 
 
+@compiled()
+def _solid_inflow(
+    span: Span,
+    layout: GridLayout,
+    walls: ScalarWalls | None,
+    outside_obstacles: Array | None,
+    field: Array,
+    out: Array,
+) -> None:
+    """Write what diffuses into the fluid from the solid in each cell, for unit diffusivity."""
+    for cells in layout.cells(span):
+        inflow: Any = 0 * cells.load(field)
+        if outside_obstacles is not None:
+            gain = laplacian(cells, field, 0) if walls is None else walls.face_inflow(cells, field)
+            inflow -= (1 - cells.load(outside_obstacles)) * gain
+        if walls is not None and walls.transfer is not None:
+            inflow += walls.surface_inflow(cells, field)
+        cells.store(out, 0, inflow)
+
+
 class ScalarEquation:
-    """The operators of one scalar. A step advects `values` into `advected`, and then finishes."""
+    """The operators of one scalar.
+
+    `values` holds the scalar in the fluid of each cell. Users see the mean over the whole cell, in
+    which a body counts with the value that it holds, or if it insulates, with `inside_bodies`.
+    """
 
     def __init__(
-        self, grid: Grid, setup: Setup, name: str, state: FlowState, buffers: ScalarBuffers
+        self,
+        grid: Grid,
+        setup: Setup,
+        name: str,
+        state: FlowState,
+        buffers: ScalarBuffers,
+        transport: Transport,
+        geometry: Geometry | None,
     ) -> None:
         scalar = setup.scalars[name]
-        self._grid, self._name, self._diffusivity = grid, name, scalar.diffusivity
-        self._largest = grid.xp.zeros(1, grid.dtype)
-        self._packed_largest = pack(self._largest)
-        self.values, self.advected = state.scalars[name], buffers.advected
-        self._ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.DIRICHLET)
-        limiter_ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.CONSTANT)
-        self.advection = Advection(
-            grid, setup, state.velocity, self.values, buffers.forward, self._ghosts, limiter_ghosts
+        self._grid, self._setup, self._name, self._state = grid, setup, name, state
+        self._diffusivity, self._transport, self._geometry = scalar.diffusivity, transport, geometry
+        self.values, self._spare, self.inside_bodies = state.scalars[name], buffers.provisional, 0.0
+        self._largest, self._diffusivity_dt = (
+            DeviceNumbers(grid.device, 1, grid.dtype) for _ in range(2)
         )
-        self._diffusion = Diffusion(
-            grid, self._ghosts, buffers.iterates, smallest_scalar_eigenvalue(grid)
+        self._ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.DIRICHLET)
+        self._upwind_ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.CONSTANT)
+        self._volume = None if geometry is None else geometry.volume
+        self._walls, self._transfer, held = None, None, np.zeros((len(setup.obstacles), 2))
+        for k, body in setup.bodies.items():
+            held[k] = name in body.scalars, body.scalars.get(name, 0.0)
+        self._held = move(held, grid.device, grid.dtype) if held[:, 0].any() else None
+        eigenvalues = smallest_scalar_eigenvalue(grid), largest_eigenvalue(grid)
+        if geometry is not None and geometry.volume is not None:
+            if self._held is not None and self._diffusivity:
+                self._transfer = GridField(grid, 2)
+            make: Any = ScalarWalls
+            fields = geometry.aperture, geometry.volume, self._transfer
+            self._walls = pack(make(*map(packed_or_none, fields)))
+            eigenvalues = 0.0, MAX_CONDUCTANCE * eigenvalues[1]
+        self._fastest_decay = self._diffusivity * eigenvalues[1]
+        self._implicit = ImplicitDiffusion(
+            grid, self._ghosts, buffers.iterates, eigenvalues, self._walls
+        )
+        self._is_insulated = self._held is None and all(
+            held_value(side, name) is None for pair in setup.sides for side in pair
         )
         self._source = None
         if scalar.source.any():
             self._source = GridField(grid, 1)
             self._source.interior[0] = move(scalar.source, grid.device)
-        self.set_values(move(scalar.initial, grid.device))
+        self._diffuse_explicitly = Recorded(grid.device, self._launch_substeps)
+        self._finish = Recorded(grid.device, self._launch_finish)
+        self.set_cell_means(move(scalar.initial, grid.device), is_new=True)
 
-    def set_values(self, values: Native) -> None:
-        """Replace the scalar by an array on its device."""
-        self.values.interior[0] = values
-        self._ghosts.fill(self.values)
+    def cell_means(self) -> Native:
+        """Give a new array of the mean over each cell, of the fluid and the bodies together."""
+        values, xp = self.values.interior[0], self._grid.xp
+        if self._volume is None or self._geometry is None:
+            return values.copy()
+        solid = self._grid.number(self.inside_bodies)
+        if self._held is not None:
+            rows = self._held[self._geometry.nearest_body().astype(np.int32)]
+            solid = xp.where(rows[..., 0] > 0, rows[..., 1], solid)
+        volume = self._volume.interior[0]
+        means = volume * values + (1 - volume) * solid
+        return xp.clip(means, xp.minimum(values, solid), xp.maximum(values, solid))
 
-    def finish_step(self, dt: float) -> None:
-        """Set `values` to `advected`, with the diffusion and the source of a step added."""
-        grid, latest = self._grid, self.advected
-        if diffusivity_dt := self._diffusivity * dt:
-            self._diffusion.diffuse_scalar(diffusivity_dt, latest, out=self.values)
-            latest = self.values
-        self._largest.fill(0)
-        arguments = (
-            latest.packed,
-            grid.number(dt),
-            packed_or_none(self._source),
-            self._packed_largest,
-        )
-        grid.run_on_cells(_add_source, *arguments, self.values.packed)
-        self._ghosts.fill(self.values)
-        if not math.isfinite(self._largest[0]):
+    def set_cell_means(self, given: Native, is_new: bool = False) -> None:
+        """Replace the scalar by an array on its device. A cell that is given its own mean is kept."""
+        given = given.astype(self._grid.dtype, copy=False)
+        if self._volume is not None:
+            volume = self._volume.interior[0]
+            inside = volume == 0
+            if self._held is not None and self._geometry is not None:
+                inside &= self._held[:, 0][self._geometry.nearest_body().astype(np.int32)] == 0
+            new = (
+                given
+                if is_new
+                else self._grid.xp.where(given == self.cell_means(), self.values.interior[0], given)
+            )
+            if inside.any():
+                self.inside_bodies = float(given[inside].mean(dtype=np.float64))
+            given = new
+        self.restore(given, self.inside_bodies)
+
+    def restore(self, values: Native, inside_bodies: float) -> None:
+        """Take the scalar in the fluid exactly as it is."""
+        self.values.interior[0], self.inside_bodies = values, inside_bodies
+        self._meet_boundaries()
+
+    def step(self) -> None:
+        """Advance the scalar by the step that the velocity has just taken."""
+        grid, rate = self._grid, self._state.norms.crossing_rate
+        self._transport.advect(self.values, self._upwind_ghosts, rate, self.inside_bodies)
+        substeps = math.ceil(min(grid.dt * self._fastest_decay / MAX_EULER_STIFFNESS, 1e18))
+        if substeps > MAX_DIFFUSION_SUBSTEPS:
+            self._diffuse_implicitly()
+        elif substeps:
+            self._diffusivity_dt.write(self._diffusivity * grid.dt / substeps)
+            self._diffuse_explicitly(substeps)
+        self._finish()
+        if not math.isfinite(self._largest.read()[0]):
             raise FloatingPointError(f"the scalar {self._name} is no longer finite")
+
+    def _meet_boundaries(self) -> None:
+        """Set the cells that bodies hold, and the ghosts."""
+        if self._transfer is not None and self._geometry is not None:
+            fields = *self._geometry.packed_centre_fields(), self._held, self.values.packed
+            self._grid.run_on_cells(find_transfer, self._walls, *fields)
+        self._ghosts.fill(self.values)
+
+    def _run_diffuse(self, field: GridField, old_weight: float, out: GridField) -> None:
+        grid, fixed = self._grid, (self._diffusivity_dt.packed, self._walls)
+        grid.run_on_cells(_diffuse, *fixed, field.packed, grid.number(old_weight), out.packed)
+
+    def _launch_substeps(self, substeps: int) -> None:
+        latest, other = self.values, self._spare
+        self._meet_boundaries()
+        for _ in range(substeps):
+            self._run_diffuse(latest, 1, other)
+            self._ghosts.fill(other)
+            latest, other = other, latest
+        if latest is not self.values:
+            copy_cells(self._grid, latest, self.values)
+
+    def _diffuse_implicitly(self) -> None:
+        grid, diffusivity_dt = self._grid, self._diffusivity * self._grid.dt
+        self._diffusivity_dt.write(diffusivity_dt)
+        self._meet_boundaries()
+        self._run_diffuse(self.values, 0, self._spare)
+        change = self._implicit.solve(diffusivity_dt, 1.0, IMPLICIT_TOLERANCE, self._spare)
+        if self._is_insulated:  # Any mean is rounding error, which the stiffness has magnified.
+            cells = change.interior[0]
+            if self._volume is None:
+                cells -= grid.number(float(cells.mean(dtype=np.float64)))
+            else:
+                volume = self._volume.interior[0]
+                cells -= (cells * volume).sum(dtype=np.float64) / volume.sum(dtype=np.float64)
+        add_scaled(grid, self.values, 1.0, change, self.values)
+
+    def _launch_finish(self) -> None:
+        self._largest.clear()
+        arguments = packed_or_none(self._source), self._largest.packed, self.values.packed
+        self._grid.run_on_cells(_add_source, self._grid.packed_dt, *arguments)
+        self._ghosts.fill(self.values)
+
+    def side_fluxes(self) -> np.ndarray:
+        """Give what is carried and diffuses into the box in unit time, by axis and end."""
+        grid, geometry, fluxes = self._grid, self._geometry, np.zeros((self._grid.ndim, 2))
+        for axis, end in np.ndindex(fluxes.shape):
+            face = grid.interior[axis].stop if end else grid.interior[axis].start
+
+            def layer(field: GridField, component: int, index: int, axis: int = axis) -> Native:
+                cells = *grid.interior[:axis], index, *grid.interior[axis + 1 :]
+                return field.padded[component][cells].astype(np.float64)
+
+            inner, ghost = (layer(self.values, 0, i) for i in (face - end, face - 1 + end))
+            inflow = (1 - 2 * end) * layer(self._state.velocity, axis, face)
+            on_side = (inner + ghost) / 2
+            if not self._setup.periodic[axis]:
+                on_side = grid.xp.where(inflow > 0, on_side, inner)
+            if geometry is not None:
+                inflow *= layer(geometry.drag, axis, face) >= 0
+            flux = inflow * on_side + self._diffusivity * (ghost - inner) / grid.spacing[axis]
+            if geometry is not None and geometry.aperture is not None:
+                flux *= layer(geometry.aperture, axis, face)
+            fluxes[axis, end] = float(flux.sum()) * math.prod(grid.spacing) / grid.spacing[axis]
+        return fluxes
+
+    def obstacle_fluxes(self) -> np.ndarray:
+        """Give what diffuses into the fluid from each obstacle in unit time."""
+        grid, geometry, count = self._grid, self._geometry, len(self._setup.obstacles)
+        if geometry is None or not self._diffusivity:
+            return np.zeros(count)
+        fields = packed_or_none(geometry.outside_obstacles), self.values.packed, self._spare.packed
+        grid.run_on_cells(_solid_inflow, self._walls, *fields)
+        _, owners, (inflow,) = geometry.nonzero_cells(self._spare)
+        return np.bincount(owners, inflow, count) * (self._diffusivity * math.prod(grid.spacing))

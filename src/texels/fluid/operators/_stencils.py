@@ -3,9 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from texels.compiler import Array, Span, Value, Vector, where
+from texels.compiler import Array, Span, Value, Vector, register_bytes
 from texels.fluid._grid import CellGroup, Grid, GridField
-from texels.fluid._obstacles import is_solid
 from texels.runtime import compiled
 
 
@@ -15,20 +14,21 @@ def gradient(cells: CellGroup, field: Array, axis: int, offset: Any = 0) -> Valu
     return (cells.load(field, 0, offset) - behind) * cells.layout.inverse_spacing[axis]
 
 
-def divergence(cells: CellGroup, flux: Callable[[int, Any], Value], drag: Array | None) -> Value:
-    """Give the divergence of `flux(axis, offset)`, of which none passes through a solid face."""
+def divergence(cells: CellGroup, flux: Callable[[int, Any], Value]) -> Value:
+    """Give the divergence of `flux(axis, offset)`, which lies on the faces."""
     layout = cells.layout
-
-    def through(k: int, offset: Any) -> Value:
-        if drag is None:
-            return flux(k, offset)
-        return where(is_solid(cells.load(drag, k, offset)), 0, flux(k, offset))
-
     terms = [
-        (through(k, layout.strides[k]) - through(k, 0)) * layout.inverse_spacing[k]
-        for k in layout.axes
+        (flux(k, layout.strides[k]) - flux(k, 0)) * layout.inverse_spacing[k] for k in layout.axes
     ]
     return sum(terms[1:], terms[0])
+
+
+def face_divergence(cells: CellGroup, u: Array, c: int) -> Value:
+    """Give the mean of ∇·u in the two cells on either side of the faces across axis `c`."""
+    behind = -cells.layout.strides[c]
+    return 0.5 * divergence(
+        cells, lambda k, offset: cells.load(u, k, offset) + cells.load(u, k, offset + behind)
+    )
 
 
 def laplacian(cells: CellGroup, field: Array, component: Any) -> Value:
@@ -79,7 +79,7 @@ def curl(cells: CellGroup, u: Array) -> Vector:
 
 @compiled(grain=16384)
 def _add_scaled(span: Span, base: Array, factor: Value, addend: Array, out: Array) -> None:
-    for group in span.groups(8):
+    for group in span.groups(register_bytes() // out.dtype.itemsize):
         group.store(out, group.load(base) + factor * group.load(addend))
 
 
@@ -89,14 +89,4 @@ def add_scaled(
     """Set out = base + factor × addend, ghosts included. `out` may be either of the others."""
     _add_scaled.run(
         grid.device, out.size, base.packed, grid.number(factor), addend.packed, out.packed
-    )
-
-
-def add_to_component(
-    grid: Grid, field: GridField, c: int, factor: float, scalar: GridField
-) -> None:
-    """Add factor × scalar to component `c` of a field, ghosts included."""
-    component, addend = field.packed_components[c], scalar.packed_components[0]
-    _add_scaled.run(
-        grid.device, field.padded[c].size, component, grid.number(factor), addend, component
     )

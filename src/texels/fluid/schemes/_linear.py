@@ -9,6 +9,7 @@ class LinearScheme(SplitScheme):
     """Gives each node the value at its departure point."""
 
     name = "linear"
+    scalar_order = 1
 
-    def advect(self, advection: Advection, dt: float, out: GridField) -> None:
-        advection.linear(dt, out)
+    def advect(self, advection: Advection, out: GridField) -> None:
+        advection.linear(out)

@@ -9,6 +9,7 @@ class MacCormackScheme(SplitScheme):
     """Corrects a linear step by half the error that a step back again shows."""
 
     name = "maccormack"
+    scalar_order = 2
 
-    def advect(self, advection: Advection, dt: float, out: GridField) -> None:
-        advection.maccormack(dt, out)
+    def advect(self, advection: Advection, out: GridField) -> None:
+        advection.maccormack(out)

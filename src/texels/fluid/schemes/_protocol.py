@@ -1,9 +1,10 @@
 """`TimeScheme`: what the stepper may ask of a way to advance a flow."""
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from texels.fluid._grid import GridField
-from texels.fluid._state import FlowState, VelocityBuffers, VelocityNorms
+from texels.fluid._state import FlowState, VelocityBuffers
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._momentum import Momentum
 from texels.fluid.operators._projection import Projection
@@ -17,6 +18,8 @@ class VelocityProblem(NamedTuple):
     advection: Advection
     momentum: Momentum
     projection: Projection
+    move_boundaries: Callable[[int], None]
+    """Puts the bodies and the unsteady sides as they are at the end of the stage of this number."""
 
 
 class TimeScheme(Protocol):
@@ -27,11 +30,14 @@ class TimeScheme(Protocol):
     """The largest CFL number at which it is stable, which may be infinite."""
     has_stages: bool
     """Whether convection is a term of Runge-Kutta stages, and not a separate step of advection."""
+    stage_ends: tuple[float, ...]
+    """The fraction of the step at which each stage ends."""
+    max_explicit_stiffness: float
+    """Viscosity is explicit while the step times the fastest rate of decay is at most this."""
+    scalar_order: int
+    """The order, 1 or 2, of the fluxes that carry scalars."""
 
     def advance_velocity(
-        self, problem: VelocityProblem, dt: float, acceleration: GridField | None
-    ) -> VelocityNorms:
-        """Advance the state's velocity and pressure by `dt`, and give the new velocity's norms."""
-
-    def advect(self, advection: Advection, dt: float, out: GridField) -> None:
-        """Write what a carried field becomes in `dt`."""
+        self, problem: VelocityProblem, acceleration: GridField | None, is_explicit: bool
+    ) -> None:
+        """Launch a step of the state's velocity and pressure, in a way that can be recorded."""

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 
 from texels.fluid._grid import GridField
-from texels.fluid._state import VelocityNorms
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._diffusion import MAX_EULER_STIFFNESS
 from texels.fluid.operators._momentum import EULER
@@ -16,19 +15,22 @@ class SplitScheme(ABC):
 
     max_cfl = math.inf
     has_stages = False
+    stage_ends: tuple[float, ...] = (1.0,)
+    max_explicit_stiffness = MAX_EULER_STIFFNESS
 
     @abstractmethod
-    def advect(self, advection: Advection, dt: float, out: GridField) -> None:
-        """Write what the velocity or a scalar becomes in `dt`."""
+    def advect(self, advection: Advection, out: GridField) -> None:
+        """Write what advection makes of the velocity in a step."""
 
     def advance_velocity(
-        self, problem: VelocityProblem, dt: float, acceleration: GridField | None
-    ) -> VelocityNorms:
-        state, buffers, advection, momentum, projection = problem
+        self, problem: VelocityProblem, acceleration: GridField | None, is_explicit: bool
+    ) -> None:
+        state, buffers, advection, momentum, projection, move_boundaries = problem
         u, advected = state.velocity, buffers.provisional
-        self.advect(advection, dt, advected)
-        if momentum.stiffness(dt) <= MAX_EULER_STIFFNESS:
-            momentum.explicit_stage(EULER, dt, advected, acceleration, u, convect=False)
+        self.advect(advection, advected)
+        move_boundaries(0)
+        if is_explicit:
+            momentum.explicit_stage(EULER, advected, acceleration, u, convect=False)
         else:
-            momentum.implicit_stage(EULER, dt, advected, acceleration, u, convect=False, change=u)
-        return projection.project_to_tolerance(u, state.pressure, dt)
+            momentum.implicit_stage(EULER, advected, acceleration, u, convect=False, change=u)
+        projection.project_to_tolerance(u, EULER.length, 0)

@@ -1,26 +1,13 @@
-"""Solids in the flow.
+"""Plain obstacles, which are fixed, and whose geometry is worked out once on the host."""
 
-A face whose centre is in a solid is itself solid, and no fluid passes through it. A fluid face
-beside one feels the surface at its true distance, through an extra drag in its viscous term. That is
-what makes curved walls second order. Kernels read both facts from one field, the drag.
-"""
-
-from typing import Any
+import math
 
 import numpy as np
 from scipy import ndimage, sparse
 
 from texels.fluid._grid import GHOST_LAYERS
 from texels.fluid._setup import Inflow, Setup
-
-_SOLID = -1.0
-# A face that is nearer to the surface than this fraction of a cell is taken to be that far.
-MIN_WALL_DISTANCE = 0.05
-
-
-def is_solid(drag: Any) -> Any:
-    """Say which faces are solid, from their drag, in a kernel or in an array."""
-    return drag < 0
+from texels.fluid.bodies._solids import CLOSED, MIN_WALL_DISTANCE
 
 
 def face_drag(setup: Setup, component: int) -> np.ndarray:
@@ -29,7 +16,7 @@ def face_drag(setup: Setup, component: int) -> np.ndarray:
     On a fluid face it is what adds to the central weight of -∇². A neighbour at rest that is only
     θ cells away has the weight 1 / (θ h²) in place of 1 / h².
     """
-    distance = _distance_at_faces(setup, np.minimum.reduce(setup.obstacles), component)
+    distance = _distance_at_faces(setup, _union(setup), component)
     drag = np.zeros(distance.shape, setup.dtype)
     for axis, h in enumerate(setup.domain.spacing):
         for shift in -1, 1:
@@ -37,21 +24,38 @@ def face_drag(setup: Setup, component: int) -> np.ndarray:
             is_cut = (distance > 0) & (neighbour <= 0)
             theta = distance[is_cut] / (distance[is_cut] - neighbour[is_cut])
             drag[is_cut] += (1 / np.maximum(theta, MIN_WALL_DISTANCE) - 1) / h**2
-    drag[distance <= 0] = _SOLID
+    drag[distance <= 0] = CLOSED
     return drag
 
 
-def nearest_obstacle(setup: Setup, component: int) -> np.ndarray:
-    """Give the number of the obstacle that is nearest to each face, ghosts included."""
-    distances = [_distance_at_faces(setup, each, component) for each in setup.obstacles]
-    return np.asarray(np.argmin(distances, axis=0))
+def _union(setup: Setup) -> np.ndarray:
+    return np.asarray(np.minimum.reduce(list(setup.plain_obstacles.values())))
+
+
+def nearest_obstacle(setup: Setup) -> tuple[np.ndarray, np.ndarray]:
+    """Give the number of the plain obstacle that each cell is in or beside, and about how far it is.
+
+    That is in cells, and is infinite beyond the first two layers.
+    """
+    owners = np.zeros(setup.domain.shape, np.int32)
+    gaps = np.full(owners.shape, math.inf, np.float32)
+    for k, distance in setup.plain_obstacles.items():
+        owners[distance < 0], gaps[distance < 0] = k, -math.inf
+    for gap in (0.5, 1.5) if setup.plain_obstacles else ():
+        for axis, (n, wraps) in enumerate(zip(owners.shape, setup.periodic, strict=True)):
+            for shift in -1, 1:
+                beside, mode = np.arange(n) + shift, "wrap" if wraps else "clip"
+                is_reached = (gaps == math.inf) & (gaps.take(beside, axis, mode=mode) < math.inf)  # type: ignore[call-overload]
+                owners[is_reached] = owners.take(beside, axis, mode=mode)[is_reached]  # type: ignore[call-overload]
+                gaps[is_reached] = gap
+    return owners, gaps
 
 
 def solid_cells(setup: Setup) -> np.ndarray:
-    """Make a mask of the cells whose centres are inside an obstacle."""
-    if not setup.obstacles:
+    """Make a mask of the cells whose centres are inside a plain obstacle."""
+    if not setup.plain_obstacles:
         return np.broadcast_to(False, setup.domain.shape)
-    return np.asarray(np.minimum.reduce(setup.obstacles) < 0)
+    return _union(setup) < 0
 
 
 def check_inflow_can_leave(setup: Setup) -> None:
@@ -86,7 +90,7 @@ def _distance_at_faces(setup: Setup, distance: np.ndarray, component: int) -> np
 
 def _fluid_regions(setup: Setup) -> np.ndarray:
     """Number each connected region of fluid from 1, joining those that meet across periodic sides."""
-    if not setup.obstacles:
+    if not setup.plain_obstacles:
         return np.broadcast_to(1, setup.domain.shape)
     labels, found = ndimage.label(~solid_cells(setup))
     links = sparse.lil_array((found + 1, found + 1))
