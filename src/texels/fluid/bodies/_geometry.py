@@ -76,7 +76,7 @@ class Geometry:
 
     def _upload_bodies(self) -> None:
         grid, ndim, shapes = self._grid, self._grid.ndim, [b.shape for b in self._bodies.values()]
-        reach = np.float32(REACH * max(grid.spacing))
+        self._reach = grid.number(np.float32(REACH * max(grid.spacing)))
         self._host_poses = np.zeros((len(shapes), TO_SAMPLES + 2 * ndim + 1, ndim + 1))
         for rows, number, (distance, *_) in zip(
             self._host_poses, self._bodies, shapes, strict=True
@@ -97,7 +97,7 @@ class Geometry:
                 self._poses.packed,
                 move(grids, grid.device, np.int64),
                 move(samples, grid.device, grid.dtype),
-                grid.number(reach),
+                self._reach,
                 tuple(map(grid.number, periods)),
             )
         )
@@ -129,7 +129,8 @@ class Geometry:
         )
         results = self.aperture.packed, self.drag.packed, self.volume.packed
         all_faces, plain = tuple(n + 1 for n in grid.shape), packed_or_none(self._obstacle_drag)
-        cut_cells.run(grid.device, all_faces, grid.layout, distance, plain, nearest, *results)
+        fields = self._reach, distance, plain, nearest
+        cut_cells.run(grid.device, all_faces, grid.layout, *fields, *results)
         self._cell_ghosts.fill(self.volume)
 
     def keep_volume(self) -> None:

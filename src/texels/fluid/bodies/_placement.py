@@ -1,5 +1,6 @@
 """The kernels that put the bodies on the grid, and find from that how they cut its faces and cells."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from texels.compiler import (
     clip,
     count,
     dot,
+    either,
     maximum,
     minimum,
     rint,
@@ -21,13 +23,15 @@ from texels.compiler import (
     where,
 )
 from texels.fluid._grid import GHOST_LAYERS, CellGroup, GridLayout
-from texels.fluid.bodies._solids import CLOSED, MIN_WALL_DISTANCE
+from texels.fluid.bodies._solids import CLOSED
 from texels.runtime import compiled
 
 # A face or a cell that is open by less than this is closed, and one that is cut by less is whole.
 MIN_FRACTION = 0.01
 # A surface within this fraction of a cell of a face that it is parallel to covers that face.
 ROUNDING = 1e-3
+# The open part of a face is taken to be at least this fraction of a cell from the surface.
+MIN_GAP = 0.02
 # The rows of a body's pose. The anchor is the place of the middle of its samples, and the rest are
 # affine functions of the arm from there. `TO_SAMPLES` is followed by a row for each axis, then one
 # for each component of the velocity, and then one that gives the body's number.
@@ -122,10 +126,41 @@ def _fraction_outside(distance: Value, width: Value, rounding: Value) -> Value:
     return where(fraction < MIN_FRACTION, 0, where(fraction > 1 - MIN_FRACTION, 1, fraction))
 
 
+def _cut_face(
+    cells: CellGroup, distance: Array, c: int, offset: Any, rounding: Value
+) -> tuple[Value, Value]:
+    """Give a face's aperture, and how much further from the surface its open part is than its centre."""
+    d = cells.load(distance, c, offset)
+    width: Any = sum(
+        0.5 * abs(cells.load(distance, c, offset + s) - cells.load(distance, c, offset - s))
+        for k, s in enumerate(cells.layout.strides)
+        if k != c
+    )
+    shift = maximum(maximum(0.25 * width - 0.5 * d, -d), 0)
+    return _fraction_outside(d, width, rounding), shift
+
+
+def _aperture_and_drag(cells: CellGroup, distance: Array, c: int, rounding: Value) -> tuple[Value, Value]:
+    """Give the aperture and the drag of the faces across axis `c`.
+
+    A face's velocity is the mean over its open part, whose distance from the surface is e = d + shift.
+    The drag ∇²shift / e makes a velocity in proportion to e, a plain shear, feel no viscous force.
+    """
+    layout, (aperture, shift) = cells.layout, _cut_face(cells, distance, c, 0, rounding)
+    curvature: Any = sum(
+        (_cut_face(cells, distance, c, sign * stride, rounding)[1] - shift) * (inverse * inverse)
+        for stride, inverse in zip(layout.strides, layout.inverse_spacing, strict=True)
+        for sign in (-1, 1)
+    )
+    gap = maximum(cells.load(distance, c) + shift, MIN_GAP / layout.inverse_spacing[c])
+    return aperture, where(aperture > 0, maximum(curvature, 0) / gap, CLOSED)
+
+
 @compiled()
 def cut_cells(
     span: Span,
     layout: GridLayout,
+    reach: Value,
     distance: Array,
     obstacle_drag: Array | None,
     nearest: Array,
@@ -133,31 +168,17 @@ def cut_cells(
     drag: Array,
     volume: Array,
 ) -> None:
-    """Find each face's aperture and drag, and each cell's volume, from the distances around them.
-
-    A neighbour in the solid that is only θ cells away has the weight 1 / (θ h²) in place of 1 / h².
-    """
+    """Find each face's aperture and drag, and each cell's volume, from the distances around them."""
     ndim, rounding = len(layout.strides), ROUNDING / layout.inverse_spacing[0]
     for cells in layout.cells(span):
-        cell_width: Any = 0
-        for c in layout.axes:
-            d = cells.load(distance, c)
-            width: Any = 0
-            extra: Any = 0
-            for k, (stride, inverse) in enumerate(
-                zip(layout.strides, layout.inverse_spacing, strict=True)
-            ):
-                behind, ahead = cells.load(distance, c, -stride), cells.load(distance, c, stride)
-                if k == c:
-                    cell_width += abs(ahead - d)
-                else:
-                    width += 0.5 * abs(ahead - behind)
-                for beyond in behind, ahead:
-                    # This is 1 / θ - 1.
-                    ratio = maximum(-beyond, 0) / maximum(d, rounding)
-                    extra += minimum(ratio, 1 / MIN_WALL_DISTANCE - 1) * (inverse * inverse)
-            fraction = _fraction_outside(d, width, rounding)
-            total = where(fraction > 0, extra, CLOSED)
+        centre = cells.load(distance, ndim)
+        is_near, whole = any_of(abs(centre) < 0.9 * reach), (centre > 0).astype(centre.dtype)
+        width: Any = 0
+        for c, stride in enumerate(layout.strides):
+            width += abs(cells.load(distance, c, stride) - cells.load(distance, c))
+            cut = partial(_aperture_and_drag, cells, distance, c, rounding)
+            uncut = whole, CLOSED * (1 - whole)
+            fraction, total = either(is_near, cut, lambda: uncut)  # noqa: B023
             if obstacle_drag is not None:
                 plain = cells.load(obstacle_drag, c)
                 is_plain = (plain < 0) | ((plain > 0) & (total == 0) & (fraction == 1))
@@ -165,4 +186,4 @@ def cut_cells(
                 total = where(minimum(plain, total) < 0, CLOSED, plain + total)
             cells.store(aperture, c, fraction)
             cells.store(drag, c, total)
-        cells.store(volume, 0, _fraction_outside(cells.load(distance, ndim), cell_width, rounding))
+        cells.store(volume, 0, _fraction_outside(centre, width, rounding))
