@@ -27,11 +27,11 @@ from texels.fluid.bodies._solids import CLOSED
 from texels.runtime import compiled
 
 # A face or a cell that is open by less than this is closed, and one that is cut by less is whole.
-MIN_FRACTION = 0.01
+MIN_FRACTION = 0.004
 # A surface within this fraction of a cell of a face that it is parallel to covers that face.
 ROUNDING = 1e-3
 # The open part of a face is taken to be at least this fraction of a cell from the surface.
-MIN_GAP = 0.02
+MIN_GAP = 0.005
 # The rows of a body's pose. The anchor is the place of the middle of its samples, and the rest are
 # affine functions of the arm from there. `TO_SAMPLES` is followed by a row for each axis, then one
 # for each component of the velocity, and then one that gives the body's number.
