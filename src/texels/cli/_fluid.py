@@ -88,14 +88,14 @@ def advect(
 SceneArgument = Annotated[
     str,
     typer.Argument(
-        help="smoke, cavity, cylinder, taylor-green, a TOML file, or a saved .nc to resume."
+        help="smoke, cavity, cylinder, foil, taylor-green, a TOML file, or a saved .nc to resume."
     ),
 ]
 
 
 @app.command()
 def scene(
-    name: Annotated[str, typer.Argument(help="smoke, cavity, cylinder or taylor-green.")],
+    name: Annotated[str, typer.Argument(help="smoke, cavity, cylinder, foil or taylor-green.")],
 ) -> None:
     """Print a built-in scene's TOML, to start your own from."""
     print(texels.fluid.scene_text(name), end="")
@@ -109,7 +109,8 @@ def run(
         typer.Option(
             "--output",
             "-o",
-            help="A .nc, .vtk, .png or .gif; repeat it for more. {frame} in a name makes a series.",
+            help="A .nc, .vtk, .png, .gif, or .csv of forces; repeat it for more. "
+            "{frame} in a name makes a series.",
         ),
     ] = None,
     until: Annotated[
@@ -170,5 +171,6 @@ def run(
             print(f"Stopped at {state()}. Resume from {saved[0]}, with --until {end!r}.")
             raise
     print(f"{flow.steps} steps to {state()}. Wrote {', '.join(map(str, outputs))}.")
-    for k, force in enumerate(flow.obstacle_forces):
-        print(f"Force on obstacle {k}: {', '.join(f'{part:.6g}' for part in force)}")
+    for k, loads in enumerate(zip(flow.obstacle_forces, flow.obstacle_torques, strict=True)):
+        for name, load in zip(("Force", "Torque"), loads, strict=True):
+            print(f"{name} on obstacle {k}: {', '.join(f'{part:.6g}' for part in load.ravel())}")

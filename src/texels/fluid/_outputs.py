@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from texels.fluid._pictures import choose_quantity, cross_section, write_animation, write_plot
+from texels.fluid._setup import AXES
 from texels.fluid._solver import Solver
-from texels.io import check_writable, outputs_together
+from texels.io import check_writable, outputs_together, save_table
 from texels.runtime import one_of, uninterrupted
 
 FRAME = "{frame}"
@@ -17,23 +18,33 @@ def _suffix(path: Path) -> str:
     return path.suffix.lower()
 
 
+def _load_names(flow: Solver) -> list[str]:
+    """Name the time, and then each obstacle's components of force and of torque."""
+    count, ndim = flow.obstacle_forces.shape
+    parts = [f"force_{x}" for x in AXES[:ndim]] + [f"torque_{x}" for x in AXES[2 * (3 - ndim) :]]
+    return ["time", *(f"{part}_{k}" for k in range(count) for part in parts)]
+
+
 class FlowOutputs:
     """The files that a run is to write, which are checked before any work is done.
 
     A GIF holds the flow at even intervals of time. So does a series, which is a name with "{frame}"
-    in it. Any other file holds the flow at the end. The files of one frame are replaced together,
-    and so are those that are written at the end.
+    in it. A CSV holds the loads on the obstacles at every step. Any other file holds the flow at the
+    end. The files of one frame are replaced together, and so are those that are written at the end.
     """
 
     def __init__(self, paths: Sequence[Path]) -> None:
         for path in paths:
-            one_of(f"the suffix of {path}", _suffix(path), (".nc", ".vtk", ".png", ".gif"))
+            one_of(f"the suffix of {path}", _suffix(path), (".nc", ".vtk", ".png", ".gif", ".csv"))
+            if FRAME in path.name and _suffix(path) == ".csv":
+                raise ValueError(f"{path}: a CSV holds every step, so its name takes no {FRAME}")
             if FRAME in path.name and _suffix(path) == ".gif":
                 raise ValueError(f"{path}: a GIF holds every frame, so its name takes no {FRAME}")
             check_writable(path)
         self._series = [path for path in paths if FRAME in path.name]
         self._animations = [path for path in paths if _suffix(path) == ".gif"]
         self._final = [path for path in paths if path not in self._series]
+        self._tables = [path for path in paths if _suffix(path) == ".csv"]
         self.has_frames = bool(self._animations or self._series)
         self.has_pictures = any(_suffix(path) in (".png", ".gif") for path in paths)
 
@@ -50,12 +61,27 @@ class FlowOutputs:
         `show` is the quantity that pictures draw.
         """
         quantity, sections = choose_quantity(flow, show), list[np.ndarray]()
+        loads = list[np.ndarray]()
+        if self._tables and not len(flow.obstacle_forces):
+            raise ValueError(
+                f"{self._tables[0]} would hold forces on obstacles, but there are none"
+            )
+
+        def after_step(flow: Solver) -> None:
+            if self._tables:
+                each = np.column_stack([flow.obstacle_forces, flow.obstacle_torques])
+                loads.append(np.append(flow.time, each))
+            if each_step is not None:
+                each_step(flow)
 
         def write(path: Path) -> None:
             if _suffix(path) == ".gif":
                 write_animation(flow, quantity, sections or [cross_section(flow, quantity)], path)
             elif _suffix(path) == ".png":
                 write_plot(flow, quantity, path)
+            elif _suffix(path) == ".csv":
+                names = _load_names(flow)
+                save_table(path, names, list(np.reshape(loads, (-1, len(names))).T))
             else:
                 flow.save(path)
 
@@ -67,7 +93,7 @@ class FlowOutputs:
         times = np.linspace(flow.time, until, frames + 1)[1:] if self.has_frames else [until]
         try:
             for frame, time in enumerate(times, 1):
-                flow.run(float(time), each_step)
+                flow.run(float(time), after_step)
                 if self._animations:
                     sections.append(cross_section(flow, quantity))
                 write_together(

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.fluid._pictures import choose_quantity
-from texels.fluid._setup import AXES, Domain, Inflow, Scalar, Wall
+from texels.fluid._setup import AXES, Body, Domain, Inflow, Scalar, Wall
 from texels.fluid._solver import Solver
+from texels.fluid.bodies._body import Harmonic
 from texels.io import FormatError, PathLike, read_npy, read_text, uncompressed_name
 from texels.runtime import CPU, not_negative, one_of, resolve
 from texels.texture import per_axis
 
-BUILT_IN = "smoke", "cavity", "cylinder", "taylor-green"
+BUILT_IN = "smoke", "cavity", "cylinder", "foil", "taylor-green"
 _SOLVER_KEYS = "viscosity", "scheme", "cfl", "confinement", "tolerance", "dtype"
 _KEYS = (
     *_SOLVER_KEYS,
@@ -33,7 +34,11 @@ _KEYS = (
     "obstacles",
     "scalars",
 )
-_SHAPE_KEYS = "centre", "radius", "from", "to", "file"
+_SHAPE_KEYS = "centre", "radius", "from", "to", "thickness", "file"
+# An obstacle with any of these is a `Body`.
+_BODY_KEYS = "mesh", "scale", "pivot", "position", "angle", "scalars"
+_MOTION_KEYS = "offset", "rate", "amplitude", "frequency", "phase"
+FOIL_SEGMENTS = 48  # along each surface
 
 
 class Scene(NamedTuple):
@@ -61,8 +66,8 @@ def load_scene(
     """Set up the flow that a scene describes, as `texels fluid run` does.
 
     Args:
-        path_or_name: "smoke", "cavity", "cylinder" or "taylor-green"; the path of a scene in TOML;
-            or that of a flow saved as .nc. A `Path` is always a file. It may be compressed.
+        path_or_name: "smoke", "cavity", "cylinder", "foil" or "taylor-green"; the path of a scene
+            in TOML; or that of a flow saved as .nc. A `Path` is always a file. It may be compressed.
         shape: The cells along each axis, in place of the scene's own. The box keeps its size.
 
     Returns:
@@ -113,6 +118,56 @@ def _keyword(given: Any) -> Any:
     return given.strip().lower() if isinstance(given, str) else given
 
 
+def _motion(name: str, given: Any, length: int, unit: float) -> Harmonic | None:
+    """Read a constant, or a table of the terms of a steady and an oscillating motion."""
+    if given is None:
+        return None
+    terms = (
+        _checked_table(name, given, _MOTION_KEYS) if isinstance(given, dict) else {"offset": given}
+    )
+    if ("amplitude" in terms) != ("frequency" in terms) or terms.keys() & {
+        "phase",
+        "amplitude",
+    } == {"phase"}:
+        raise ValueError(f"an oscillating {name} needs both an amplitude and a frequency")
+    units = {"frequency": 1.0, "phase": np.pi / 180}
+    for key, term in terms.items():
+        if key not in units and length > 1 and not isinstance(term, list):
+            raise ValueError(f"the {key} of the {name} needs a direction: give {length} components")
+        terms[key] = np.multiply(
+            per_axis(f"the {key} of the {name}", term, length), units.get(key, unit)
+        )
+    return Harmonic(**terms)
+
+
+def _foil(nose: list[float], tail: list[float], thickness: float) -> Callable[..., Any]:
+    """Make the signed distance to a symmetric four-digit NACA section with a closed trailing edge.
+
+    `thickness` is a fraction of the chord. In 3D the section runs through the box along z.
+    """
+    chord = complex(*tail[:2]) - complex(*nose[:2])
+    if not chord or not 0 < thickness < 1 or nose[2:] != tail[2:]:
+        raise ValueError(
+            "a foil needs two different ends at one z, and a thickness between 0 and 1"
+        )
+    s = (1 - np.cos(np.linspace(0, np.pi, FOIL_SEGMENTS + 1))) / 2
+    half = (
+        5 * thickness * (0.2969 * np.sqrt(s) + np.polyval([-0.1036, 0.2843, -0.3516, -0.126, 0], s))
+    )
+    outline = s + 1j * half
+
+    def distance(x: np.ndarray, y: np.ndarray, *_: np.ndarray) -> Any:
+        point = (x + 1j * y - complex(*nose[:2])) / chord
+        point, nearest = point.real + 1j * np.abs(point.imag), np.inf
+        for start, edge in zip(outline, np.diff(outline), strict=False):
+            along = np.clip(((point - start) / edge).real, 0, 1)
+            nearest = np.minimum(nearest, np.abs(point - start - along * edge))
+        is_inside = point.imag < np.interp(point.real, s, half, left=-1, right=-1)
+        return np.where(is_inside, -nearest, nearest) * abs(chord)
+
+    return distance
+
+
 class _SceneReader(NamedTuple):
     """Turns the tables of a scene into arguments for `Solver`. Files are sought in `folder`."""
 
@@ -137,16 +192,33 @@ class _SceneReader(NamedTuple):
             sides=self.sides(keys.get("sides", "no-slip")),
             velocity=0.0 if fills_shape else velocity,
             force=self.field("force", keys.get("force", 0.0)),
-            obstacles=[
-                self.distance("an obstacle", _checked_table("an obstacle", o, _SHAPE_KEYS))
-                for o in obstacles
-            ],
+            obstacles=[self.obstacle(each) for each in obstacles],
             scalars={name: self.scalar(name, table) for name, table in scalars.items()},
             **{key: _keyword(keys[key]) for key in _SOLVER_KEYS if key in keys},
         )
         if fills_shape:
             flow.velocity = velocity(*np.meshgrid(*flow.axes, indexing="ij", sparse=True))
         return flow
+
+    def obstacle(self, given: Any) -> Any:
+        """Read a plain obstacle, or a `Body`. Angles are in degrees."""
+        table = _checked_table("an obstacle", given, (*_SHAPE_KEYS, *_BODY_KEYS))
+        body = {key: table.pop(key) for key in _BODY_KEYS if key in table}
+        if "mesh" in body and table:
+            raise ValueError(f"an obstacle has a mesh, and also {', '.join(table)}")
+        if not isinstance(body.get("mesh", ""), str):
+            raise TypeError(f"a mesh must be the name of a file, not {body['mesh']!r}")
+        shape = (
+            self.folder / body["mesh"] if "mesh" in body else self.distance("an obstacle", table)
+        )
+        if not body:
+            return shape
+        ndim = self.domain.ndim
+        position = _motion("position", body.get("position"), ndim, 1.0)
+        angle = _motion("angle", body.get("angle"), 2 * ndim - 3, np.pi / 180)
+        return Body(
+            shape, body.get("pivot"), position, angle, body.get("scalars"), body.get("scale", 1.0)
+        )
 
     def taylor_green(self, *coordinates: np.ndarray) -> tuple[Any, ...]:
         """Give the velocity of Taylor and Green's vortices, with one wave across the box."""
@@ -181,7 +253,7 @@ class _SceneReader(NamedTuple):
         return fill
 
     def distance(self, name: str, table: dict[str, Any]) -> Any:
-        """Read a shape: a ball or a box as a signed distance, or the array in a .npy file."""
+        """Read a shape: a ball, a box or a foil as a signed distance, or the array in a .npy file."""
         if set(table) == {"file"}:
             return read_npy(self.folder / table["file"])
         if set(table) == {"centre", "radius"}:
@@ -192,6 +264,9 @@ class _SceneReader(NamedTuple):
             return lambda *xs: (
                 reduce(np.hypot, (x - c for x, c in zip(xs, centre, strict=True))) - radius
             )
+        if set(table) == {"from", "to", "thickness"}:
+            nose, tail = (per_axis(key, table[key], self.domain.ndim) for key in ("from", "to"))
+            return _foil(nose, tail, not_negative("thickness", table["thickness"]))
         if set(table) == {"from", "to"}:
             corners = np.sort(
                 [per_axis(key, table[key], self.domain.ndim) for key in ("from", "to")], 0

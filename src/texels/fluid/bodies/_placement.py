@@ -140,7 +140,9 @@ def _cut_face(
     return _fraction_outside(d, width, rounding), shift
 
 
-def _aperture_and_drag(cells: CellGroup, distance: Array, c: int, rounding: Value) -> tuple[Value, Value]:
+def _aperture_and_drag(
+    cells: CellGroup, distance: Array, c: int, rounding: Value
+) -> tuple[Value, Value]:
     """Give the aperture and the drag of the faces across axis `c`.
 
     A face's velocity is the mean over its open part, whose distance from the surface is e = d + shift.

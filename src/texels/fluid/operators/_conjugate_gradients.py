@@ -24,8 +24,9 @@ from texels.fluid.operators._sums import Sums
 from texels.runtime import CPU, Packed, compiled, on_host
 
 MAX_ITERATIONS = 400
-# The weight of Jacobi's correction.
-JACOBI_WEIGHT = 1.0
+# The weight of Jacobi's correction. For a towed disc, 0, 0.3, 0.6 and 1 took 40, 16, 14 and 15
+# iterations a step.
+JACOBI_WEIGHT = 0.6
 # The entries of a velocity's maxima, which are in the order of `VelocityNorms`.
 DIVERGENCE, SPEED, CROSSING_RATE = range(3)
 # The entries of a solve's status.

@@ -1,15 +1,18 @@
 """The boundary conditions, as rules that fill the ghost cells: ghost = sign × source + value."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, count
+from texels.compiler import Array, Span, Static, Value, cast
 from texels.fluid._grid import GHOST_LAYERS, DeviceNumbers, Grid, GridField
 from texels.fluid._setup import Inflow, Setup, Side
 from texels.runtime import Packed, compiled, move, pack
+
+RULES_PER_COMPONENT = 2 * GHOST_LAYERS
 
 
 class ConditionKind(Enum):
@@ -47,21 +50,29 @@ class _AxisRules(NamedTuple):
     """The rules for both sides of an axis, as the kernel takes them."""
 
     strides: tuple[Any, ...]  # along the side
-    table: Array  # rows of (target's offset, source's offset, sign, row of `values`)
-    values: Array  # what is added at each cell of the side; row 0 is zeros
+    table: Array  # rows of (target's offset, source's offset, sign, offset in `values`)
+    values: Array  # what is added at each cell of the side; the first side's worth is zeros
 
 
 @compiled(grain=1024)
 def _fill_ghosts(span: Span, rules: _AxisRules, value_scale: Value, field: Array) -> None:
-    """Apply the rules at each cell of a side. They apply in order, as one may read another's work."""
-    for k in count(0, rules.table.shape[0]):
-        target, source, sign, row = rules.table.load(4 * k, 4, 4).split()
-        for group in span.groups():
-            position = *group.row, group.column
-            line = field.shifted(sum(i * s for i, s in zip(position, rules.strides, strict=True)))
-            line.store(
-                target, sign * line.load(source) + value_scale * rules.values[row, group.first]
-            )
+    """Apply a component's rules at each cell of a side, in order, as one may read another's work.
+
+    The launch is over the components, and then the cells of the side.
+    """
+    component, *row = span.row
+    start = span.column * rules.strides[-1] + sum(
+        i * s for i, s in zip(row, rules.strides, strict=False)
+    )
+    first = span.column + (row[0] * rules.values.shape[-1] if row else 0)
+    table = rules.table.shifted(component * 4 * RULES_PER_COMPONENT)
+    steps = [table.load(4 * k, 4, 4).split() for k in range(RULES_PER_COMPONENT)]
+    is_contiguous = isinstance(rules.strides[-1], Static)
+    for group in replace(span, first=cast(0, np.int64)).groups(8 if is_contiguous else 1):
+        line = field.shifted(start + group.first * (rules.strides[-1] - 1))
+        for target, source, sign, values_start in steps:
+            value = value_scale * group.load(rules.values.shifted(values_start + first))
+            group.store(line.shifted(target), sign * group.load(line.shifted(source)) + value)
 
 
 class GhostRules:
@@ -88,7 +99,7 @@ class GhostRules:
 
     def _fill(self, field: GridField, value_scale: Packed) -> None:
         for axis in self._axes:
-            _fill_ghosts.run(self._device, axis.side_shape, axis.rules, value_scale, field.packed)
+            _fill_ghosts.run(self._device, axis.launch_shape, axis.rules, value_scale, field.packed)
 
     def set_side_velocities(self, velocities: Mapping[tuple[int, int], np.ndarray]) -> None:
         """Replace the velocities of unsteady sides, which are given by axis and end."""
@@ -162,7 +173,7 @@ def _side_speed(setup: Setup, velocity: np.ndarray, component: int, axis: int) -
 
 
 class _Axis:
-    """The rules for both sides of an axis. `side_shape` is that of a side, ghosts included."""
+    """The rules for both sides of an axis."""
 
     def __init__(
         self, grid: Grid, setup: Setup, components: int, condition_of: ConditionOf, axis: int
@@ -179,48 +190,53 @@ class _Axis:
                 else condition_of(component, axis, end)
             )
             start, stride = component * grid.component_stride, grid.strides[axis]
-            for rule in _layer_rules(condition, grid.shape[axis], end, layer):
-                row = 0
-                if rule.value_factor and (condition.is_unsteady or np.any(condition.value)):
-                    row = len(values)
-                    values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
-                    self._rows.append((row, end, component, rule.value_factor))
-                table.append(
-                    [start + rule.target * stride, start + rule.source * stride, rule.sign, row]
-                )
-        self._host_values = np.reshape(values, (len(values), -1))
+            rule = _layer_rule(condition, grid.shape[axis], end, layer)
+            row = 0
+            if rule.value_factor and (condition.is_unsteady or np.any(condition.value)):
+                row = len(values)
+                values.append(np.broadcast_to(rule.value_factor * condition.value, shape))
+                self._rows.append((row, end, component, rule.value_factor))
+            table.append(
+                [
+                    start + rule.target * stride,
+                    start + rule.source * stride,
+                    rule.sign,
+                    row * values[0].size,
+                ]
+            )
+        self._host_values = np.array(values)
         self._values = DeviceNumbers(grid.device, self._host_values.shape, grid.dtype)
         self._values.write(self._host_values)
         rows = move(np.array(table, np.int64).reshape(-1, 4), grid.device)
         make: Any = _AxisRules
-        self.side_shape, self.rules = shape, pack(make(strides, rows, self._values.packed))
+        along_side = (*strides[:-1], Static(1)) if axis < grid.ndim - 1 else strides
+        self.launch_shape = components, *shape
+        self.rules = pack(make(along_side, rows, self._values.packed))
 
     def set_values(self, end: int, components: list[np.ndarray]) -> None:
         """Replace the values that one of the sides sets."""
         for row, row_end, component, factor in self._rows:
             if row_end == end:
-                self._host_values[row] = factor * components[component].ravel()
+                self._host_values[row] = factor * components[component]
         self._values.write(self._host_values)
 
 
-def _layer_rules(
-    condition: BoundaryCondition, cells: int, end: int, layer: int
-) -> Iterator[_LayerRule]:
-    """Give the rule, if any, for a layer of ghosts, counted outwards at the low or high `end`."""
+def _layer_rule(condition: BoundaryCondition, cells: int, end: int, layer: int) -> _LayerRule:
+    """Give the rule for a layer of ghosts, counted outwards at the low or high `end`."""
     outwards, is_dirichlet = 1 if end else -1, condition.kind is ConditionKind.DIRICHLET
     ghost = GHOST_LAYERS + cells + layer if end else GHOST_LAYERS - 1 - layer
     if condition.kind is ConditionKind.PERIODIC:
-        yield _LayerRule(ghost, ghost - outwards * cells, 1, 0)
-    elif condition.kind is ConditionKind.CONSTANT:
-        yield _LayerRule(ghost, GHOST_LAYERS, 0, 1)
-    elif not condition.has_nodes_on_side:
+        return _LayerRule(ghost, ghost - outwards * cells, 1, 0)
+    if condition.kind is ConditionKind.CONSTANT:
+        return _LayerRule(ghost, GHOST_LAYERS, 0, 1)
+    if not condition.has_nodes_on_side:
         mirror = ghost - outwards * (2 * layer + 1)
-        yield _LayerRule(ghost, mirror, -1, 2) if is_dirichlet else _LayerRule(ghost, mirror, 1, 0)
-    else:  # layer 0 is the face on the side itself
-        face = GHOST_LAYERS + end * cells
-        if layer and is_dirichlet:
-            yield _LayerRule(face + outwards, face - outwards, -1, 2)
-        elif layer:
-            yield _LayerRule(face + outwards, face, 1, 0)
-        elif is_dirichlet:
-            yield _LayerRule(face, face, 0, 1)
+        return _LayerRule(ghost, mirror, -1, 2) if is_dirichlet else _LayerRule(ghost, mirror, 1, 0)
+    face = GHOST_LAYERS + end * cells  # layer 0 is the face on the side itself
+    if not is_dirichlet:
+        return _LayerRule(face + layer * outwards, face, 1, 0)
+    return (
+        _LayerRule(face + outwards, face - outwards, -1, 2)
+        if layer
+        else _LayerRule(face, face, 0, 1)
+    )

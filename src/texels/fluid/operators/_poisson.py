@@ -2,6 +2,7 @@
 
 On a small grid a transform is a product with its matrix, by a kernel, so the solve can be recorded.
 On a large one it is the runtime's fast transform, beside which the cost of calling it is small.
+The CPU does not transform the first axis unless it is periodic, but eliminates along it.
 """
 
 import math
@@ -13,10 +14,11 @@ from texels.compiler import Array, Span
 from texels.fluid._grid import ALIGNMENT, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
 from texels.fluid.operators._matrix_products import multiply_along_axis
+from texels.fluid.operators._tridiagonal import Tridiagonal
 from texels.runtime import CPU, Native, Transforms, compiled, flat, move, on_host
 
 # Matrices are quicker up to this many cells along an axis, on average, on the CPU.
-MAX_MEAN_MATRIX_LENGTH = 128
+MAX_MEAN_MATRIX_LENGTH = 80
 # On the GPU they are quicker up to this many multiplications in a transform over all the axes.
 MAX_GPU_MULTIPLICATIONS = 3e8
 
@@ -50,12 +52,26 @@ def _eigenfunctions(setup: Setup, axis: int) -> _Eigenfunctions:
     return _EIGENFUNCTIONS[low == "outflow", high == "outflow"]
 
 
-def _inverse_eigenvalues(grid: Grid, wave_numbers: list[np.ndarray]) -> np.ndarray:
-    """Give 1 / eigenvalue, or 0 for a constant, from the half waves of each mode along each axis."""
+def _transformed_axes(grid: Grid, setup: Setup) -> range:
+    return range(grid.device == CPU and not setup.periodic[0], grid.ndim)
+
+
+def _eigenvalues(grid: Grid, wave_numbers: dict[int, np.ndarray]) -> np.ndarray:
+    """Give those of ∇² over some axes, from the half waves of each mode along each of them."""
     eigenvalues = np.zeros(())
-    for n, h, waves in zip(grid.shape, grid.spacing, wave_numbers, strict=True):
+    for axis, waves in wave_numbers.items():
+        n, h = grid.shape[axis], grid.spacing[axis]
         eigenvalues = np.add.outer(eigenvalues, -((2 / h * np.sin(np.pi * waves / (2 * n))) ** 2))
+    return eigenvalues
+
+
+def _inverse(eigenvalues: np.ndarray) -> np.ndarray:
+    """Give 1 / eigenvalue, or 0 for the constant mode."""
     return np.divide(1, eigenvalues, where=eigenvalues != 0, out=np.zeros_like(eigenvalues))
+
+
+def _tridiagonal(grid: Grid, setup: Setup, eigenvalues: np.ndarray) -> Tridiagonal:
+    return Tridiagonal(grid, eigenvalues, [side == "outflow" for side in setup.sides[0]])
 
 
 def _readable_past_end(grid: Grid, values: np.ndarray) -> Native:
@@ -69,9 +85,9 @@ class MatrixPoissonSolver:
     is_recorded = True
 
     def __init__(self, grid: Grid, setup: Setup) -> None:
-        self._grid, self._matrices, wave_numbers = grid, [], []
-        for axis, n in enumerate(grid.shape):
-            transform, _, first = _eigenfunctions(setup, axis)
+        self._grid, self._matrices, wave_numbers = grid, {}, {}
+        for axis in _transformed_axes(grid, setup):
+            n, (transform, _, first) = grid.shape[axis], _eigenfunctions(setup, axis)
             waves = 2.0 * np.arange(n) if setup.periodic[axis] else np.arange(n) + first
             phase = np.pi / n * np.outer(waves, np.arange(n) + 0.5)
             if setup.periodic[axis]:  # Hartley's basis, which is real
@@ -79,9 +95,13 @@ class MatrixPoissonSolver:
             else:
                 basis = np.cos(phase) if transform == "dct" else np.sin(phase)
             basis /= np.linalg.norm(basis, axis=1, keepdims=True)
-            self._matrices.append([flat(_readable_past_end(grid, m)) for m in (basis, basis.T)])
-            wave_numbers.append(waves)
-        self._scale = flat(_readable_past_end(grid, _inverse_eigenvalues(grid, wave_numbers)))
+            self._matrices[axis] = [flat(_readable_past_end(grid, m)) for m in (basis, basis.T)]
+            wave_numbers[axis] = waves
+        eigenvalues, self._scale, self._tridiagonal = _eigenvalues(grid, wave_numbers), None, None
+        if 0 in wave_numbers:
+            self._scale = flat(_readable_past_end(grid, _inverse(eigenvalues)))
+        else:
+            self._tridiagonal = _tridiagonal(grid, setup, eigenvalues)
         self.rhs, self._spare = (
             flat(grid.xp.zeros(math.prod(grid.shape) + 4 * ALIGNMENT, grid.dtype)) for _ in range(2)
         )
@@ -89,7 +109,9 @@ class MatrixPoissonSolver:
     def solve(self, out: GridField) -> None:
         grid, source, target = self._grid, self.rhs, self._spare
         for is_inverse in False, True:
-            for axis, pair in enumerate(self._matrices):
+            if is_inverse and self._tridiagonal is not None:
+                self._tridiagonal.solve(source)
+            for axis, pair in self._matrices.items():
                 matrix, transposed = pair[::-1] if is_inverse else pair
                 scale = self._scale if not is_inverse and axis == grid.ndim - 1 else None
                 multiply_along_axis(grid, axis, matrix, transposed, source, scale, target)
@@ -106,15 +128,20 @@ class FastPoissonSolver:
         self._grid, self._transforms = grid, Transforms(grid.shape, grid.dtype, grid.device)
         periodic = [k for k in range(grid.ndim) if setup.periodic[k]]
         self._fourier = self._transforms.fourier(periodic) if periodic else None
-        self._trigonometric, wave_numbers = [], []
-        for axis, n in enumerate(grid.shape):
+        self._trigonometric, wave_numbers = [], {}
+        for axis in _transformed_axes(grid, setup):
+            n = grid.shape[axis]
             if axis in periodic:
-                wave_numbers.append(2.0 * np.arange(n // 2 + 1 if axis == periodic[-1] else n))
+                wave_numbers[axis] = 2.0 * np.arange(n // 2 + 1 if axis == periodic[-1] else n)
             else:
                 transform, kind, first = _eigenfunctions(setup, axis)
-                wave_numbers.append(np.arange(n) + first)
+                wave_numbers[axis] = np.arange(n) + first
                 self._trigonometric.append(self._transforms.trigonometric(transform, kind, axis))
-        self._scale = move(_inverse_eigenvalues(grid, wave_numbers), grid.device, grid.dtype)
+        eigenvalues, self._tridiagonal = _eigenvalues(grid, wave_numbers), None
+        if 0 in wave_numbers:
+            self._scale = move(_inverse(eigenvalues), grid.device, grid.dtype)
+        else:  # a complex number is two columns
+            self._tridiagonal = _tridiagonal(grid, setup, eigenvalues.repeat(2 if periodic else 1))
         self._rhs = grid.xp.zeros(grid.shape, grid.dtype)
         self.rhs = flat(self._rhs)
 
@@ -127,7 +154,11 @@ class FastPoissonSolver:
             for pair in self._trigonometric:
                 b = pair.forward(b)
             spectrum = self._fourier.forward(b) if self._fourier else b
-            spectrum *= self._scale
+            if self._tridiagonal is None:
+                spectrum *= self._scale
+            else:
+                spectrum = np.ascontiguousarray(spectrum)
+                self._tridiagonal.solve(flat(spectrum.view(grid.dtype)))
             x = self._fourier.inverse(spectrum) if self._fourier else spectrum
             for pair in self._trigonometric:
                 x = pair.inverse(x)
@@ -144,7 +175,9 @@ def poisson_solver(grid: Grid, setup: Setup) -> PoissonSolver:
     with no outflow it ignores the mean of b, and x has none.
     """
     if grid.device == CPU:
-        is_small = sum(grid.shape) <= MAX_MEAN_MATRIX_LENGTH * grid.ndim
+        lengths = [grid.shape[axis] for axis in _transformed_axes(grid, setup)]
+        is_small = sum(lengths) <= MAX_MEAN_MATRIX_LENGTH * len(lengths)
     else:
-        is_small = math.prod(grid.shape) * sum(grid.shape) <= MAX_GPU_MULTIPLICATIONS
+        cells = math.prod(grid.shape)
+        is_small = cells * sum(grid.shape) <= MAX_GPU_MULTIPLICATIONS and max(grid.shape) <= 2048
     return MatrixPoissonSolver(grid, setup) if is_small else FastPoissonSolver(grid, setup)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, maximum, where
+from texels.compiler import Array, Span, Value, maximum, register_bytes, where
 from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, VelocityNorms
@@ -25,6 +25,7 @@ from texels.fluid.operators._conjugate_gradients import (
 from texels.fluid.operators._ghosts import GhostRules
 from texels.fluid.operators._poisson import poisson_solver
 from texels.fluid.operators._stencils import divergence, gradient
+from texels.fluid.operators._sums import Sums
 from texels.runtime import Packed, compiled, on_host
 
 # A solve is only as exact as rounding allows in its own largest term, so it may need repeating.
@@ -88,6 +89,14 @@ def _subtract_gradient(
             cells.store(u, k, new_u[k])
 
 
+@compiled()
+def _subtract_mean(span: Span, total: Array, cells: Value, field: Array) -> None:
+    """Take the mean from every element of a field, ghosts included."""
+    mean = (total[0] / cells).astype(field.dtype)
+    for group in span.groups(register_bytes() // field.dtype.itemsize):
+        group.store(field, group.load(field) - mean)
+
+
 class Projection:
     """The projection of one flow, with its buffers.
 
@@ -117,6 +126,11 @@ class Projection:
             shared = self._poisson, self.pressure_ghosts, self._maxima, self._negligible_speed
             self._solver = ConjugateGradients(grid, solids, *shared)
             self.guesses = [GridField(grid, 1) for _ in range(stages)]
+        # With no outflow, nothing else keeps the pressure around solids from drifting by a constant.
+        self._is_cell = None
+        if solids is not None and all(side != "outflow" for pair in setup.sides for side in pair):
+            self._is_cell, self._pressure_sum = GridField(grid, 1), Sums(grid, 1)
+            self._is_cell.interior[...] = 1
 
     @property
     def iterations(self) -> int:
@@ -136,6 +150,11 @@ class Projection:
     def project_to_tolerance(self, u: GridField, fraction: float, stage: int | None = None) -> None:
         """Project until the divergence is measured to be under the tolerance, and set the norms."""
         self._project(u, fraction, stage, self._tolerance)
+        if self._is_cell is not None:
+            grid, pressure, total = self._grid, self._state.pressure, self._pressure_sum
+            total.take((pressure, self._is_cell))
+            arguments = total.totals.packed, math.prod(grid.shape), pressure.packed
+            _subtract_mean.run(grid.device, pressure.size, *arguments)
         self._record_norms(u)
         on_host(self._grid.device, lambda: self._repeat_if_needed(u, fraction))
 
