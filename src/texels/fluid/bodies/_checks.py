@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from texels.fluid._setup import (
     evaluate_on_grid,
 )
 from texels.fluid.bodies._body import Harmonic, SampledBody, SampledShape
-from texels.fluid.bodies._shapes import is_mask, sample_array, sample_function, sample_mesh
+from texels.fluid.bodies._shapes import is_mask, sample_array, sample_function, sample_mesh, thickened
 from texels.runtime import positive, to_host
 from texels.texture import per_axis
 
@@ -89,6 +90,8 @@ def _checked_body(
     sampled = SampledBody(name, shape, pivot, position, angle, held)
     sampled.coordinates(0.0)
     _check_thickness(sampled, domain)
+    if sampled.moves and shape is not body.shape:
+        return replace(sampled, shape=thickened(shape, domain))
     return sampled
 
 

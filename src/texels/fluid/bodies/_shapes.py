@@ -21,6 +21,8 @@ MAX_FINE_SAMPLES = 1 << 22
 BYTES_PER_SAMPLE = 64  # at the peak, which is in the distance transform
 # The distance to a mesh is exact out to this many of the widest cells.
 EXACT_BAND = 1.5
+# A moving body is made at least this many cells thick, so that it always closes the faces it cuts.
+MIN_THICKNESS = 1.5
 # A mesh is warned of if its lines disagree on more than this share of its inside.
 MAX_DOUBT = 0.1
 
@@ -98,6 +100,22 @@ def _half_step_to_other_side(inside: np.ndarray, spacing: np.ndarray) -> np.ndar
         for side in slice(1, None), slice(-1):
             np.moveaxis(half, axis, 0)[side][np.moveaxis(differs, axis, 0)] = spacing[axis] / 2
     return half
+
+
+def thickened(shape: SampledShape, domain: Domain) -> SampledShape:
+    """Move the surface outwards wherever the shape is thinner than `MIN_THICKNESS`, as at a sharp edge."""
+    distance, origin, spacing = shape
+    widest = max(domain.spacing)
+    window = 2 * np.ceil(MIN_THICKNESS / 2 * widest / spacing).astype(int) + 1
+    shortfall = MIN_THICKNESS / 2 * widest + ndimage.minimum_filter(distance, window)
+    shortfall = np.where(distance < 0, np.maximum(shortfall, 0), 0)
+    if not shortfall.any():
+        return shape
+    nearest_inside = ndimage.distance_transform_edt(distance >= 0, spacing, False, True)
+    offset = ndimage.uniform_filter(shortfall[tuple(nearest_inside)], 3)
+    # The offset fades, so that the distance is still the reach at the edges of the samples.
+    fading = np.clip(REACH - distance / widest, 0, 1)
+    return SampledShape((distance - offset * fading).astype(np.float32), origin, spacing)
 
 
 def _bounds(values: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray] | None:
