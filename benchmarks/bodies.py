@@ -26,7 +26,10 @@ def history(flow, until, quantity):
 
 def stirred_dye(side, until, device, **options):
     """Give the largest change in a disc of dye's total in a cavity, and its least and greatest values."""
-    sides, dye = ["no-slip", ("no-slip", Wall((1, 0)))], lambda x, y: ball((0.5, 0.78), 0.15)(x, y) < 0
+    sides, dye = (
+        ["no-slip", ("no-slip", Wall((1, 0)))],
+        lambda x, y: ball((0.5, 0.78), 0.15)(x, y) < 0,
+    )
     flow = Solver((side, side), 1, 0.001, device, sides, scalars={"dye": dye}, **options)
     start = flow.scalars["dye"].sum(dtype=float)
 
@@ -77,7 +80,10 @@ def added_mass(cells, device, viscosity=0.0, **options):
     It is inside a fixed cylinder four times as wide, which makes its added mass 17/15 as large.
     """
     centre, side = (2.13, 2.12), round(4.25 * cells)
-    bodies = Body(ball(centre, 0.5), position=lambda t: (t * t / 2, 0)), Body(outside(ball(centre, 2)))
+    bodies = (
+        Body(ball(centre, 0.5), position=lambda t: (t * t / 2, 0)),
+        Body(outside(ball(centre, 2))),
+    )
     flow = Solver((side, side), 4.25, viscosity, device, obstacles=bodies, **options)
     forces = []
     for _ in range(30):
@@ -97,7 +103,12 @@ def sphere_from_stl(cells, device, until=4):
         for shape in path, ball(centre, 0.5):
             sides = [(Inflow((1, 0, 0)), "outflow"), "free-slip", "free-slip"]
             flow = Solver(
-                (5 * cells, 3 * cells, 3 * cells), (5, 3, 3), 0.02, device, sides, obstacles=Body(shape)
+                (5 * cells, 3 * cells, 3 * cells),
+                (5, 3, 3),
+                0.02,
+                device,
+                sides,
+                obstacles=Body(shape),
             )
             flow.run(until)
             drags.append(flow.obstacle_forces[0, 0])
@@ -123,7 +134,9 @@ def conduction(cells, device):
         Body(ball(centre, 0.5), scalars={"heat": 1}),
         Body(outside(ball(centre, 1)), scalars={"heat": 0}),
     ]
-    flow = Solver((side, side), 2.25, 0, device, obstacles=bodies, scalars={"heat": Scalar(diffusivity=1)})
+    flow = Solver(
+        (side, side), 2.25, 0, device, obstacles=bodies, scalars={"heat": Scalar(diffusivity=1)}
+    )
     flow.run(0.5)
     return flow.obstacle_fluxes["heat"] * [1, -1] / (2 * np.pi / np.log(2))
 
@@ -132,7 +145,9 @@ PADDLE = Body(ball((0.65, 0.4), 0.1), centre=(0.5, 0.4), angle=lambda t: 2 * t)
 CASES = {
     "dye, 64²: drift, least, greatest": lambda device: stirred_dye(64, 20, device),
     "dye, 32²": lambda device: stirred_dye(32, 20, device),
-    "dye, 64², maccormack, cfl 8": lambda device: stirred_dye(64, 20, device, scheme="maccormack", cfl=8),
+    "dye, 64², maccormack, cfl 8": lambda device: stirred_dye(
+        64, 20, device, scheme="maccormack", cfl=8
+    ),
     "dye, 64², plain obstacle": lambda device: stirred_dye(64, 20, device, obstacles=PADDLE.shape),
     "dye, 64², moving body": lambda device: stirred_dye(64, 20, device, obstacles=PADDLE),
     "Couette, 32 cells: inner, outer": lambda device: couette(32, device),

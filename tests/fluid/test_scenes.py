@@ -2,6 +2,7 @@ import signal
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 import texels as tx
@@ -22,7 +23,13 @@ initial = { center = [0.8, 0.25], radius = 0.1, value = 2 }
 
 @pytest.mark.parametrize(
     ("scene", "shape"),
-    [("smoke", "16,24"), ("cavity", "16,16"), ("cylinder", "110,20"), ("taylor-green", "8,8,8")],
+    [
+        ("smoke", "16,24"),
+        ("cavity", "16,16"),
+        ("cylinder", "110,20"),
+        ("foil", "96,48"),
+        ("taylor-green", "8,8,8"),
+    ],
 )
 def test_built_in_scenes_write_every_format(command, device, tmp_path, scene, shape):
     names = "a.nc", "a{frame}.vtk", "a.png", "a.gif"
@@ -110,3 +117,73 @@ def test_ctrl_c_while_writing_loses_nothing(command, tmp_path, monkeypatch):
     command("fluid", "run", "cavity", "--shape", "8,8", "--until", 0.1, "--frames", 2, *outputs)
     assert tx.fluid.Solver.load(tmp_path / "a.nc").time == 0.1
     assert (tmp_path / "a.gif").exists()
+
+
+FLAP = """\
+shape = [48, 24]
+size = [2.0, 1.0]
+viscosity = 0.01
+until = 0.2
+[[obstacles]]
+mesh = "flap.stl"
+scale = 0.001
+pivot = [0, 0]
+position = { offset = [0.7, 0.5], rate = [0.5, 0], amplitude = [0, 0.1], frequency = 1, phase = 90 }
+angle = { rate = 180 }
+"""
+
+
+@pytest.fixture
+def flap(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    trimesh.creation.box((400, 150, 10)).export("flap.stl")
+    (tmp_path / "flap.toml").write_text(FLAP)
+    return tmp_path / "flap.toml"
+
+
+def test_a_moving_mesh_equals_python_and_resumes_without_its_file(command, flap):
+    run = command("fluid", "run", flap, "-o", "flap.nc", "-o", "flap.csv")
+    assert "Torque on obstacle 0" in run.out, run.err
+    body = tx.fluid.Body(
+        "flap.stl",
+        (0, 0),
+        lambda t: (0.7 + 0.5 * t, 0.5 + 0.1 * np.cos(2 * np.pi * t)),
+        lambda t: np.pi * t,
+        scale=0.001,
+    )
+    flow, rows = tx.fluid.Solver((48, 24), (2, 1), 0.01, obstacles=body), []
+    flow.run(0.2, lambda f: rows.append([f.time, *f.obstacle_forces[0], *f.obstacle_torques]))
+    table = np.genfromtxt("flap.csv", delimiter=",", names=True)
+    assert table.dtype.names == ("time", "force_x_0", "force_y_0", "torque_z_0")
+    np.testing.assert_allclose(table.tolist(), rows, atol=1e-3)
+    flap.with_suffix(".stl").unlink()
+    assert not command("fluid", "run", "flap.nc", "--until", 0.3).status
+    flow.run(0.3)
+    np.testing.assert_allclose(tx.fluid.Solver.load("flap.nc").velocity, flow.velocity, atol=1e-3)
+
+
+def test_a_picture_draws_a_body_where_it_is(command, flap):
+    command("fluid", "run", flap, "-o", "flap.gif", "--until", 1, "--frames", 2)
+    with Image.open("flap.gif") as animation:
+        for frame, expected in enumerate([(0.95, 0.4), (1.2, 0.6)]):
+            animation.seek(frame)
+            rows, columns = np.nonzero((np.asarray(animation.convert("RGB")) == 127).all(-1))
+            assert (columns.mean() / 240, 1 - rows.mean() / 240) == pytest.approx(
+                expected, abs=0.02
+            )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (", frequency = 1", "", "both an amplitude and a frequency"),
+        ("[0.5, 0]", "0.5", "needs a direction"),
+        ("scale = 0.001", "radius = 1", "a mesh, and also radius"),
+        ("flap.stl", "flop.stl", "flop.stl"),
+        (FLAP[FLAP.index("[[") :], "", "there are none"),
+    ],
+)
+def test_a_fault_in_a_body_is_named(command, flap, old, new, cause):
+    flap.write_text(FLAP.replace(old, new))
+    run = command("fluid", "run", flap, "-o", "flap.csv")
+    assert run.status == 1 and cause in run.err

@@ -9,12 +9,16 @@ import pytest
 from harness import peak_bytes
 
 import texels as tx
-from texels.fluid import Inflow, Scalar, Solver, Wall
-from texels.runtime import Kernel, pack
+from texels.fluid import Body, Inflow, Scalar, Solver, Wall
+from texels.runtime import Kernel
 
 
 def ball(*coordinates):
     return np.sqrt(sum((x - 0.45) ** 2 for x in coordinates)) - 0.2
+
+
+def swirl(x, y):
+    return 0.5 - y, x - 0.5
 
 
 def test_taylor_green_keeps_its_energy_and_converges_at_second_order(device):
@@ -225,27 +229,42 @@ def test_a_step_allocates_nothing_of_its_own():
 
 
 @pytest.mark.parametrize("scheme", ["central", "maccormack", "linear"])
-@pytest.mark.parametrize("diffusivity", [0, 1e-3, 10])
-def test_like_steps_launch_the_same_kernels_on_the_same_buffers(monkeypatch, scheme, diffusivity):
-    scalars = {"dye": Scalar(ball, diffusivity=diffusivity), "heat": Scalar(source=ball)}
+def test_a_step_of_another_length_is_a_replay(monkeypatch, scheme):
+    scalars = {"dye": Scalar(ball, diffusivity=1e-3), "heat": Scalar(source=ball, buoyancy=(0, 1))}
+    flow = Solver((8, 8), 1, 1e-3, velocity=swirl, scalars=scalars, scheme=scheme, obstacles=ball)
+    flow.step(0.01)
+    monkeypatch.setattr(Kernel, "run", None)
+    flow.step(0.013)
+    assert flow.time == pytest.approx(0.023) and flow.divergence < 1e-5
+
+
+@pytest.mark.parametrize("shape", [(37, 20), (7, 12, 9)])
+@pytest.mark.parametrize("first", ["periodic", "no-slip", ("outflow", "no-slip")])
+def test_matrices_and_fast_transforms_agree(device, monkeypatch, shape, first):
+    noise = np.random.default_rng(0).normal(size=(*shape, len(shape)))
+    sides = [first, "periodic", "free-slip"][: len(shape)]
+
+    def pressure():
+        flow = Solver(shape, None, 0.01, device, sides, velocity=noise)
+        for _ in range(2):
+            flow.step(0.002)
+        return flow.pressure
+
+    expected = pressure()
+    for limit in "MAX_MEAN_MATRIX_LENGTH", "MAX_GPU_MULTIPLICATIONS":
+        monkeypatch.setattr(f"texels.fluid.operators._poisson.{limit}", 0)
+    np.testing.assert_allclose(pressure(), expected, atol=1e-3)
+    assert "outflow" in first or abs(expected.mean()) < 1e-5
+
+
+def test_a_settling_flow_needs_few_iterations(device):
     flow = Solver(
-        (8, 8), 1, diffusivity, None, "periodic", velocity=(1, 0), scalars=scalars, scheme=scheme
+        (48, 24), 1, 0.01, device, [(Inflow((1, 0)), "outflow"), "free-slip"], obstacles=ball
     )
-    flow.step(2**-7)
-    run, launches = Kernel.run, []
-
-    def record(kernel, device, size, *arguments):
-        # Only the transforms allocate, and `_pad` copies their result into a fixed buffer.
-        fixed = arguments[-1:] if kernel.body.__name__ == "_pad" else arguments
-        launches[-1].append((kernel, [pack(argument).words for argument in fixed]))
-        run(kernel, device, size, *arguments)
-
-    monkeypatch.setattr(Kernel, "run", record)
-    for _ in range(2):
-        launches.append([])
-        flow.step(2**-7)
-    assert len(launches[0]) > 10
-    assert launches[0] == launches[1]
+    flow.run(0.2)
+    steps, iterations = flow.steps, flow._stepper.projection.iterations
+    flow.run(0.6)
+    assert flow._stepper.projection.iterations - iterations < 6 * (flow.steps - steps)
 
 
 def test_failures_are_never_quiet(device, monkeypatch):
@@ -296,18 +315,22 @@ def test_a_grid_that_cannot_fit_is_refused_first(device):
         Solver((9000, 9000, 9000), device=device, obstacles=ball)
 
 
-def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx):
+def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx, tmp_path):
     field = np.ones((3, 3, 3, 4), "f4")
-    with ptx("fluid") as code:
+    pytest.importorskip("trimesh").creation.box((0.3, 0.3, 1)).export(tmp_path / "post.stl")
+    post = Body(tmp_path / "post.stl", position=lambda t: (0.8, 0.8 - t), scalars={"dye": 1})
+    with ptx("fluid"):
         scalars = {"dye": Scalar(buoyancy=(0, 1), diffusivity=1)}
-        Solver((8, 8), 1, 5, scalars=scalars, obstacles=ball, confinement=0.1, force=(1, 0)).step(
-            0.1
-        )
-        Solver((4, 4, 4), scheme="linear", scalars={"dye": 1}).step(0.1)
-        tx.fluid.advect(field, field, 0.5, order=3)
+        flow = Solver((12, 12), 1, 5, scalars=scalars, obstacles=[ball, post], confinement=0.1)
+        flow.step(0.01)
+        assert flow.obstacle_forces.any() and flow.obstacle_fluxes["dye"].any()
+        tx.fluid.advect(field, field, 0.5, "maccormack", order=3)
         tx.fluid.move_tracers(field[..., :3], field, 0.5)
-    in_double = {found for text in code for found in re.findall(r"(\w+)[.\w]*\.f64", text)}
-    assert in_double <= {"reg", "ld", "cvt"}  # `advect` is given its time step as a double.
+    with ptx() as code:
+        Solver(
+            (4, 4, 4), scheme="linear", scalars={"dye": 1}, force=(1, 0, 0), sides="periodic"
+        ).step(0.1)
+    assert not any(re.search(r"\.f64", text) for text in code)
 
 
 def test_cylinder_sheds_at_the_published_rate():

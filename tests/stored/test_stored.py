@@ -1,9 +1,10 @@
 """Files that a released texels saved. Add some for each new format, and never write one again.
 
 texels 0.1.0 wrote every file of format 1, from the inputs that the functions below make.
-texels 0.2.0 wrote those of orbits with format 2.
+texels 0.2.0 wrote those with format 2.
 """
 
+import json
 from pathlib import Path
 
 import netCDF4
@@ -56,7 +57,34 @@ def heated_box(device=None):
     )
 
 
-FLOWS = {"flow-1.nc": channel, "flow-1-3d.nc": heated_box}
+def stirred_tank_functions():
+    """Give the arguments that hold the functions of time of `stirred_tank`."""
+    lid = tx.fluid.Wall(lambda t: (np.sin(4 * t), 0))
+    rod = tx.fluid.Body(
+        lambda x, y: np.hypot(x - 0.4, y - 0.5) - 0.2,
+        position=lambda t: (t * t, 0),
+        angle=lambda t: t,
+        scalars={"heat": 1.0},
+    )
+    fixed = tx.fluid.Body(lambda x, y: np.hypot(x - 1.2, y - 0.4) - 0.15, position=(0, 0.1))
+    obstacles = [rod, lambda x, y: np.hypot(x - 1.7, y - 0.3) - 0.15, fixed]
+    return {"sides": ["no-slip", ("no-slip", lid)], "obstacles": obstacles}
+
+
+def stirred_tank(device=None):
+    """flow-2.nc is this flow at t = 0.25."""
+    scalars = {"heat": tx.fluid.Scalar(buoyancy=(0, 1), diffusivity=0.01), "dye": lambda x, y: x}
+    return tx.fluid.Solver(
+        (32, 16), (2, 1), 0.02, device, scalars=scalars, **stirred_tank_functions()
+    )
+
+
+def load_flow(name, device=None):
+    functions = stirred_tank_functions() if name == "flow-2.nc" else {}
+    return tx.fluid.Solver.load(HERE / name, device, **functions)
+
+
+FLOWS = {"flow-1.nc": channel, "flow-1-3d.nc": heated_box, "flow-2.nc": stirred_tank}
 
 
 def ions(folder, energy):
@@ -124,9 +152,14 @@ def contents(path):
 def assert_same_contents(path, expected_path, upgraded=False):
     """A file that is `upgraded` to a later format may hold more, and has other flags of status."""
     found, expected = contents(path), contents(expected_path)
-    if upgraded:
+    if upgraded and "/restart" in expected:
+        found["/"]["texels_flow_format"] = expected["/"]["texels_flow_format"]
+        new, old = (json.loads(each["/restart"].pop("setup")) for each in (found, expected))
+        assert {key: new[key] for key in old} == old
+    elif upgraded:
         found["/"]["format"] = expected["/"]["format"]
         found["/status"] = expected["/status"][0], found["/status"][1]
+    if upgraded:
         found = {
             name: {k: found[name][k] for k in entry} if isinstance(entry, dict) else found[name]
             for name, entry in expected.items()
@@ -147,8 +180,8 @@ def assert_same_contents(path, expected_path, upgraded=False):
 
 @pytest.mark.parametrize("name", FLOWS)
 def test_a_flow_loads_whole(name, tmp_path):
-    tx.fluid.Solver.load(HERE / name).save(tmp_path / name)
-    assert_same_contents(tmp_path / name, HERE / name)
+    load_flow(name).save(tmp_path / name)
+    assert_same_contents(tmp_path / name, HERE / name, upgraded=name.startswith("flow-1"))
 
 
 @pytest.mark.parametrize("name", [*ORBITS, "orbits-2.nc"])
@@ -159,7 +192,7 @@ def test_orbits_load_whole(name, tmp_path):
 
 @pytest.mark.parametrize("name", FLOWS)
 def test_a_flow_goes_on(name, device):
-    stored, fresh = tx.fluid.Solver.load(HERE / name, device), FLOWS[name](device)
+    stored, fresh = load_flow(name, device), FLOWS[name](device)
     assert stored.time == 0.25
     for until in 0.25, 0.5:
         stored.run(until)

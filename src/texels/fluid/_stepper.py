@@ -52,6 +52,8 @@ class Stepper:
         self._velocity_ghosts = ghosts = GhostRules.for_velocity(grid, setup)
         self.unsteady = Unsteady(grid, setup, geometry, ghosts)
         self.unsteady.place(0.0)
+        if geometry is not None:
+            geometry.check_fixed_bodies_are_in_the_box()
         self.momentum = Momentum(grid, setup, state, buffers, ghosts, solids)
         self.projection = Projection(grid, setup, state, solids, ghosts, len(scheme.stage_ends))
         advection = Advection(grid, setup, state.velocity, buffers.forward, ghosts)

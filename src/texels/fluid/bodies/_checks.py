@@ -17,7 +17,13 @@ from texels.fluid._setup import (
     evaluate_on_grid,
 )
 from texels.fluid.bodies._body import Harmonic, SampledBody, SampledShape
-from texels.fluid.bodies._shapes import is_mask, sample_array, sample_function, sample_mesh, thickened
+from texels.fluid.bodies._shapes import (
+    is_mask,
+    sample_array,
+    sample_function,
+    sample_mesh,
+    thickened,
+)
 from texels.runtime import positive, to_host
 from texels.texture import per_axis
 

@@ -133,6 +133,17 @@ class Geometry:
         cut_cells.run(grid.device, all_faces, grid.layout, *fields, *results)
         self._cell_ghosts.fill(self.volume)
 
+    def check_fixed_bodies_are_in_the_box(self) -> None:
+        """Refuse a body that can never meet the fluid."""
+        size = np.array(self._setup.domain.size)
+        for body, pose in zip(self._bodies.values(), self.poses, strict=True):
+            if not body.moves:
+                distance, origin, spacing = body.shape
+                arms = origin + np.argwhere(distance < 0) * spacing - body.centre
+                points = pose.centre + arms @ pose.rotation.T
+                if not ((points >= 0) & (points <= size) | self._setup.periodic).all(1).any():
+                    raise ValueError(f"{body.name} lies outside the box, and does not move")
+
     def keep_volume(self) -> None:
         """Note each cell's volume, before the bodies move."""
         if self.old_volume is not None and self.volume is not None:

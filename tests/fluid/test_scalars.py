@@ -1,0 +1,118 @@
+"""A scalar's total changes only by its sources and its fluxes, and it stays within its bounds."""
+
+import bodies
+import numpy as np
+import pytest
+from bodies import ball
+from numpy.testing import assert_allclose
+
+from texels.fluid import Body, Inflow, Scalar, Solver, Wall
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"cfl": 1.7},
+        {"scheme": "linear", "cfl": 3},
+        {"scheme": "maccormack", "cfl": 20},
+        {"obstacles": bodies.PADDLE.shape},
+        {"obstacles": bodies.PADDLE},
+        {"obstacles": bodies.PADDLE, "scheme": "linear", "cfl": 5},
+    ],
+)
+def test_dye_in_a_cavity_is_conserved_and_bounded(device, options):
+    drift, least, greatest = bodies.stirred_dye(32, 4, device, **options)
+    assert drift < 2e-6 and least >= 0 and greatest <= 1 + 1e-6
+
+
+def test_a_smooth_wave_is_carried_at_second_order(device):
+    def error(n):
+        wave = {"dye": lambda x, y: np.sin(2 * np.pi * (x + y))}
+        flow = Solver((n, n), 1, 0, device, "periodic", velocity=(1, 0.5), scalars=wave)
+        start = flow.scalars["dye"]
+        flow.run(2 / 3)
+        return np.abs(flow.scalars["dye"] - start).mean()
+
+    assert error(64) < min(error(32) / 3.5, 0.005)
+
+
+@pytest.mark.parametrize("is_body", [False, True])
+def test_nothing_is_carried_into_a_solid(device, is_body):
+    disc = ball((0.4, 0.26), 0.1)
+    sides = [(Inflow((1, 0), {"dye": 1}), "outflow"), "free-slip"]
+    dye = Scalar(diffusivity=1e-3 * is_body)
+    flow = Solver(
+        (48, 24),
+        None,
+        2e-3,
+        device,
+        sides,
+        obstacles=Body(disc) if is_body else disc,
+        scalars={"dye": dye},
+    )
+    flow.run(1)
+    depth = -48 * disc(*np.meshgrid(*flow.axes, indexing="ij"))
+    assert not flow.scalars["dye"][depth > 0.75 * is_body].any()
+    assert flow.scalars["dye"][:16].min() > 0.9
+
+
+def test_a_moving_body_leaves_a_uniform_scalar_uniform(device):
+    heat = Scalar(300, diffusivity=0.01)
+    flow = Solver((32, 32), 1, 0.001, device, obstacles=bodies.PADDLE, scalars={"heat": heat})
+    flow.run(0.5)
+    assert_allclose(flow.scalars["heat"], 300, rtol=1e-6)
+
+
+@pytest.mark.parametrize("dt", [0.01, 1.0])
+def test_a_body_insulates_and_a_plain_obstacle_conducts(device, dt):
+    def after_diffusion(wall):
+        heat = Scalar(lambda x, y: x < 0.3, diffusivity=0.1)
+        flow = Solver((32, 32), device=device, obstacles=wall, scalars={"heat": heat})
+        start = flow.scalars["heat"].sum()
+        while flow.time < 2:
+            flow.step(dt)
+        assert flow.scalars["heat"].sum() == pytest.approx(start, rel=1e-5)
+        assert -1e-6 < flow.scalars["heat"].min() <= flow.scalars["heat"].max() <= 1
+        return flow.scalars["heat"][24:].max()
+
+    def slanted(x, y):
+        return np.abs(x - 0.45 - 0.1 * y) - 0.06
+
+    assert after_diffusion(Body(slanted)) < 1e-6 and after_diffusion(slanted) > 0.1
+
+
+def test_the_total_follows_the_sources_and_the_reported_fluxes(device):
+    sides = [(Inflow((1, 0), {"heat": 0.5}), "outflow"), ("no-slip", Wall(scalars={"heat": 1}))]
+    heat = Scalar(0.5, lambda x, y: (x < 0.1) & (y < 0.25), diffusivity=0.01)
+    disc = Body(ball((0.4, 0.25), 0.1), scalars={"heat": 2})
+    flow = Solver(
+        (48, 24), None, 0.01, device, sides, obstacles=disc, scalars={"heat": heat}, cfl=0.3
+    )
+    flow.run(0.2)
+
+    def budget(flow):
+        rate = flow.side_fluxes["heat"].sum() + flow.obstacle_fluxes["heat"].sum() + 5 * 12 / 48**2
+        return flow.scalars["heat"].sum() / 48**2, rate
+
+    t, totals, rates = bodies.history(flow, 1, budget).T
+    assert totals[-1] - totals[0] == pytest.approx(np.trapezoid(rates, t), rel=0.02)
+    assert flow.side_fluxes["heat"][0, 0] == pytest.approx(0.25, rel=0.02)
+
+
+def test_conduction_between_cylinders(device):
+    assert_allclose(bodies.conduction(16, device), 1, atol=0.005)
+
+
+def test_rayleigh_benard_convection(device):
+    assert_allclose(bodies.rayleigh_benard(24, device, 60), 2.66, rtol=0.02)
+
+
+def test_a_scalar_can_be_read_and_written_back_beside_a_body(device):
+    flow = Solver(
+        (32, 32), 1, 0.001, device, obstacles=bodies.PADDLE, scalars={"dye": lambda x, y: y}
+    )
+    flow.run(0.3)
+    before = flow.scalars["dye"]
+    flow.scalars["dye"] = before
+    assert_allclose(flow.scalars["dye"], before, atol=1e-7)
