@@ -6,6 +6,7 @@ PhiFlow needs PhiML 1.14.3. JAX ignores thread counts, so the process keeps to o
 import os
 
 import numpy as np
+from bodies import ball
 from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
 
 import texels as tx
@@ -15,6 +16,11 @@ VISCOSITY, SIZE = 1e-3, 2 * np.pi
 
 def vortex(x, y, z, xp=np):
     return xp.sin(x) * xp.cos(y) * xp.cos(z), -xp.cos(x) * xp.sin(y) * xp.cos(z), 0 * x
+
+
+def residual_of(flow):
+    """Give the 2-norm of the divergence that a flow with obstacles was left with."""
+    return float(np.linalg.norm(flow._stepper.projection._solver.residual.interior))
 
 
 def ours(side, scheme="linear", device="cpu", **options):
@@ -98,13 +104,82 @@ def beside_peers():
         (flow, linear), (_, central) = ours(side, **options), ours(side, "central", **options)
         if options:
             linear()
-            residual = float(np.linalg.norm(flow._stepper.projection._residual))
-            peer, energy = with_phiflow(side, residual)
+            peer, energy = with_phiflow(side, residual_of(flow))
         else:
             peer, energy = with_jax_cfd(side, linear=not wanted)
         np.testing.assert_allclose(energy(), flow.energy, rtol=0.05)
         took = race({"linear": linear, "central": central, "peer": peer}, patience=8)
         row(name, *(1e3 * t for t in took.values()), took["peer"] / took["linear"], wanted)
+
+
+def towed_disc_with_phiflow(dt, tolerance):
+    """Make PhiFlow's step for `towed_disc`, and a function that gives its velocity along x."""
+    from phi.jax import flow as phi
+
+    @phi.jit_compile
+    def step(v, p, disc):
+        disc = disc.at(disc.geometry.center + disc.velocity * dt)
+        v = phi.diffuse.explicit(phi.advect.semi_lagrangian(v, v, dt), VISCOSITY, dt)
+        solve = phi.Solve("CG", 0, tolerance, x0=p, rank_deficiency=0, max_iterations=5000)
+        return *phi.fluid.make_incompressible(v, disc, solve), disc
+
+    cells = {"x": 192, "y": 64, "bounds": phi.Box(x=3, y=1)}
+    state = [
+        phi.StaggeredGrid(0, phi.PERIODIC, **cells),
+        phi.CenteredGrid(0, phi.PERIODIC, **cells),
+        phi.Obstacle(phi.Sphere(x=0.5, y=0.5, radius=0.15), phi.vec(x=1.0, y=0.0), 3.0),
+    ]
+
+    def call():
+        state[:] = step(*state)
+        state[1].values.native("x,y").block_until_ready()
+
+    return call, lambda: state[0].at_centers().values.vector["x"].numpy("x,y")
+
+
+def towed_disc():
+    """A disc that spins as it is towed through a periodic box of 192×64, at 0.25 cells a step."""
+    heading("ms a step", "linear", "central", "PhiFlow", "ratio to central", "wanted")
+    dt, steps = 1 / 256, {}
+    disc = tx.fluid.Body(ball((0.5, 0.5), 0.15), position=lambda t: (t, 0), angle=lambda t: 3 * t)
+    for scheme in "linear", "central":
+        flow = tx.fluid.Solver(
+            (192, 64), (3, 1), VISCOSITY, None, "periodic", obstacles=disc, scheme=scheme
+        )
+        steps[scheme] = lambda flow=flow: flow.step(dt)
+        for _ in range(10):
+            flow.step(dt)
+    steps["peer"], velocity = towed_disc_with_phiflow(dt, residual_of(flow))
+    for _ in range(10):
+        steps["peer"]()
+    assert np.corrcoef(velocity().ravel(), flow.velocity[..., 0].ravel())[0, 1] > 0.9
+    took = race(steps, rounds=30)
+    row("towed disc", *(1e3 * t for t in took.values()), took["peer"] / took["central"], 15)
+
+
+def central_flow(shape, has_obstacle, device):
+    """Make vortices in a periodic box, or a stream past a ball at Re 100 that has begun to settle."""
+    ndim = len(shape)
+    if not has_obstacle:
+
+        def start(x, y, *z):
+            return vortex(x, y, *z or [0])[:ndim]
+
+        flow = tx.fluid.Solver(shape, SIZE, VISCOSITY, device, "periodic", velocity=start)
+    else:
+        sides = [(tx.fluid.Inflow(np.eye(ndim)[0]), "outflow"), *["free-slip"] * (ndim - 1)]
+        size, obstacle = (8, 4, 4)[:ndim], ball((2, 2.1, 2)[:ndim], 0.5)
+        flow = tx.fluid.Solver(shape, size, 0.01, device, sides, obstacles=obstacle)
+    for _ in range(30):
+        flow.step()
+    return flow
+
+
+def small_grids():
+    heading("ms a step", "central")
+    for shape, has_obstacle in ((16, 16), False), ((128, 128), False), ((256, 128), True):
+        took = race({"step": central_flow(shape, has_obstacle, "cpu").step}, rounds=100)
+        row(f"{shape}, {'with a ball' if has_obstacle else 'periodic'}", 1e3 * took["step"])
 
 
 def scaling():
@@ -119,9 +194,27 @@ def scaling():
 def on_the_gpu():
     import cupy as cp
 
+    heading("ms a step", "central", "iterations a step", "wanted")
+    for shape, has_obstacle, wanted in [
+        ((128, 128), False, 0.3),
+        ((512, 256), True, 2),
+        ((128, 128, 128), False, 1),
+        ((256, 128, 128), True, 8),
+    ]:
+        flow = central_flow(shape, has_obstacle, "cuda")
+        projection, steps = flow._stepper.projection, flow.steps
+        before, took = projection.iterations, gpu_seconds(flow.step, 10, 5)
+        iterations = (projection.iterations - before) / (flow.steps - steps)
+        row(
+            f"{shape}, {'with a ball' if has_obstacle else 'periodic'}",
+            1e3 * took,
+            iterations,
+            wanted,
+        )
+
     # Fields read and written in a linear step, if each pass touches each once: advection 12,
-    # acceleration 7, divergence twice 8, transforms 14, their result 2, correction 9.
-    passes = 52
+    # acceleration 7, divergence twice 7, transforms 14, their result 2, correction 9.
+    passes = 51
     heading("ms a step", "linear", "central", "share of copy bandwidth")
     for side in 256, 512:
         took = [
@@ -138,6 +231,6 @@ if __name__ == "__main__":
         on_the_gpu()
     else:
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        for part in beside_peers, scaling:
+        for part in beside_peers, towed_disc, small_grids, scaling:
             if options.only in part.__name__:
                 part()

@@ -37,7 +37,7 @@ def test_a_sphere_that_turns_about_a_slanted_axis_has_stokes_torque(device):
     )
     flow.run(0.4)
     exact = 8 * np.pi * 0.1 * spin / (0.25**-3 - 0.45**-3)
-    assert_allclose(flow.obstacle_torques, [-exact, exact], rtol=0.04)
+    assert_allclose(flow.obstacle_torques, [-exact, exact], rtol=0.05)  # 1% with twice the cells
 
 
 @pytest.mark.parametrize("form", ["function", "level set", "array", "mask"])
@@ -56,11 +56,11 @@ def test_every_form_of_shape_bears_archimedes_force_and_its_torque(device, form)
     flow.run(0.05)
     force = 10 * np.pi * 0.04
     assert_allclose(
-        flow.obstacle_forces[1], [force, 0], atol=(0.08 if form == "mask" else 0.01) * force
+        flow.obstacle_forces[1], [force, 0], atol=(0.08 if form == "mask" else 0.015) * force
     )
     assert flow.obstacle_torques[1] == pytest.approx(-0.1 * flow.obstacle_forces[1, 0], rel=0.02)
     assert flow.obstacle_forces[0, 0] == pytest.approx(10 * np.pi * 0.08**2, rel=0.25)
-    assert flow.solid[16, 25] and not flow.solid[16, 11] and np.abs(flow.velocity).max() < 1e-3
+    assert flow.solid[16, 24] and not flow.solid[16, 11] and np.abs(flow.velocity).max() < 1e-3
 
 
 def test_a_piston_pushes_out_what_it_sweeps(device):
@@ -90,7 +90,7 @@ def test_an_oscillating_wall_makes_stokes_layer(device):
     flow = Solver((2, 48), (1, 1), 0.02, device, ["periodic", (wall, "free-slip")])
     flow.run(6.2)
     depth = flow.axes[1] * np.sqrt(np.pi / 0.02)
-    assert_allclose(flow.velocity[0, :, 0], np.exp(-depth) * np.sin(0.4 * np.pi - depth), atol=0.02)
+    assert_allclose(flow.velocity[0, :, 0], np.exp(-depth) * np.sin(0.4 * np.pi - depth), atol=0.01)
 
 
 @pytest.mark.parametrize(

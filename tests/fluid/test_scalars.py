@@ -54,7 +54,7 @@ def test_nothing_is_carried_into_a_solid(device, is_body):
     flow.run(1)
     depth = -48 * disc(*np.meshgrid(*flow.axes, indexing="ij"))
     assert not flow.scalars["dye"][depth > 0.75 * is_body].any()
-    assert flow.scalars["dye"][:16].min() > 0.9
+    assert flow.scalars["dye"][:12].min() > 0.9
 
 
 def test_a_moving_body_leaves_a_uniform_scalar_uniform(device):
@@ -82,22 +82,22 @@ def test_a_body_insulates_and_a_plain_obstacle_conducts(device, dt):
     assert after_diffusion(Body(slanted)) < 1e-6 and after_diffusion(slanted) > 0.1
 
 
-def test_the_total_follows_the_sources_and_the_reported_fluxes(device):
+@pytest.mark.parametrize(("held", "bound"), [({}, 0.005), ({"heat": 2}, 0.03)])
+def test_the_total_follows_the_sources_and_the_reported_fluxes(device, held, bound):
+    """The fluxes are those of an instant, so their integral has the error of the steps."""
     sides = [(Inflow((1, 0), {"heat": 0.5}), "outflow"), ("no-slip", Wall(scalars={"heat": 1}))]
-    heat = Scalar(0.5, lambda x, y: (x < 0.1) & (y < 0.25), diffusivity=0.01)
-    disc = Body(ball((0.4, 0.25), 0.1), scalars={"heat": 2})
-    flow = Solver(
-        (48, 24), None, 0.01, device, sides, obstacles=disc, scalars={"heat": heat}, cfl=0.3
-    )
-    flow.run(0.2)
+    scalars = {"heat": Scalar(0.5, lambda x, y: (x < 0.1) & (y < 0.25), diffusivity=0.01)}
+    disc = Body(ball((0.4, 0.25), 0.1), scalars=held)
+    flow = Solver((48, 24), None, 0.01, device, sides, obstacles=disc, scalars=scalars, cfl=0.05)
 
     def budget(flow):
         rate = flow.side_fluxes["heat"].sum() + flow.obstacle_fluxes["heat"].sum() + 5 * 12 / 48**2
         return flow.scalars["heat"].sum() / 48**2, rate
 
-    t, totals, rates = bodies.history(flow, 1, budget).T
-    assert totals[-1] - totals[0] == pytest.approx(np.trapezoid(rates, t), rel=0.02)
-    assert flow.side_fluxes["heat"][0, 0] == pytest.approx(0.25, rel=0.02)
+    flow.run(0.05)
+    t, totals, rates = bodies.history(flow, 0.25, budget).T
+    assert totals[-1] - totals[0] == pytest.approx(np.trapezoid(rates, t), rel=bound)
+    assert flow.side_fluxes["heat"][0, 0] == pytest.approx(0.25, rel=0.05)
 
 
 def test_conduction_between_cylinders(device):

@@ -157,7 +157,8 @@ class Stepper:
         unsteady, forces, scheme = self.unsteady, self.forces, self._scheme
         force = None if unsteady.force is None else unsteady.force(end - dt / 2)
         if unsteady.has_boundaries:
-            unsteady.prepare([end - (1 - fraction) * dt for fraction in scheme.stage_ends], dt)
+            ends = [end - (1 - fraction) * dt for fraction in scheme.stage_ends]
+            unsteady.prepare(self.state.time, ends, dt)
         if force is not None:
             self.force = force
             forces.set_user_force(force)
@@ -177,10 +178,10 @@ class Stepper:
             self.geometry.keep_volume()
         self._scheme.advance_velocity(self._problem, acceleration, is_explicit)
 
-    def _move_boundaries(self, stage: int) -> None:
+    def _move_boundaries(self, stage: int, diffusing: GridField | None) -> None:
         if self.geometry is not None and self.geometry.moves:
             self.geometry.extend_pressure(self.state.pressure, self.projection.pressure_ghosts)
-        self.unsteady.move_boundaries(stage)
+        self.unsteady.move_boundaries(stage, diffusing)
 
     def _initialise_pressure(self, acceleration: GridField | None) -> None:
         """Find the pressure by projecting a trial step.

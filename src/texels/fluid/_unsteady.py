@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.fluid._grid import Grid
+from texels.fluid._grid import Grid, GridField
 from texels.fluid._setup import Setup, without_repeats
 from texels.fluid.bodies._body import Pose, SampledBody
 from texels.fluid.bodies._geometry import Geometry
@@ -17,10 +17,12 @@ from texels.runtime import on_host
 MAX_BODY_CELLS = 2.0
 # A function of time is also sampled at this fraction of a step, which no period divides evenly.
 PROBE = 0.381966
-# There it may leave the straight line by this fraction of its range. A sine gets about 40 steps.
-MAX_BEND = 0.003
+# There it may leave the straight line by this fraction of its range. A sine gets 40 to 70 steps.
+MAX_BEND = 0.001
 # That rule shortens a step by at most this factor, so that a jump in the function can be passed.
 MAX_SHORTENING = 1000.0
+# A body that needs a step under this fraction of the time so far is taken to have jumped.
+MIN_RELATIVE_STEP = 1e-8
 # A body's velocity is a difference over this fraction of the step.
 DIFFERENCE_FRACTION = 1 / 32
 
@@ -91,6 +93,7 @@ class Unsteady:
         self.variations: dict[str, list[float]] = {}
         self._first_values: dict[str, np.ndarray] = {}
         self._stages: list[Boundaries] = []
+        self._starting_velocities: dict[tuple[int, int], np.ndarray] = {}
         self.interval = self._first_interval()
 
     def set_force(self, force: Callable[[float], np.ndarray] | None) -> None:
@@ -121,7 +124,7 @@ class Unsteady:
         step, starts = longest, [signal.at(t) for signal in self._signals]
         ranges = [np.array(self.variations.get(signal.name, 0.0)) for signal in self._signals]
         shortest = None
-        while t + step > t:
+        while step == longest or step > MIN_RELATIVE_STEP * t:
             excess, is_bent, reached = 0.0, False, []
             for k, (signal, start) in enumerate(zip(self._signals, starts, strict=True)):
                 within, end = signal.at(t + PROBE * step), signal.at(t + step)
@@ -160,13 +163,31 @@ class Unsteady:
             self._geometry.set_poses(boundaries.poses)
             self._geometry.update()
 
-    def prepare(self, times: list[float], dt: float) -> None:
+    def prepare(self, start: float, times: list[float], dt: float) -> None:
         """Evaluate the users' functions for each stage of a step, before the flow is changed."""
         self._stages = [self._at(t, DIFFERENCE_FRACTION * dt) for t in times]
+        self._starting_velocities = {
+            key: at(start) for key, at in self._setup.unsteady_sides.items()
+        }
         self.interval = DIFFERENCE_FRACTION * dt
 
-    def move_boundaries(self, stage: int) -> None:
-        """Launch what puts the boundaries as they were prepared for a stage. It can be recorded."""
+    def _upload_mean_shear(self, stage: int) -> None:
+        """Let each unsteady side slide at its mean speed over a stage, for implicit viscosity."""
+        before = self._stages[stage - 1].side_velocities if stage else self._starting_velocities
+        means = {}
+        for (axis, end), after in self._stages[stage].side_velocities.items():
+            means[axis, end] = (before[axis, end] + after) / 2
+            means[axis, end][..., axis] = before[axis, end][..., axis]
+        self._ghosts.set_side_velocities(means)
+
+    def move_boundaries(self, stage: int, diffusing: GridField | None) -> None:
+        """Launch what puts the boundaries as they were prepared for a stage. It can be recorded.
+
+        `diffusing` is the velocity from which the stage starts, if its viscosity is implicit.
+        """
+        if diffusing is not None and self._setup.unsteady_sides:
+            on_host(self._grid.device, lambda: self._upload_mean_shear(stage))
+            self._ghosts.fill(diffusing)
         geometry = self._geometry if self._moving else None
 
         def upload() -> None:

@@ -6,6 +6,7 @@ a hole abstains or is outvoted, so the mesh need not be closed.
 """
 
 import numpy as np
+from scipy import ndimage
 
 from texels.compiler import (
     Array,
@@ -147,4 +148,7 @@ def mesh_distance(
     votes = np.sum([_votes_along(axis, triangles, shape, device) for axis in range(3)], 0, np.int8)
     distance = np.float32(band) - to_host(nearness[:size]).reshape(shape)
     doubt = np.count_nonzero((votes >= 0) & (votes < 2)) / max(np.count_nonzero(votes >= 0), 1)
+    is_unsure = (votes == 0) | (np.abs(votes) == 1) & (distance > spacing.max())
+    if is_unsure.any():  # Such samples follow their neighbours.
+        votes = np.where(is_unsure, ndimage.uniform_filter(votes, 3, np.float32), votes)
     return np.where(votes > 0, -np.maximum(distance, 1e-6 * band), distance), float(doubt)

@@ -54,7 +54,9 @@ def _surface_steps(values: np.ndarray, axis: int) -> np.ndarray:
 def _slope(values: np.ndarray, spacing: Any) -> float:
     """Give a level set's steepness at its surface, which is 1 for a signed distance."""
     slopes = np.concatenate([_surface_steps(values, k) / h for k, h in enumerate(spacing)])
-    return float(np.percentile(slopes, 90)) if slopes.size else 1.0
+    # An axis is seldom along the normal, so a true distance comes out somewhat under 1.
+    slope = float(np.percentile(slopes, 90)) if slopes.size else 1.0
+    return 1.0 if 0.7 < slope < 1.01 else slope
 
 
 def _finish(

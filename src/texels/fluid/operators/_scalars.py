@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value
+from texels.compiler import Array, Span, Value, where
 from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout, Recorded, packed_or_none
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, ScalarBuffers
 from texels.fluid.bodies._geometry import Geometry
 from texels.fluid.bodies._scalar_walls import MAX_CONDUCTANCE, ScalarWalls, find_transfer
+from texels.fluid.bodies._solids import Solids
 from texels.fluid.operators._diffusion import (
     MAX_EULER_STIFFNESS,
     ImplicitDiffusion,
@@ -19,7 +20,7 @@ from texels.fluid.operators._diffusion import (
 )
 from texels.fluid.operators._ghosts import ConditionKind, GhostRules, held_value
 from texels.fluid.operators._stencils import add_scaled, laplacian
-from texels.fluid.operators._transport import Transport, copy_cells
+from texels.fluid.operators._transport import Transport, copy_cells, passing_fraction
 from texels.runtime import Native, compiled, move, pack
 
 # Diffusion takes up to this many explicit substeps, and beyond that one backward Euler step, which
@@ -66,19 +67,32 @@ def _add_source(
 def _solid_inflow(
     span: Span,
     layout: GridLayout,
+    solids: Solids,
     walls: ScalarWalls | None,
-    outside_obstacles: Array | None,
+    diffusivity: Value,
+    u: Array,
     field: Array,
     out: Array,
 ) -> None:
-    """Write what diffuses into the fluid from the solid in each cell, for unit diffusivity."""
+    """Write what the solid in each cell gives to the fluid, for unit time and volume."""
     for cells in layout.cells(span):
-        inflow: Any = 0 * cells.load(field)
-        if outside_obstacles is not None:
+        c = cells.load(field)
+        inflow: Any = 0 * c
+        if solids.outside_obstacles is not None:
             gain = laplacian(cells, field, 0) if walls is None else walls.face_inflow(cells, field)
-            inflow -= (1 - cells.load(outside_obstacles)) * gain
+            inflow -= diffusivity * (1 - cells.load(solids.outside_obstacles)) * gain
         if walls is not None and walls.transfer is not None:
-            inflow += walls.surface_inflow(cells, field)
+            # A held cell may have some fluid in it, and the body makes up for what that carries away.
+            carried: Any = sum(
+                passing_fraction(cells, solids, k, end)
+                * cells.load(u, k, end * stride)
+                * (cells.load(field, 0, (2 * end - 1) * stride) - c)
+                * ((end - 0.5) * layout.inverse_spacing[k])
+                for k, stride in enumerate(layout.strides)
+                for end in (0, 1)
+            )
+            inflow += where(cells.load(walls.transfer) < 0, carried, 0)
+            inflow += diffusivity * walls.surface_inflow(cells, field)
         cells.store(out, 0, inflow)
 
 
@@ -175,13 +189,22 @@ class ScalarEquation:
     def step(self) -> None:
         """Advance the scalar by the step that the velocity has just taken."""
         grid, rate = self._grid, self._state.norms.crossing_rate
-        self._transport.advect(self.values, self._upwind_ghosts, rate, self.inside_bodies)
         substeps = math.ceil(min(grid.dt * self._fastest_decay / MAX_EULER_STIFFNESS, 1e18))
-        if substeps > MAX_DIFFUSION_SUBSTEPS:
+        is_implicit = substeps > MAX_DIFFUSION_SUBSTEPS
+        # Half of the diffusion comes before the advection, which is Strang's splitting.
+        before = 0 if is_implicit else substeps // 2
+        if substeps:
+            self._diffusivity_dt.write(
+                self._diffusivity * grid.dt / (1 if is_implicit else substeps)
+            )
+        self._transport.start(self.values, self._upwind_ghosts, rate, self.inside_bodies)
+        if before:
+            self._diffuse_explicitly(before)
+        self._transport.advect(self.values, self._upwind_ghosts)
+        if is_implicit:
             self._diffuse_implicitly()
         elif substeps:
-            self._diffusivity_dt.write(self._diffusivity * grid.dt / substeps)
-            self._diffuse_explicitly(substeps)
+            self._diffuse_explicitly(substeps - before)
         self._finish()
         if not math.isfinite(self._largest.read()[0]):
             raise FloatingPointError(f"the scalar {self._name} is no longer finite")
@@ -209,7 +232,6 @@ class ScalarEquation:
 
     def _diffuse_implicitly(self) -> None:
         grid, diffusivity_dt = self._grid, self._diffusivity * self._grid.dt
-        self._diffusivity_dt.write(diffusivity_dt)
         self._meet_boundaries()
         self._run_diffuse(self.values, 0, self._spare)
         change = self._implicit.solve(diffusivity_dt, 1.0, IMPLICIT_TOLERANCE, self._spare)
@@ -256,7 +278,8 @@ class ScalarEquation:
         grid, geometry, count = self._grid, self._geometry, len(self._setup.obstacles)
         if geometry is None or not self._diffusivity:
             return np.zeros(count)
-        fields = packed_or_none(geometry.outside_obstacles), self.values.packed, self._spare.packed
-        grid.run_on_cells(_solid_inflow, self._walls, *fields)
+        fields = self._state.velocity.packed, self.values.packed, self._spare.packed
+        diffusivity = grid.number(self._diffusivity)
+        grid.run_on_cells(_solid_inflow, geometry.solids, self._walls, diffusivity, *fields)
         _, owners, (inflow,) = geometry.nonzero_cells(self._spare)
-        return np.bincount(owners, inflow, count) * (self._diffusivity * math.prod(grid.spacing))
+        return np.bincount(owners, inflow, count) * math.prod(grid.spacing)

@@ -53,7 +53,7 @@ def _limited_difference(behind: Value, ahead: Value, steepest: Value) -> Value:
     return clip(behind * (1 / 6) + ahead * (1 / 3), low, high)
 
 
-def _passes(cells: CellGroup, solids: Solids, k: int, end: int) -> Value:
+def passing_fraction(cells: CellGroup, solids: Solids, k: int, end: int) -> Value:
     """Give the part of each cell's low (0) or high (1) face through which a scalar is carried."""
     stride = cells.layout.strides[k]
     both = minimum(
@@ -88,7 +88,7 @@ def _advect(
             for end, sign, near, opposite in (0, -1, before, after), (1, 1, after, before):
                 inflow = cells.load(u, k, end * stride) * (-sign * layout.inverse_spacing[k])
                 if solids is not None:
-                    inflow *= _passes(cells, solids, k, end)
+                    inflow *= passing_fraction(cells, solids, k, end)
                 excess = where(inflow > 0, near - c, 0)
                 if is_limited:
                     far = cells.load(field, 0, 2 * sign * stride)
@@ -147,7 +147,7 @@ def _find_room(span: Span, layout: GridLayout, solids: Solids, field: Array, roo
         low, high, least_open = c, c, volume
         for k, stride in enumerate(layout.strides):
             for end in 0, 1:
-                passes = _passes(cells, solids, k, end)
+                passes = passing_fraction(cells, solids, k, end)
                 offset = (2 * end - 1) * stride
                 near = where(passes > 0, cells.load(field, 0, offset), c)
                 low, high = minimum(near, low), maximum(near, high)
@@ -205,7 +205,7 @@ class Transport:
         self._grid, self._order, self._velocity = grid, order, velocity
         self._geometry, self._spare = geometry, spare
         self._numbers = DeviceNumbers(grid.device, len(Substep._fields), grid.dtype)
-        self._defect = None
+        self._defect, self._substeps = None, 0
         if geometry is not None:
             self._defect, self._sums = GridField(grid, 1), Sums(grid, 5)
             self._room = Room(*(GridField(grid, 1) for _ in Room._fields))
@@ -214,54 +214,57 @@ class Transport:
             for launch in (self._launch_start, self._launch_substep, self._launch_finish)
         )
 
-    def advect(
+    def start(
         self, field: GridField, ghosts: GhostRules, crossing_rate: float, reference: float
     ) -> None:
-        """Carry a scalar for a step. `ghosts` puts in the ghost cells the values that sides hold."""
+        """Begin a scalar's step, by letting it follow the bodies to where they now are."""
         grid = self._grid
         courant = min(grid.dt * crossing_rate, MAX_BOX_CROSSINGS * sum(grid.shape))
-        substeps = math.ceil(courant / MAX_COURANT[self._order])
-        if not substeps:
-            return
-        courant /= substeps
-        steepest = min(1.0, (1 - courant) / courant)
-        self._numbers.write(Substep(courant / crossing_rate, steepest, reference))
+        self._substeps = math.ceil(courant / MAX_COURANT[self._order])
+        dt, steepest = 0.0, 1.0
+        if self._substeps:
+            courant /= self._substeps
+            dt, steepest = courant / crossing_rate, min(1.0, (1 - courant) / courant)
+        self._numbers.write(Substep(dt, steepest, reference))
         self._start(field, ghosts)
-        for _ in range(substeps):
+
+    def advect(self, field: GridField, ghosts: GhostRules) -> None:
+        """Carry the scalar that was started. `ghosts` puts in the ghost cells the values that sides hold."""
+        for _ in range(self._substeps):
             self._substep(field, ghosts)
-        self._finish(field)
+        self._finish(field, ghosts)
 
     def _launch_start(self, field: GridField, ghosts: GhostRules) -> None:
         grid, geometry = self._grid, self._geometry
-        ghosts.fill(field)
         if geometry is None or self._defect is None:
             return
         if geometry.old_volume is None:
             grid.clear(self._defect)
             return
+        ghosts.fill(field)
         volumes = geometry.old_volume.packed, packed_or_none(geometry.volume)
         fields = field.packed, self._defect.packed, self._spare.packed
         grid.run_on_cells(_follow_bodies, self._numbers.packed, *volumes, *fields)
         copy_cells(grid, self._spare, field)
-        ghosts.fill(field)
 
     def _launch_substep(self, field: GridField, ghosts: GhostRules) -> None:
         grid, spare, is_limited = self._grid, self._spare, self._order == 2
         solids, defect = self._geometry and self._geometry.solids, packed_or_none(self._defect)
         fixed = self._numbers.packed, is_limited, self._velocity.packed, solids
+        ghosts.fill(field)
         grid.run_on_cells(_advect, *fixed, field.packed, None, defect, spare.packed)
         if is_limited:
             ghosts.fill(spare)
             grid.run_on_cells(_advect, *fixed, spare.packed, field.packed, defect, field.packed)
         else:
             copy_cells(grid, spare, field)
-        ghosts.fill(field)
 
-    def _launch_finish(self, field: GridField) -> None:
+    def _launch_finish(self, field: GridField, ghosts: GhostRules) -> None:
         if self._geometry is None or self._defect is None:
             return
         grid, solids, (above, below, is_near) = self._grid, self._geometry.solids, self._room
         room = Room(*(each.packed for each in self._room))
+        ghosts.fill(field)
         grid.run_on_cells(_find_room, solids, field.packed, room)
         self._sums.take(
             (self._defect, None), (above, None), (below, None), (above, is_near), (below, is_near)

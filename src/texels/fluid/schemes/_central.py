@@ -27,7 +27,7 @@ class CentralScheme:
             velocities[1:3] = buffers.provisional, buffers.second_stage
         for k, stage in enumerate(WRAY_STAGES):
             u, out = velocities[k : k + 2]
-            move_boundaries(k)
+            move_boundaries(k, None if is_explicit else u)
             if is_explicit:
                 momentum.explicit_stage(stage, u, acceleration, out, convect=True)
             else:

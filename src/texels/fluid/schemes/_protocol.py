@@ -18,8 +18,11 @@ class VelocityProblem(NamedTuple):
     advection: Advection
     momentum: Momentum
     projection: Projection
-    move_boundaries: Callable[[int], None]
-    """Puts the bodies and the unsteady sides as they are at the end of the stage of this number."""
+    move_boundaries: Callable[[int, GridField | None], None]
+    """Puts the bodies and the unsteady sides as they are at the end of the stage of this number.
+
+    It is also given the velocity from which the stage starts, if the viscosity is implicit.
+    """
 
 
 class TimeScheme(Protocol):

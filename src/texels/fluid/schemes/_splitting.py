@@ -28,7 +28,7 @@ class SplitScheme(ABC):
         state, buffers, advection, momentum, projection, move_boundaries = problem
         u, advected = state.velocity, buffers.provisional
         self.advect(advection, advected)
-        move_boundaries(0)
+        move_boundaries(0, None if is_explicit else advected)
         if is_explicit:
             momentum.explicit_stage(EULER, advected, acceleration, u, convect=False)
         else:
