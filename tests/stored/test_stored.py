@@ -194,14 +194,20 @@ def test_orbits_load_whole(name, tmp_path):
 def test_a_flow_goes_on(name, device):
     stored, fresh = load_flow(name, device), FLOWS[name](device)
     assert stored.time == 0.25
+    atol = 1e-3
+    if name.startswith("flow-1"):  # Their buoyant scalars were carried by another method until then.
+        atol = 5e-3
+        fresh.run(0.25)
+        for scalar in fresh.scalars:
+            fresh.scalars[scalar] = stored.scalars[scalar]
     for until in 0.25, 0.5:
         stored.run(until)
         fresh.run(until)
         assert stored.steps == fresh.steps
-        assert_allclose(stored.velocity, fresh.velocity, atol=1e-3)
-        assert_allclose(stored.obstacle_forces, fresh.obstacle_forces, atol=1e-3)
+        assert_allclose(stored.velocity, fresh.velocity, atol=atol)
+        assert_allclose(stored.obstacle_forces, fresh.obstacle_forces, atol=atol)
         for scalar in fresh.scalars:
-            assert_allclose(stored.scalars[scalar], fresh.scalars[scalar], atol=1e-3)
+            assert_allclose(stored.scalars[scalar], fresh.scalars[scalar], atol=atol)
 
 
 def continued_and_fresh(name, device, folder):
