@@ -12,6 +12,7 @@ import texels as tx
 from texels.fluid import Body, Solver
 from texels.fluid._setup import Domain
 from texels.fluid.bodies._shapes import sample_mesh
+from texels.runtime import Call
 
 CORNERS = 0.3 + 0.41 * np.indices((2, 2, 2)).reshape(3, -1).T
 QUADS = np.array(
@@ -27,9 +28,9 @@ def to_cube(*xs):
 
 def error_in_cells(path, exact, device="cpu", ndim=3):
     """Give the largest error within a cell of the surface, and check the sign everywhere else."""
-    found, origin, spacing = sample_mesh(
-        path, 1, Domain.checked((16,) * ndim, 1), [True] * ndim, device
-    )
+    with Call(device=device) as call:
+        domain = Domain.checked((16,) * ndim, 1)
+        found, origin, spacing = sample_mesh(path, 1, domain, [True] * ndim, call.device)
     expected = exact(*(origin[k] + spacing[k] * i for k, i in enumerate(np.indices(found.shape))))
     is_near = np.abs(expected) < 1 / 16
     assert (found / expected)[~is_near].min() > 0 and np.abs(found[~is_near]).min() > 0.5 / 16

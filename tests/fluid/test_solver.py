@@ -1,7 +1,9 @@
+import gc
 import os
 import re
 import signal
 import threading
+import weakref
 
 import flows
 import numpy as np
@@ -265,6 +267,17 @@ def test_a_settling_flow_needs_few_iterations(device):
     steps, iterations = flow.steps, flow._stepper.projection.iterations
     flow.run(0.6)
     assert flow._stepper.projection.iterations - iterations < 6 * (flow.steps - steps)
+
+
+def test_a_flow_frees_its_memory_with_no_collection():
+    flow = busy_flow("cpu")
+    flow.step()
+    fields = [weakref.ref(each) for each in (flow._state.velocity, flow._state.scalars["dye"])]
+    gc.disable()
+    del flow
+    left = [each() for each in fields]
+    gc.enable()
+    assert left == [None, None]
 
 
 def test_failures_are_never_quiet(device, monkeypatch):

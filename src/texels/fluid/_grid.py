@@ -7,6 +7,7 @@ a fixed offset away. Component `k` of the velocity at a cell's index lies on its
 from __future__ import annotations
 
 import math
+import weakref
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -95,20 +96,22 @@ def _clear(span: Span, out: Array) -> None:
 
 
 class Recorded:
-    """A function whose launches are recorded at its first call with some arguments, and then replayed.
+    """A method whose launches are recorded at its first call with some arguments, and then replayed.
 
     Whatever else changes from call to call must reach the kernels through `DeviceNumbers`.
     """
 
     def __init__(self, device: str, launch: Callable[..., object]) -> None:
-        self._device, self._launch = device, launch
+        # The method's owner holds this, and a cycle would keep a flow's memory until the next collection.
+        self._device, self._launch = device, weakref.WeakMethod(launch)
         self._sequences: dict[Hashable, LaunchSequence] = {}
 
     def __call__(self, *arguments: Hashable) -> None:
         if (sequence := self._sequences.get(arguments)) is not None:
             sequence.replay()
         else:
-            launch = self._launch
+            launch = self._launch()
+            assert launch is not None
             self._sequences[arguments] = LaunchSequence(self._device, lambda: launch(*arguments))
 
 

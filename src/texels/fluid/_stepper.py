@@ -56,10 +56,8 @@ class Stepper:
             geometry.check_fixed_bodies_are_in_the_box()
         self.momentum = Momentum(grid, setup, state, buffers, ghosts, solids)
         self.projection = Projection(grid, setup, state, solids, ghosts, len(scheme.stage_ends))
-        advection = Advection(grid, setup, state.velocity, buffers.forward, ghosts)
-        self._problem = VelocityProblem(
-            state, buffers, advection, self.momentum, self.projection, self._move_boundaries
-        )
+        self._buffers = buffers
+        self._advection = Advection(grid, setup, state.velocity, buffers.forward, ghosts)
         self._advance_velocity = Recorded(device, self._launch_velocity_step)
 
         scalar_buffers = ScalarBuffers(grid) if setup.scalars or setup.confinement else None
@@ -91,7 +89,7 @@ class Stepper:
 
     def loads(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the fluid's force and torque on each obstacle."""
-        grid, buffers = self.grid, self._problem.buffers
+        grid, buffers = self.grid, self._buffers
         if self.geometry is None:
             return np.zeros((0, grid.ndim)), np.zeros(0 if grid.ndim == 2 else (0, 3))
         self._loads = self._loads or find_loads(
@@ -176,7 +174,9 @@ class Stepper:
     def _launch_velocity_step(self, acceleration: GridField | None, is_explicit: bool) -> None:
         if self.geometry is not None:
             self.geometry.keep_volume()
-        self._scheme.advance_velocity(self._problem, acceleration, is_explicit)
+        operators = self._advection, self.momentum, self.projection
+        problem = VelocityProblem(self.state, self._buffers, *operators, self._move_boundaries)
+        self._scheme.advance_velocity(problem, acceleration, is_explicit)
 
     def _move_boundaries(self, stage: int, diffusing: GridField | None) -> None:
         if self.geometry is not None and self.geometry.moves:
@@ -188,7 +188,7 @@ class Stepper:
 
         A step only corrects the pressure, so starting from none would stir a fluid that is at rest.
         """
-        trial = self._problem.buffers.provisional
+        trial = self._buffers.provisional
         self.momentum.inviscid_step(acceleration, trial, convect=self._scheme.has_stages)
         self.projection.project(trial, 1.0)
         self.state.has_pressure = True
