@@ -38,12 +38,16 @@ def test_losses_with_the_rotation_of_an_omas_file(files, device):
 @pytest.mark.parametrize(("amplitude", "lost", "spread"), [(0.003, 0, 0.0045), (0.015, 2, 0.033)])
 def test_ripple_in_sparc(files, device, amplitude, lost, spread):
     eq = Equilibrium.load(files / "sparc_dn.geqdsk")
-    alphas = Particles.load(files / "ripple_markers.txt", species="alpha")
+    given = Particles.load(files / "ripple_markers.txt", species="alpha")
+    # Strong ripple makes orbits chaotic, so the figures are taken over slightly displaced copies.
+    copies = 16 if lost else 1
+    position = np.concatenate([given.position * (1 + 1e-7 * k) for k in range(copies)])
+    alphas = Particles(position, np.tile(given.velocity, (copies, 1)), species="alpha")
     ripple = Field3D.ripple(eq, 18, amplitude, 2.42)
     options = {"device": device, "perturbation": ripple, "tolerance": 1e-7}
     result = trace(eq, alphas, 1e-3, "guiding-centre", **options)
     confined = result.status == Status.CONFINED
-    assert abs((~confined).sum() - lost) <= 2
+    assert abs((~confined).sum() / copies - lost) <= 2
     assert 1 / 1.5 < np.sqrt(np.mean(result.momentum_drift[confined] ** 2)) / spread < 1.5
 
 
@@ -72,6 +76,9 @@ def test_li383_has_its_own_iota_and_ends_orbits_at_its_boundary(files, device):
         lines = Particles.ensemble(field, 2, species="proton", energy=1, rho=rho, pitch=1)
         found = trace(field, lines, 3000.0, "field-line", device=device).rotational_transform
         assert_allclose(found, np.interp(rho**2, np.linspace(0, 1, len(iota)), iota), rtol=0.01)
+    for rho, error in (0, 0.02), (0.05, 1e-4), (0.5, 1e-6), (1, 1e-5):
+        drawn = Particles.ensemble(field, 100, species="proton", energy=1, rho=rho)
+        assert_allclose(field.rho(drawn.position), rho, atol=error)
     ions = Particles.ensemble(field, 50, species="proton", energy=5e4, rho=0.9)
     for method in "full", "guiding-centre", "hybrid":
         result = trace(field, ions, 2e-5, method, device=device)
