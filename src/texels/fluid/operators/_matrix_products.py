@@ -21,7 +21,9 @@ from texels.runtime import CPU, Packed, compiled
 # The rows of a product that one item computes, which share each load from the right-hand factor.
 CPU_ROWS, GPU_ROWS = 8, 4
 # The terms in one turn of a GPU thread's loop, whose loads are all in flight at once.
-GPU_UNROLLING = 8
+GPU_UNROLLING = 16
+# Under this many cells, a GPU has too few threads unless each computes only one row.
+MIN_CELLS_FOR_GPU_ROWS = 1 << 16
 
 
 class ProductShape(NamedTuple):
@@ -97,6 +99,8 @@ def multiply_along_axis(
         products, rows, columns, factors = 1, before, n, (values, transposed)
     else:
         products, rows, columns, factors = before, n, after, (matrix, values)
-    height = CPU_ROWS if grid.device == CPU else GPU_ROWS
+    height = CPU_ROWS
+    if grid.device != CPU:
+        height = GPU_ROWS if math.prod(grid.shape) >= MIN_CELLS_FOR_GPU_ROWS else 1
     shape, items = ProductShape._make((rows, n, columns)), (products, -(-rows // height), columns)
     _multiply.run(grid.device, items, shape, Static(height), columns >= 32, *factors, scale, out)

@@ -2,7 +2,7 @@
 
 On a small grid a transform is a product with its matrix, by a kernel, so the solve can be recorded.
 On a large one it is the runtime's fast transform, beside which the cost of calling it is small.
-The CPU does not transform the first axis unless it is periodic, but eliminates along it.
+The CPU does not transform the first axis, but eliminates along it.
 """
 
 import math
@@ -52,8 +52,8 @@ def _eigenfunctions(setup: Setup, axis: int) -> _Eigenfunctions:
     return _EIGENFUNCTIONS[low == "outflow", high == "outflow"]
 
 
-def _transformed_axes(grid: Grid, setup: Setup) -> range:
-    return range(grid.device == CPU and not setup.periodic[0], grid.ndim)
+def _transformed_axes(grid: Grid) -> range:
+    return range(grid.device == CPU, grid.ndim)
 
 
 def _eigenvalues(grid: Grid, wave_numbers: dict[int, np.ndarray]) -> np.ndarray:
@@ -70,10 +70,6 @@ def _inverse(eigenvalues: np.ndarray) -> np.ndarray:
     return np.divide(1, eigenvalues, where=eigenvalues != 0, out=np.zeros_like(eigenvalues))
 
 
-def _tridiagonal(grid: Grid, setup: Setup, eigenvalues: np.ndarray) -> Tridiagonal:
-    return Tridiagonal(grid, eigenvalues, [side == "outflow" for side in setup.sides[0]])
-
-
 def _readable_past_end(grid: Grid, values: np.ndarray) -> Native:
     """Copy an array to the device, flat, with room after it for the last lanes of a load."""
     return move(np.pad(values.ravel(), (0, 4 * ALIGNMENT)), grid.device, grid.dtype)
@@ -86,7 +82,7 @@ class MatrixPoissonSolver:
 
     def __init__(self, grid: Grid, setup: Setup) -> None:
         self._grid, self._matrices, wave_numbers = grid, {}, {}
-        for axis in _transformed_axes(grid, setup):
+        for axis in _transformed_axes(grid):
             n, (transform, _, first) = grid.shape[axis], _eigenfunctions(setup, axis)
             waves = 2.0 * np.arange(n) if setup.periodic[axis] else np.arange(n) + first
             phase = np.pi / n * np.outer(waves, np.arange(n) + 0.5)
@@ -101,7 +97,7 @@ class MatrixPoissonSolver:
         if 0 in wave_numbers:
             self._scale = flat(_readable_past_end(grid, _inverse(eigenvalues)))
         else:
-            self._tridiagonal = _tridiagonal(grid, setup, eigenvalues)
+            self._tridiagonal = Tridiagonal(grid, eigenvalues, setup.sides[0])
         self.rhs, self._spare = (
             flat(grid.xp.zeros(math.prod(grid.shape) + 4 * ALIGNMENT, grid.dtype)) for _ in range(2)
         )
@@ -126,10 +122,10 @@ class FastPoissonSolver:
 
     def __init__(self, grid: Grid, setup: Setup) -> None:
         self._grid, self._transforms = grid, Transforms(grid.shape, grid.dtype, grid.device)
-        periodic = [k for k in range(grid.ndim) if setup.periodic[k]]
+        periodic = [k for k in _transformed_axes(grid) if setup.periodic[k]]
         self._fourier = self._transforms.fourier(periodic) if periodic else None
         self._trigonometric, wave_numbers = [], {}
-        for axis in _transformed_axes(grid, setup):
+        for axis in _transformed_axes(grid):
             n = grid.shape[axis]
             if axis in periodic:
                 wave_numbers[axis] = 2.0 * np.arange(n // 2 + 1 if axis == periodic[-1] else n)
@@ -141,7 +137,8 @@ class FastPoissonSolver:
         if 0 in wave_numbers:
             self._scale = move(_inverse(eigenvalues), grid.device, grid.dtype)
         else:  # a complex number is two columns
-            self._tridiagonal = _tridiagonal(grid, setup, eigenvalues.repeat(2 if periodic else 1))
+            columns = eigenvalues.repeat(2 if periodic else 1)
+            self._tridiagonal = Tridiagonal(grid, columns, setup.sides[0])
         self._rhs = grid.xp.zeros(grid.shape, grid.dtype)
         self.rhs = flat(self._rhs)
 
@@ -175,7 +172,7 @@ def poisson_solver(grid: Grid, setup: Setup) -> PoissonSolver:
     with no outflow it ignores the mean of b, and x has none.
     """
     if grid.device == CPU:
-        lengths = [grid.shape[axis] for axis in _transformed_axes(grid, setup)]
+        lengths = [grid.shape[axis] for axis in _transformed_axes(grid)]
         is_small = sum(lengths) <= MAX_MEAN_MATRIX_LENGTH * len(lengths)
     else:
         cells = math.prod(grid.shape)
