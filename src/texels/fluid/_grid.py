@@ -33,6 +33,8 @@ GHOST_LAYERS = 2
 # Each component starts at a multiple of this many elements, so that a texture can use it in place.
 # At least as many follow it, so that the lanes beyond the end of its last row can be read.
 ALIGNMENT = 16
+# The fewest cells worth a call of their own on the CPU, where a stencil takes about 1 ns for each.
+GRAIN = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class CellGroup:
         maxima.record_largest(index, where(self.padded.is_live(), abs(value), 0))
 
 
-@compiled(grain=1 << 16)
+@compiled(grain=GRAIN)
 def _clear(span: Span, out: Array) -> None:
     for group in span.groups(register_bytes() // out.dtype.itemsize):
         group.store(out, cast(0, out.dtype))
@@ -174,11 +176,11 @@ class Grid:
 
     def run_on_cells(self, kernel: Kernel, *arguments: Any) -> None:
         """Launch `kernel(span, layout, *arguments)` over the cells."""
-        kernel.run(self.device, self.shape, self.layout, *arguments)
+        kernel.run(self.device, self.shape, self.layout, *arguments, grain=GRAIN)
 
     def run_on_faces(self, kernel: Kernel, *arguments: Any) -> None:
         """Launch `kernel(span, layout, *arguments)` over the faces whose velocity is computed."""
-        kernel.run(self.device, self.face_shape, self.layout, *arguments)
+        kernel.run(self.device, self.face_shape, self.layout, *arguments, grain=GRAIN)
 
     def high_faces(self, axis: int) -> tuple[slice, ...]:
         """Give the index of each cell's high face along an axis."""

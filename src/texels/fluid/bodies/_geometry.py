@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from texels.compiler import Array, Span, where
-from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout, packed_or_none
+from texels.fluid._grid import GRAIN, DeviceNumbers, Grid, GridField, GridLayout, packed_or_none
 from texels.fluid._setup import Setup
 from texels.fluid.bodies._body import REACH, Pose, SampledBody
 from texels.fluid.bodies._obstacles import face_drag, nearest_obstacle, solid_cells
@@ -125,12 +125,18 @@ class Geometry:
         assert self.aperture is not None and self.volume is not None
         grid, distance, nearest = self._grid, self._distance.packed, self._nearest.packed
         place_bodies.run(
-            grid.device, grid.padded_shape, grid.layout, self._placed, distance, nearest
+            grid.device,
+            grid.padded_shape,
+            grid.layout,
+            self._placed,
+            distance,
+            nearest,
+            grain=GRAIN,
         )
         results = self.aperture.packed, self.drag.packed, self.volume.packed
         all_faces, plain = tuple(n + 1 for n in grid.shape), packed_or_none(self._obstacle_drag)
         fields = self._reach, distance, plain, nearest
-        cut_cells.run(grid.device, all_faces, grid.layout, *fields, *results)
+        cut_cells.run(grid.device, all_faces, grid.layout, *fields, *results, grain=GRAIN)
         self._cell_ghosts.fill(self.volume)
 
     def check_fixed_bodies_are_in_the_box(self) -> None:

@@ -54,7 +54,7 @@ class _AxisRules(NamedTuple):
     values: Array  # what is added at each cell of the side; the first side's worth is zeros
 
 
-@compiled(grain=1024)
+@compiled(grain=8192)
 def _fill_ghosts(span: Span, rules: _AxisRules, value_scale: Value, field: Array) -> None:
     """Apply a component's rules at each cell of a side, in order, as one may read another's work.
 

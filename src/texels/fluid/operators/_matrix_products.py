@@ -34,7 +34,7 @@ class ProductShape(NamedTuple):
     columns: Value
 
 
-@compiled(grain=1024, threads=128)
+@compiled(grain=4096, threads=128)
 def _multiply(
     span: Span,
     shape: ProductShape,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from texels.compiler import Array, Span, Value, maximum, register_bytes, where
-from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout
+from texels.fluid._grid import GRAIN, DeviceNumbers, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, VelocityNorms
 from texels.fluid.bodies._solids import Solids
@@ -89,7 +89,7 @@ def _subtract_gradient(
             cells.store(u, k, new_u[k])
 
 
-@compiled()
+@compiled(grain=GRAIN)
 def _subtract_mean(span: Span, total: Array, cells: Value, field: Array) -> None:
     """Take the mean from every element of a field, ghosts included."""
     mean = (total[0] / cells).astype(field.dtype)

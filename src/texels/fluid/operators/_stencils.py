@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from texels.compiler import Array, Span, Value, Vector, register_bytes
-from texels.fluid._grid import CellGroup, Grid, GridField
+from texels.fluid._grid import GRAIN, CellGroup, Grid, GridField
 from texels.runtime import compiled
 
 
@@ -77,7 +77,7 @@ def curl(cells: CellGroup, u: Array) -> Vector:
     return Vector(tuple(derivative(j, i) - derivative(i, j) for i, j in ((1, 2), (2, 0), (0, 1))))
 
 
-@compiled(grain=16384)
+@compiled(grain=GRAIN)
 def _add_scaled(span: Span, base: Array, factor: Value, addend: Array, out: Array) -> None:
     for group in span.groups(register_bytes() // out.dtype.itemsize):
         group.store(out, group.load(base) + factor * group.load(addend))
