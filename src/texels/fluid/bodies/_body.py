@@ -93,6 +93,7 @@ class SampledBody:
         return np.array(position + self._numbers("angle", self.angle(t), 2 * ndim - 3, t))
 
     def _numbers(self, what: str, given: Any, length: int, t: float) -> list[float]:
+        numbers: list[float]
         try:
             is_plain = isinstance(given, tuple | list | float)
             numbers = np.ravel(np.asarray(given if is_plain else to_host(given), float)).tolist()
@@ -105,7 +106,7 @@ class SampledBody:
             raise ValueError(
                 f"the {what} of {self.name} at t = {t:g} must be {wanted}, not {given!r}"
             )
-        return numbers  # type: ignore[no-any-return]
+        return numbers
 
     def travel(self, change: np.ndarray) -> float:
         """Bound how far any point of the surface moves with this change of the coordinates."""

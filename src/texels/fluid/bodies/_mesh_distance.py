@@ -147,8 +147,8 @@ def mesh_distance(
     _record_nearness.run(device, len(triangles), flat(move(triangles, device)), *grid, nearness)
     votes = np.sum([_votes_along(axis, triangles, shape, device) for axis in range(3)], 0, np.int8)
     distance = np.float32(band) - to_host(nearness[:size]).reshape(shape)
-    doubt = np.count_nonzero((votes >= 0) & (votes < 2)) / max(np.count_nonzero(votes >= 0), 1)
+    doubt = float(((votes >= 0) & (votes < 2)).sum()) / (float((votes >= 0).sum()) or 1.0)
     is_unsure = (votes == 0) | (np.abs(votes) == 1) & (distance > spacing.max())
     if is_unsure.any():  # Such samples follow their neighbours.
         votes = np.where(is_unsure, ndimage.uniform_filter(votes, 3, np.float32), votes)
-    return np.where(votes > 0, -np.maximum(distance, 1e-6 * band), distance), float(doubt)
+    return np.where(votes > 0, -np.maximum(distance, 1e-6 * band), distance), doubt

@@ -69,7 +69,9 @@ def consistently_wound(corners: np.ndarray) -> np.ndarray:
     sides = corners[:, 1:] - corners[:, :1]
     support = np.bincount(patch[:n], np.linalg.norm(np.cross(*sides.swapaxes(0, 1)), axis=1), count)
     rank = np.argsort(np.argsort(support))
-    return np.where((rank[patch[n:]] > rank[patch[:n]])[:, None, None], corners[:, ::-1], corners)
+    is_turned = rank[patch[n:]] > rank[patch[:n]]
+    corners[is_turned] = corners[is_turned, ::-1]
+    return corners
 
 
 def _distinct_triangles(vertices: np.ndarray) -> np.ndarray:

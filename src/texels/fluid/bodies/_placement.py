@@ -51,7 +51,7 @@ class PlacedBodies(NamedTuple):
 def _interpolate(samples: Array, shape: list[Value], point: list[Value]) -> Value:
     """Interpolate a flat array linearly, at a point that is clamped to it."""
     offset: Any = 0
-    fractions, strides = [], []
+    fractions, strides = list[Value](), list[Any]()
     for n, x in zip(shape, point, strict=True):
         x = clip(x, 0, (n - 1).astype(x.dtype))
         index = minimum(x.astype(np.int32), n - 2)

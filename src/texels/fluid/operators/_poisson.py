@@ -67,7 +67,7 @@ def _eigenvalues(grid: Grid, wave_numbers: dict[int, np.ndarray]) -> np.ndarray:
 
 def _inverse(eigenvalues: np.ndarray) -> np.ndarray:
     """Give 1 / eigenvalue, or 0 for the constant mode."""
-    return np.divide(1, eigenvalues, where=eigenvalues != 0, out=np.zeros_like(eigenvalues))
+    return 1 / np.where(eigenvalues == 0, np.inf, eigenvalues)
 
 
 def _readable_past_end(grid: Grid, values: np.ndarray) -> Native:
