@@ -153,6 +153,7 @@ CASES = {
     "Couette, 32 cells: inner, outer": lambda device: couette(32, device),
     "Couette, 64 cells": lambda device: couette(64, device),
     "towed, 16 cells: drag, ripple": lambda device: towed(16, device),
+    "towed, 20 cells": lambda device: towed(20, device),
     "towed, 32 cells": lambda device: towed(32, device),
     "added mass, 32 cells: least, greatest": lambda device: added_mass(32, device),
     "added mass, 32 cells, central": lambda device: added_mass(32, device, 1e-6),

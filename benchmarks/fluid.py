@@ -191,9 +191,7 @@ def scaling():
         row(f"{side}³", 1e9 * took / side**3, memory[side] / side**3)
 
 
-def on_the_gpu():
-    import cupy as cp
-
+def gpu_steps():
     heading("ms a step", "central", "iterations a step", "wanted")
     for shape, has_obstacle, wanted in [
         ((128, 128), False, 0.3),
@@ -212,25 +210,34 @@ def on_the_gpu():
             wanted,
         )
 
+
+def gpu_256():
+    gpu_large(256)
+
+
+def gpu_512():
+    gpu_large(512)
+
+
+def gpu_large(side):
+    import cupy as cp
+
     # Fields read and written in a linear step, if each pass touches each once: advection 12,
     # acceleration 7, divergence twice 7, transforms 14, their result 2, correction 9.
     passes = 51
     heading("ms a step", "linear", "central", "share of copy bandwidth")
-    for side in 256, 512:
-        took = [
-            gpu_seconds(ours(side, scheme, "cuda")[1], 5, 5) for scheme in ("linear", "central")
-        ]
-        a, b = cp.ones((2, side**3), "f4")
-        copy = gpu_seconds(lambda a=a, b=b: cp.copyto(a, b))
-        row(f"{side}³ periodic", *(1e3 * t for t in took), passes / 2 * copy / took[0])
+    took = [gpu_seconds(ours(side, scheme, "cuda")[1], 5, 5) for scheme in ("linear", "central")]
+    a, b = cp.ones((2, side**3), "f4")
+    copy = gpu_seconds(lambda: cp.copyto(a, b))
+    row(f"{side}³ periodic", *(1e3 * t for t in took), passes / 2 * copy / took[0])
 
 
 if __name__ == "__main__":
     options = arguments(__doc__)
-    if options.device != "cpu":
-        on_the_gpu()
-    else:
+    parts = [gpu_steps, gpu_256, gpu_512]
+    if options.device == "cpu":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-        for part in beside_peers, towed_disc, small_grids, scaling:
-            if options.only in part.__name__:
-                part()
+        parts = [beside_peers, towed_disc, small_grids, scaling]
+    for part in parts:
+        if options.only in part.__name__:
+            part()
