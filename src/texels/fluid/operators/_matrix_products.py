@@ -20,8 +20,8 @@ from texels.runtime import CPU, Packed, compiled
 
 # The rows of a product that one item computes, which share each load from the right-hand factor.
 CPU_ROWS, GPU_ROWS = 8, 4
-# The terms in one turn of a GPU thread's loop, whose loads are all in flight at once.
-GPU_UNROLLING = 16
+# The products in one turn of a GPU thread's loop, whose loads are all in flight at once.
+PRODUCTS_PER_TURN = 32
 # Under this many cells, a GPU has too few threads unless each computes only one row.
 MIN_CELLS_FOR_GPU_ROWS = 1 << 16
 
@@ -49,7 +49,7 @@ def _multiply(
 
     With `is_wide`, the CPU takes two registers of columns at a time.
     """
-    n, block = span.row
+    (n, block), terms = span.row, PRODUCTS_PER_TURN // height
     rows = [minimum(block * height + k, shape.rows - 1) for k in range(height)]
     a_rows = [a.shifted(row * shape.inner) for row in rows]
     for group in span.groups((1 + is_wide) * register_bytes() // out.dtype.itemsize):
@@ -60,14 +60,14 @@ def _multiply(
             return tuple(total + row.load(k) * b_k for total, row in zip(sums, a_rows, strict=True))
 
         def add_terms(turn: Value, sums: tuple[Value, ...]) -> tuple[Value, ...]:
-            for k in range(GPU_UNROLLING):
-                sums = add_term(turn * GPU_UNROLLING + k, sums)
+            for k in range(terms):
+                sums = add_term(turn * terms + k, sums)
             return sums
 
         sums, done = (cast(0, out.dtype).spread(group.lanes),) * height, cast(0, rows[0].dtype)
         if on_gpu():
-            sums = repeat(shape.inner // GPU_UNROLLING, add_terms, sums)
-            done = shape.inner // GPU_UNROLLING * GPU_UNROLLING
+            sums = repeat(shape.inner // terms, add_terms, sums)
+            done = shape.inner // terms * terms
         sums = repeat(shape.inner - done, lambda k, sums: add_term(done + k, sums), sums)  # noqa: B023
         for k, total in enumerate(sums):
             start = (n * shape.rows + rows[k]) * shape.columns + group.column
