@@ -30,8 +30,9 @@ from texels.runtime import Packed, compiled, on_host
 
 # A solve is only as exact as rounding allows in its own largest term, so it may need repeating.
 MAX_REPEATS = 5
-# A stage before the last may leave this many times the tolerance, which the next stage removes.
-STAGE_TOLERANCE_FACTOR = 10.0
+# The first of several stages may leave this many times the tolerance, which the next removes. If the
+# second did too, the last pressure would be noisy: a cylinder's drag by 1%, in place of 0.02%.
+FIRST_STAGE_TOLERANCE_FACTOR = 10.0
 
 
 @compiled()
@@ -144,7 +145,7 @@ class Projection:
 
     def project(self, u: GridField, fraction: float, stage: int | None = None) -> None:
         """Correct `u`, and add to the pressure what would have made that correction."""
-        factor = 1.0 if stage is None else STAGE_TOLERANCE_FACTOR
+        factor = FIRST_STAGE_TOLERANCE_FACTOR if stage == 0 else 1.0
         self._project(u, fraction, stage, factor * self._tolerance)
 
     def project_to_tolerance(self, u: GridField, fraction: float, stage: int | None = None) -> None:
