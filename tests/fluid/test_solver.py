@@ -254,7 +254,7 @@ def test_matrices_and_fast_transforms_agree(device, monkeypatch, shape, first):
 
     expected = pressure()
     for limit in "MAX_MEAN_MATRIX_LENGTH", "MAX_GPU_MULTIPLICATIONS":
-        monkeypatch.setattr(f"texels.fluid.operators._poisson.{limit}", 0)
+        monkeypatch.setattr(f"texels.fluid.pressure._poisson.{limit}", 0)
     np.testing.assert_allclose(pressure(), expected, atol=1e-3)
     assert "outflow" in first or abs(expected.mean()) < 1e-5
 
@@ -285,7 +285,7 @@ def test_failures_are_never_quiet(device, monkeypatch):
     for _ in range(2):
         with pytest.raises(FloatingPointError, match=r"step 1.*no longer finite"):
             flow.step(10.0)
-    monkeypatch.setattr("texels.fluid.operators._conjugate_gradients.MAX_ITERATIONS", 2)
+    monkeypatch.setattr("texels.fluid.pressure._conjugate_gradients.MAX_ITERATIONS", 2)
     with pytest.raises(ArithmeticError, match="did not converge"):
         Solver((32, 32), device=device, sides="periodic", obstacles=ball, velocity=(1, 0))
 

@@ -195,7 +195,9 @@ def test_a_flow_goes_on(name, device):
     stored, fresh = load_flow(name, device), FLOWS[name](device)
     assert stored.time == 0.25
     atol = 1e-3
-    if name.startswith("flow-1"):  # Their buoyant scalars were carried by another method until then.
+    if name.startswith(
+        "flow-1"
+    ):  # Their buoyant scalars were carried by another method until then.
         atol = 5e-3
         fresh.run(0.25)
         for scalar in fresh.scalars:

@@ -17,9 +17,9 @@ from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._forces import BodyForces
 from texels.fluid.operators._ghosts import GhostRules
 from texels.fluid.operators._momentum import Momentum
-from texels.fluid.operators._projection import Projection
 from texels.fluid.operators._scalars import ScalarEquation
 from texels.fluid.operators._transport import Transport
+from texels.fluid.pressure._projection import Projection
 from texels.fluid.schemes._protocol import TimeScheme, VelocityProblem
 from texels.runtime import Native, move, to_host
 

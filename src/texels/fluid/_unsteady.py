@@ -142,7 +142,7 @@ class Unsteady:
             if excess > 1 + 1e-9:
                 step /= min(max(excess, 1.01), 4.0)
                 continue
-            shortest = shortest or step / MAX_SHORTENING
+            shortest = shortest or max(step / MAX_SHORTENING, 2 * MIN_RELATIVE_STEP * t)
             if not (follow_bends and is_bent and step > shortest):
                 for signal, variation in zip(self._signals, reached, strict=True):
                     seen = self.variations.get(signal.name, 0.0)

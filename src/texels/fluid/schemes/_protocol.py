@@ -7,7 +7,7 @@ from texels.fluid._grid import GridField
 from texels.fluid._state import FlowState, VelocityBuffers
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._momentum import Momentum
-from texels.fluid.operators._projection import Projection
+from texels.fluid.pressure._projection import Projection
 
 
 class VelocityProblem(NamedTuple):

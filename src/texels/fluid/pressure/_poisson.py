@@ -13,8 +13,8 @@ import numpy as np
 from texels.compiler import Array, Span
 from texels.fluid._grid import ALIGNMENT, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
-from texels.fluid.operators._matrix_products import multiply_along_axis
-from texels.fluid.operators._tridiagonal import Tridiagonal
+from texels.fluid.pressure._matrix_products import multiply_along_axis
+from texels.fluid.pressure._tridiagonal import Tridiagonal
 from texels.runtime import CPU, Native, Transforms, compiled, flat, move, on_host
 
 # Matrices are quicker up to this many cells along an axis, on average, on the CPU.

@@ -18,9 +18,9 @@ from texels.compiler import Array, Span, Value, cast, maximum, where
 from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout, Recorded
 from texels.fluid.bodies._solids import Solids
 from texels.fluid.operators._ghosts import GhostRules
-from texels.fluid.operators._poisson import PoissonSolver
 from texels.fluid.operators._stencils import divergence, gradient
 from texels.fluid.operators._sums import Sums
+from texels.fluid.pressure._poisson import PoissonSolver
 from texels.runtime import CPU, Packed, compiled, on_host
 
 MAX_ITERATIONS = 400

@@ -15,17 +15,17 @@ from texels.fluid._grid import GRAIN, DeviceNumbers, Grid, GridField, GridLayout
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, VelocityNorms
 from texels.fluid.bodies._solids import Solids
-from texels.fluid.operators._conjugate_gradients import (
+from texels.fluid.operators._ghosts import GhostRules
+from texels.fluid.operators._stencils import divergence, gradient
+from texels.fluid.operators._sums import Sums
+from texels.fluid.pressure._conjugate_gradients import (
     CROSSING_RATE,
     DIVERGENCE,
     SPEED,
     ConjugateGradients,
     not_converged,
 )
-from texels.fluid.operators._ghosts import GhostRules
-from texels.fluid.operators._poisson import poisson_solver
-from texels.fluid.operators._stencils import divergence, gradient
-from texels.fluid.operators._sums import Sums
+from texels.fluid.pressure._poisson import poisson_solver
 from texels.runtime import Packed, compiled, on_host
 
 # A solve is only as exact as rounding allows in its own largest term, so it may need repeating.

@@ -1,0 +1,1 @@
+"""The projection, and the solvers of Poisson's equation that it uses."""
