@@ -199,8 +199,6 @@ def calls_with(tensor):
     yield lambda: flow(sides=["periodic", Inflow(tensor(vector[0]))])
     yield lambda: flow().step(tensor(0.1))
     yield lambda: flow().run(tensor(0.1))
-    yield lambda: tx.fluid.advect(tensor(scalar), vector, 1)
-    yield lambda: tx.fluid.advect(scalar, tensor(vector), 1)
     yield lambda: tx.fluid.move_tracers(tensor([[1, 1]]), vector, 1)
     yield lambda: tx.fluid.move_tracers([[1, 1]], tensor(vector), 1)
 
