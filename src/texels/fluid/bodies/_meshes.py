@@ -71,7 +71,7 @@ def consistently_wound(corners: np.ndarray) -> np.ndarray:
     rank = np.argsort(np.argsort(support))
     is_turned = rank[patch[n:]] > rank[patch[:n]]
     corners[is_turned] = corners[is_turned, ::-1]
-    return corners
+    return np.asarray(corners)
 
 
 def _distinct_triangles(vertices: np.ndarray) -> np.ndarray:
