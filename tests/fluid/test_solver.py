@@ -259,6 +259,19 @@ def test_matrices_and_fast_transforms_agree(device, monkeypatch, shape, first):
     assert "outflow" in first or abs(expected.mean()) < 1e-5
 
 
+@pytest.mark.parametrize("longest_matrix", [0, 100])
+def test_the_gpus_way_of_transforming_every_axis_agrees(monkeypatch, ptx, longest_matrix):
+    noise, sides = np.random.default_rng(0).normal(size=(37, 20, 2)), ["periodic", "no-slip"]
+    expected = Solver((37, 20), sides=sides, velocity=noise).velocity
+    poisson = "texels.fluid.pressure._poisson"
+    monkeypatch.setattr(f"{poisson}._transformed_axes", lambda grid: range(grid.ndim))
+    monkeypatch.setattr(f"{poisson}.MAX_MEAN_MATRIX_LENGTH", longest_matrix)
+    monkeypatch.setattr("texels.fluid.pressure._matrix_products.CPU_ROWS", 1)
+    with ptx():
+        found = Solver((37, 20), sides=sides, velocity=noise).velocity
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
 def test_a_settling_flow_needs_few_iterations(device):
     flow = Solver(
         (48, 24), 1, 0.01, device, [(Inflow((1, 0)), "outflow"), "free-slip"], obstacles=ball
