@@ -31,13 +31,16 @@ _lock = threading.Lock()
 
 
 def _fetch(job: str) -> Any:
-    from distributed import get_client
+    from distributed import Client, get_worker
 
     with _lock:
         if job not in _shared:
             for old in list(_shared)[: 1 - JOBS_KEPT]:
                 del _shared[old]
-            _shared[job] = pickle.loads(get_client().get_dataset(job))
+            # The worker's own client would stay open, and print a traceback if it ended in a task.
+            address, security = get_worker().scheduler.address, get_worker().security
+            with Client(address, set_as_default=False, security=security) as client:
+                _shared[job] = pickle.loads(client.get_dataset(job))
         return _shared[job]
 
 
