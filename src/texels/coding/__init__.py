@@ -4,10 +4,12 @@
 from texels.coding._convolutional import Convolutional
 from texels.coding._crc import crc
 from texels.coding._crc import crc_of_runs as crc_of_runs
-from texels.coding._link import DecodedFrames, Link
+from texels.coding._deframing import DecodedFrames
+from texels.coding._link import Link
 from texels.coding._link import LinkDecoder as LinkDecoder
 from texels.coding._randomiser import randomise
 from texels.coding._reed_solomon import ReedSolomon
+from texels.coding._soft_decoder import SoftDecoder as SoftDecoder
 from texels.coding._synchroniser import MARKER as MARKER
 
 __all__ = ["Convolutional", "DecodedFrames", "Link", "ReedSolomon", "crc", "randomise"]

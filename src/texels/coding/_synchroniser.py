@@ -100,6 +100,15 @@ class Synchroniser:
         differing = self._differing(bits)
         return np.asarray(np.minimum(differing, MARKER_BITS - differing) <= CANDIDATE_ERRORS)
 
+    def polarity_changes(self, markers: Markers) -> np.ndarray:
+        """Return which markers are followed, one period later, by one of the other polarity."""
+        return self._errors(markers.bit + self.period, ~markers.inverted) <= FLYWHEEL_ERRORS
+
+    def is_isolated(self, markers: Markers) -> np.ndarray:
+        """Return which markers have no candidate one period before or after them."""
+        before, after = (self._is_candidate(markers.bit + k * self.period) for k in (-1, 1))
+        return np.asarray(~before & ~after)
+
     def markers(self) -> Markers:
         """Return the markers that have a whole frame after them. No confirmed ones overlap."""
         bits = self._candidates()

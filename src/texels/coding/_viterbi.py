@@ -128,8 +128,7 @@ def _decode_group(
 
     def forward(step: Value, metrics: tuple[Value, ...]) -> tuple[Value, ...]:
         g1, g2 = (
-            read(schedule.offsets.load(k)) * schedule.signs.load(k)
-            + where(step < margin, bias, 0)
+            read(schedule.offsets.load(k)) * schedule.signs.load(k) + where(step < margin, bias, 0)
             for k in (2 * step, 2 * step + 1)
         )
         metrics, words = _add_compare_select(metrics, g1, g2)

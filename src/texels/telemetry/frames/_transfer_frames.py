@@ -152,7 +152,8 @@ class TransferFrameFramer:
             state.file_start, state.accounted_bits = state.position, 0
         found = state.link_decoder.flush(data) if at_once else state.link_decoder.feed(data)
         start, starts = state.file_start, np.union1d(found.bit_offset, found.failed)
-        ends = np.append(state.accounted_bits, starts + 8 * link.cadu_length)
+        frame_bits = state.link_decoder.frame_bits
+        ends = np.append(state.accounted_bits, starts + frame_bits)
         state.accounted_bits = int(ends[-1])
         if ends_file:
             starts = np.append(starts, 8 * (state.position + len(data) - start))
@@ -162,7 +163,7 @@ class TransferFrameFramer:
         findings = finding_columns("stray", "{} bytes are in no frame", stray, sizes, -1, sizes)
         detail = "a frame has more errors than its Reed-Solomon code can correct"
         findings += finding_columns(
-            "frame", detail, start + found.failed // 8, link.cadu_length, -1, 0
+            "frame", detail, start + found.failed // 8, frame_bits // 8, -1, 0
         )
         position = start + found.bit_offset // 8 + len(MARKER)
         return Received(found.frames, position, found.corrected, len(data), findings)
