@@ -111,3 +111,12 @@ def test_an_absent_device_is_an_error():
         tx.Texture(VALUES, device="cuda:99")
     with pytest.raises(ValueError, match="'cuda:N'"):
         tx.Texture(VALUES, device="gpu")
+
+
+def test_fourier_transforms_complex_rows_in_their_own_precision(device):
+    from texels.runtime import fourier, move, to_host
+
+    rows = np.random.default_rng(0).standard_normal((3, 32), np.float32).view(np.complex64)
+    found = to_host(fourier(device, move(rows.copy(), device)))
+    assert found.dtype == np.complex64
+    np.testing.assert_allclose(found, np.fft.fft(rows.astype(complex)), atol=1e-5)

@@ -41,7 +41,7 @@ from texels.runtime._checks import (
 from texels.runtime._cuda import on_stream, texture_object, wrap_device_memory
 from texels.runtime._devices import CPU, Device, check_fits, devices, resolve
 from texels.runtime._eager import eager, run_when_compiling
-from texels.runtime._fft import Transforms
+from texels.runtime._fft import Transforms, fourier
 from texels.runtime._kernel import Kernel, compiled
 from texels.runtime._pages import prefaulted
 from texels.runtime._plans import Variable, constant, is_observed, plan_of, planned
@@ -79,6 +79,7 @@ __all__ = [
     "first_true",
     "flat",
     "flat_at",
+    "fourier",
     "in_sequence",
     "is_observed",
     "kernel",

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from texels.runtime._arrays import Native, move, wait
+from texels.runtime._arrays import Native, array_module, move, wait
 from texels.runtime._devices import CPU
 from texels.runtime._pool import thread_count
 from texels.runtime._timing import phase
@@ -18,6 +18,15 @@ from texels.runtime._timing import phase
 MAX_MATRIX_LENGTH = 2048
 # For arrays of up to this many elements, SciPy's threads cost more than they save.
 MAX_SERIAL_SIZE = 1 << 17
+
+
+def fourier(device: str, rows: Native) -> Native:
+    """Give the Fourier transform of complex rows along their last axis. It may overwrite them."""
+    if device != CPU:
+        return array_module(device).fft.fft(rows)
+    threads = thread_count() if rows.size > MAX_SERIAL_SIZE else 1
+    with phase("compute"):
+        return importlib.import_module("scipy.fft").fft(rows, overwrite_x=True, workers=threads)
 
 
 class TransformPair(NamedTuple):
