@@ -105,4 +105,5 @@ def test_refusals(call, message):
 def test_kernels_compile_for_the_gpu(ptx):
     link = Link(8, reed_solomon=ReedSolomon())
     with ptx("coding"):
+        tx.coding.Convolutional().decode([1.0, -1.0])
         assert crc(link.decode(link.encode(b"12345678")).frames, "crc32") == zlib.crc32(b"12345678")

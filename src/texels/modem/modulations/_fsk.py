@@ -1,0 +1,109 @@
+"""Binary FSK, by a frequency discriminator or from the audio of one. A 1 is the higher frequency."""
+
+import math
+
+import numpy as np
+
+from texels.modem.modulations._protocol import Modulation, Synchronised
+from texels.modem.modulations._shaping import shaped
+from texels.modem.synchronisation._blocks import BLOCK, SILENCE
+from texels.modem.synchronisation._noise import measure_levels
+from texels.modem.synchronisation._search import Spectra, find_signal
+from texels.modem.synchronisation._segments import (
+    OVERSAMPLING,
+    Segments,
+    filtered,
+    padding_of,
+    root_raised_cosine,
+)
+from texels.modem.synchronisation._smoothing import correlated
+from texels.modem.synchronisation._timing import find_timing, resampled
+from texels.runtime import Native, array_module
+
+MINIMUM_SHIFT = 0.25  # the deviation of MSK
+DEVIATIONS = 0.25, 0.5, 1.0, 2.0  # that are tried if none is given
+POST_DETECTION_ROLLOFF = 0.7
+OFFSET_BLOCKS = 65  # over which the discriminator's mean is taken
+
+
+def _gaussian_pulse(t: np.ndarray, product: float) -> np.ndarray:
+    """Return one symbol of NRZ after a Gaussian filter with this bandwidth-time product."""
+    scale, erf = math.pi * product * math.sqrt(2 / math.log(2)), np.vectorize(math.erf)
+    return np.asarray(erf(scale * (t + 0.5)) - erf(scale * (t - 0.5))) / 2
+
+
+def _low_pass(t: np.ndarray, width: float) -> np.ndarray:
+    return np.asarray(width * np.sinc(width * t) * np.exp(-((t / 1.5) ** 2) / 2))
+
+
+class Fsk(Modulation):
+    bits_per_symbol, symmetry, zero, fewest_symbols = 1, 1, -1.0, 2048
+
+    def __post_init__(self) -> None:
+        if self.deviation is not None and self.is_baseband:
+            raise ValueError("deviation does not apply to a discriminator's audio")
+
+    @property
+    def bandwidth(self) -> float:
+        return 2 * (self.deviation or MINIMUM_SHIFT) + 0.6
+
+    @property
+    def is_baseband(self) -> bool:
+        return self.is_real and not self.carrier
+
+    def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
+        xp = array_module(segments.device)
+        if self.is_baseband:
+            gain = 1 / xp.sqrt(spectra.power.mean(axis=1).sum(axis=1) + np.float32(1e-35))
+            audio = segments.mixed(spectra.offset, xp.zeros(segments.count), gain)
+            return self._sliced(segments, audio, segments.per_symbol)[0]
+        fitting = [d for d in DEVIATIONS if 2 * d + 1 <= segments.per_symbol]
+        tried = [
+            self._discriminated(segments, spectra, deviation)
+            for deviation in ([self.deviation] if self.deviation else fitting)
+        ]
+        scores = [xp.log1p(measure_levels(segments.device, each.points, 1).snr) for each in tried]
+        best = xp.stack([score.mean(axis=1) for score in scores]).argmax(axis=0)
+        rows = xp.arange(segments.count)
+        return Synchronised(*(xp.stack(part)[best, rows] for part in zip(*tried, strict=True)))
+
+    def _discriminated(self, segments: Segments, spectra: Spectra, deviation: float) -> Synchronised:
+        device, xp, width = segments.device, array_module(segments.device), 2 * deviation + 0.6
+        found = find_signal(segments, spectra, width, 0.4, self.carrier, self.is_real)
+        mixed, rate = segments.mixed(spectra.offset, found.frequency, found.gain), math.ceil(3 * width)
+        signal = filtered(segments, mixed, _low_pass, width + 0.1, 4, (segments.per_symbol, rate))
+        products = signal[:, 1:] * signal[:, :-1].conj()
+        # Where the envelope dips, the phase slips in clicks, so those samples count for less.
+        size = abs(products)
+        usual = correlated(device, size, np.full(32 * rate + 1, 1 / (32 * rate + 1))) + SILENCE
+        frequency = xp.angle(products) * xp.minimum(size / usual, 1) * (rate / (2 * math.pi))
+        audio = xp.zeros((segments.count, signal.shape[1] + 2 * padding_of(rate)), np.complex64)
+        audio[:, padding_of(rate) : padding_of(rate) + frequency.shape[1]] = frequency / deviation
+        sliced, offset = self._sliced(segments, audio, rate)
+        sliced.evidence[:, 0] = found.contrast
+        return sliced._replace(frequency=found.frequency[:, None] + offset * deviation)
+
+    def _sliced(
+        self, segments: Segments, audio: Native, per_symbol: float
+    ) -> tuple[Synchronised, Native]:
+        """Return the points of a discriminator's padded output, and its mean around each block."""
+        device, xp, rates = segments.device, array_module(segments.device), (per_symbol, OVERSAMPLING)
+        signal = filtered(segments, audio, root_raised_cosine, POST_DETECTION_ROLLOFF, 4, rates)
+        blocks = signal.reshape(segments.count, -1, BLOCK * OVERSAMPLING)
+        # A discriminator is loudest between bursts, so each block's weight falls with its power.
+        power = (blocks.real**2).mean(axis=2)
+        weights, window = power / (power + SILENCE) ** 2 + SILENCE, np.hanning(OFFSET_BLOCKS)
+        means = blocks.real.mean(axis=2)
+        offset = correlated(device, means * weights, window) / correlated(device, weights, window)
+        blocks -= (offset * (power > SILENCE))[..., None]
+        timing = find_timing(device, signal)
+        passed = xp.full(segments.count, np.inf)
+        evidence = xp.stack([passed, timing.evidence, passed], axis=1)
+        points = resampled(device, signal, timing.delay)
+        return Synchronised(points, timing.delay, xp.zeros(offset.shape), evidence), offset
+
+    def waveform(self, device: str, bits: Native, per_symbol: float) -> Native:
+        xp, levels = array_module(device), 2 * bits.astype(np.float32) - 1
+        frequency = shaped(device, levels, per_symbol, _gaussian_pulse, self.rolloff).real
+        turns = xp.cumsum(frequency, dtype=float) * ((self.deviation or MINIMUM_SHIFT) / per_symbol)
+        return xp.exp(2j * math.pi * turns).astype(np.complex64)

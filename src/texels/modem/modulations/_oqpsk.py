@@ -1,0 +1,61 @@
+"""Offset QPSK, whose Q lags its I by half a symbol.
+
+Its |y|² has no line, but y² has two, at twice the carrier plus and minus the symbol rate. The sum
+of their phases gives the carrier, and their difference gives the clock. The points are then taken
+every half symbol, and turned so that each bit lies on the real axis.
+"""
+
+import numpy as np
+
+from texels.modem.modulations._protocol import Synchronised
+from texels.modem.modulations._psk import Qpsk
+from texels.modem.modulations._shaping import shaped
+from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, without_modulation
+from texels.modem.synchronisation._carrier import LINE_FOUND, follow_line
+from texels.modem.synchronisation._search import Spectra
+from texels.modem.synchronisation._segments import OVERSAMPLING, Segments, root_raised_cosine
+from texels.modem.synchronisation._timing import clock_line, delay_of, resampled
+from texels.runtime import Native, array_module
+
+
+class Oqpsk(Qpsk):
+    points_per_symbol, symmetry = 2, 2
+    windows = 256, 1024, 4096
+
+    def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
+        device, xp = segments.device, array_module(segments.device)
+        found, signal = self.matched(segments, spectra)
+        present = clock_line(device, signal)[1]
+        squares = without_modulation(device, signal, 2).reshape(segments.count, -1, OVERSAMPLING)
+        lines = []
+        for side in 1, -1:
+            weights = 0.8 * np.exp(-2j * np.pi * side * np.arange(OVERSAMPLING) / OVERSAMPLING)
+            series = sum(squares[..., k] * np.complex64(w) for k, w in enumerate(weights))
+            lines.append(follow_line(device, series, present, self.windows))
+        upper, lower = (line.phase for line in lines)
+        delay = delay_of(device, (upper - lower) / 2)
+        halves = xp.arange(2 * delay.shape[1] - 1)[None] / 2
+        times = halves + interpolated(device, delay, halves) / BLOCK
+        carrier = (upper + lower) / 4
+        # From one point to the next, the axis that has the bit turns by a quarter.
+        phase = interpolated(device, carrier, times) + halves * (BLOCK / 2)
+        points = derotated(device, resampled(device, signal, delay, 2), phase)
+        strength = xp.minimum(*(line.strength for line in lines)).max(axis=1) / LINE_FOUND
+        return Synchronised(
+            points,
+            delay,
+            found.frequency[:, None] + xp.diff(carrier, axis=1) / BLOCK,
+            xp.stack([found.contrast, strength, strength], axis=1),
+        )
+
+    def symbols_of(self, device: str, points: Native, llr: Native, first: int) -> Native:
+        levels = array_module(device).ascontiguousarray(points.real)
+        for turned in 2, 3:
+            levels[(turned - first) % 4 :: 4] *= -1
+            llr[(turned - first) % 4 :: 4] *= -1
+        return levels.view(np.complex64)
+
+    def waveform(self, device: str, bits: Native, per_symbol: float) -> Native:
+        points, pulse = self.points_for(bits), (root_raised_cosine, self.rolloff)
+        in_phase = shaped(device, points.real, per_symbol, *pulse)
+        return in_phase + shaped(device, 1j * points.imag, per_symbol, *pulse, delay=0.5)

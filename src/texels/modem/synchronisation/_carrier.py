@@ -1,0 +1,133 @@
+"""Following a spectral line whose frequency drifts, such as the M-th power of a PSK signal.
+
+The frequency is the best path through a spectrogram, by dynamic programming. Short windows follow
+a fast drift, and longer ones are used wherever the line is too weak for them. What is left of the
+phase is then smoothed.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.compiler import Array, Team, Value, cast, clip, count, maximum, repeat, when, where
+from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, unwrapped
+from texels.modem.synchronisation._smoothing import correlated, fitted_line, smoothed
+from texels.runtime import Native, array_module, compiled, fourier, move
+
+MOST_STEP = 3  # bins from one window to the next
+STEP_COST = 0.0, 0.7, 2.0, 3.5  # in units of the noise's mean power in a bin
+STRONG = 14  # a line's power in those units, above which a longer window is not tried
+LINE_FOUND = 6  # the best path through noise has a mean of about 3.5
+FIT_WINDOWS = 2.5
+MEAN_POWER = 1.4  # of the series in noise
+SHORTEST, MEMORY = 1, 96  # in blocks
+
+
+class Line(NamedTuple):
+    """The line's phase in turns at the knots, and in each block its power over the noise's."""
+
+    phase: Native
+    strength: Native
+
+
+@compiled(team=True, threads=128, grain=1)
+def _best_path(
+    team: Team, spectrum: Array, scale: Value, score: Array, path: Array, peaks: Array
+) -> None:
+    """Find the bins whose powers have the greatest sum, and store the three powers around each.
+
+    `score` has `MOST_STEP` zeros at each end of each window's bins, and a first window of zeros.
+    """
+    row, (_, windows, bins, _), width = team.index, spectrum.shape, score.shape[2]
+    totals = score.shifted(row * (windows + 1) * width + MOST_STEP)
+    values = spectrum.shifted(2 * row * windows * bins)
+    steps = sorted(range(-MOST_STEP, MOST_STEP + 1), key=abs)
+
+    def power(pairs: Value) -> Value:
+        real, imag = pairs.split()
+        return (real * real + imag * imag) * scale
+
+    for window in count(0, windows):
+        for span in team.spans(window * bins, bins):
+            for group in span.groups(16):
+                at = window * width + group.column
+                before = [totals.load_lanes(at + k, group.lanes) - STEP_COST[abs(k)] for k in steps]
+                totals.store(at + width, reduce(maximum, before) + power(group.load(values, 2)))
+        team.wait()
+
+    def better(best: tuple[Value, Value], total: Value, place: Value) -> tuple[Value, Value]:
+        return maximum(total, best[0]), where(total > best[0], place, best[1])
+
+    def back(k: Value, place: Value) -> Value:
+        window, place = windows - 1 - k, clip(place, 1, bins - 2)
+        path[row, window] = place
+        for j in range(3):
+            peaks[j, row, window] = power(values.load(2 * (window * bins + place + j - 1), 2, 2))
+        best = totals.load(window * width + place), place
+        for step in steps[1:]:
+            total = totals.load(window * width + place + step) - STEP_COST[abs(step)]
+            best = better(best, total, place + step)
+        return best[1]
+
+    with when(team.rank == 0):
+        last, start = totals.shifted(windows * width), (cast(0, np.float32), bins // 2)
+        repeat(windows, back, repeat(bins, lambda k, best: better(best, last.load(k), k), start)[1])
+
+
+def _frequency(device: str, padded: Native, size: int, blocks: int) -> tuple[Native, Native]:
+    """Return the frequency in cycles a symbol and the strength, in each block, for one window size.
+
+    The rows of `padded` have equal numbers of zeros at each end.
+    """
+    xp, rows, hop = array_module(device), len(padded), size // 2
+    windows, first = -(-blocks * BLOCK // hop) + 1, (padded.shape[1] - blocks * BLOCK) // 2 - hop
+    pieces = xp.lib.stride_tricks.as_strided(
+        padded.view(np.float32)[:, 2 * first :],
+        (rows, windows, 2 * size),
+        (8 * padded.shape[1], 8 * hop, 4),
+    )
+    n = np.arange(size)  # Alternating signs put zero frequency in the middle bin.
+    taper = np.repeat(np.sin(np.pi * (n + 0.5) / size) * (1 - 2 * (n % 2)), 2)
+    spectrum = fourier(device, (pieces * move(taper, device, np.float32)).view(np.complex64))
+    score = xp.zeros((rows, windows + 1, size + 2 * MOST_STEP), np.float32)
+    path, peaks = xp.empty((rows, windows), np.float32), xp.empty((3, rows, windows), np.float32)
+    _best_path.run(device, rows, spectrum, np.float32(1 / (MEAN_POWER * hop)), score, path, peaks)
+    below, peak, above = xp.log(peaks + np.float32(0.5))
+    shift = xp.clip((above - below) / xp.maximum(4 * peak - 2 * (above + below), 0.1), -1, 1)
+    weights = xp.minimum(peaks[1], 100) ** 2 + np.float32(0.01)
+    frequency = fitted_line(device, path + shift - hop, weights, FIT_WINDOWS) / size
+    taps = np.hanning(9)[1:-1]
+    strength = correlated(device, peaks[1], taps / taps.sum())
+    places = (xp.arange(blocks, dtype=np.float32)[None] + 0.5) * (BLOCK / hop)
+    return interpolated(device, frequency, places), interpolated(device, strength, places)
+
+
+def follow_line(device: str, series: Native, present: Native, sizes: Sequence[int]) -> Line:
+    """Follow the strongest line in each row, with spectrogram windows of these rising sizes.
+
+    `present` is near 1 for each block that has any signal or noise, and otherwise near 0.
+    """
+    xp, (rows, length), blocks = array_module(device), series.shape, present.shape[1]
+    sizes = [size for size in sizes if size <= max(length, sizes[0])]
+    padded = xp.zeros((rows, length + 2 * sizes[-1]), np.complex64)
+    padded[:, sizes[-1] : -sizes[-1]] = series
+    frequency, strength = _frequency(device, padded, sizes[0], blocks)
+    for size in sizes[1:]:
+        weak = xp.flatnonzero(((strength < STRONG) & (present > 0.5))[:, 16:-16].any(axis=1))
+        if not len(weak):
+            break
+        longer = _frequency(device, padded if len(weak) == rows else padded[weak], size, blocks)
+        is_better = strength[weak] < xp.minimum(longer[1], STRONG)
+        for track, found in zip((frequency, strength), longer, strict=True):
+            track[weak] = xp.where(is_better, found, track[weak])
+    phase = xp.zeros((rows, blocks + 1))
+    phase[:, 1:] = xp.cumsum(frequency, axis=1, dtype=float) * BLOCK
+    return Line(phase + residual_phase(device, series, phase, present), strength)
+
+
+def residual_phase(device: str, series: Native, phase: Native, present: Native) -> Native:
+    """Return what must be added to a nearly right phase of the line, at the knots."""
+    sums = derotated(device, series, phase, summed=True)
+    return unwrapped(device, smoothed(device, sums, present, SHORTEST, MEMORY))

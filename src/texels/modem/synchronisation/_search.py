@@ -1,0 +1,101 @@
+"""The coarse search for a signal in each segment's power spectrum."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.modem.synchronisation._segments import Segments
+from texels.runtime import Native, array_module, fourier, move
+
+BINS_PER_SYMBOL = 64
+PARTS, PERIODOGRAMS = 4, 24  # A segment is searched in parts too, for short bursts.
+TONE_BINS = 3  # to each side of a tone, which must not count as a signal
+SIGNIFICANT = 2.2  # standard deviations of one bin; noise reaches about half of this
+# Among clear signals the nearest to the expected carrier is taken, however strong its neighbour.
+CLEAR, DISTANCE_PENALTY = 2.5, 1.5
+
+
+class Spectra(NamedTuple):
+    """The DC offset of each segment, and the power spectrum of each part of it without that."""
+
+    offset: Native
+    power: Native
+    averaged: int  # periodograms in each part
+
+
+class Found(NamedTuple):
+    """For each segment: the centre in cycles a symbol, 1 / amplitude, and a contrast.
+
+    The contrast is above 1 where the band stands out from its edges by more than noise would.
+    """
+
+    frequency: Native
+    gain: Native
+    contrast: Native
+
+
+def spectra_of(segments: Segments) -> Spectra:
+    """Average periodograms that are spread evenly over each segment."""
+    xp, size = array_module(segments.device), 1 << math.ceil(math.log2(BINS_PER_SYMBOL * segments.per_symbol) - 0.5)
+    count = min(PERIODOGRAMS, max(2 * segments.length // (size * PARTS), 1))
+    stride = (segments.length - size) // (PARTS * count - 1)
+    shape = segments.count, PARTS * count, 2 * size
+    window = np.sin(np.pi * np.arange(size) / size) ** 2 * (2 / size)
+    pieces = xp.lib.stride_tricks.as_strided(
+        segments.samples.view(np.float32), shape, (8 * segments.hop, 8 * stride, 4)
+    )
+    windowed = pieces * move(np.repeat(window, 2), segments.device, np.float32)
+    spectrum = fourier(segments.device, windowed.view(np.complex64))
+    offset = spectrum[:, :, 0].mean(axis=1)
+    for line, share in (0, 1), (1, -0.5), (-1, -0.5):  # the transform of the window
+        spectrum[:, :, line] -= share * offset[:, None]
+    squares = spectrum.view(np.float32).reshape(segments.count, PARTS, count, -1)
+    squares *= squares
+    squares = squares.sum(axis=2)
+    return Spectra(offset, (squares[..., ::2] + squares[..., 1::2]) / np.float32(1.5 * count), count)
+
+
+def find_signal(
+    segments: Segments, spectra: Spectra, width: float, rolloff: float, carrier: float, is_real: bool
+) -> Found:
+    """Find a band that is `width` symbol rates wide, with dips beyond its roll-off on each side."""
+    device, xp, power = segments.device, array_module(segments.device), spectra.power
+    size, rows = power.shape[-1], xp.arange(segments.count)
+    bins = size / segments.per_symbol
+    power = xp.concatenate([power.mean(axis=1, keepdims=True), power], axis=1)
+    floor = power.max(axis=(1, 2), keepdims=True) * np.float32(1e-7) + np.float32(1e-35)
+    level = xp.log(power + floor)
+    wrapped = xp.concatenate([level[..., -TONE_BINS:], level, level[..., :TONE_BINS]], axis=-1)
+    for shift in range(2 * TONE_BINS + 1):
+        level = xp.minimum(level, wrapped[..., shift : shift + size])
+    sums = xp.cumsum(xp.concatenate([level] * 3, axis=-1), axis=-1, dtype=float)
+
+    def band(centre: float, half_width: float) -> Native:
+        low, high = (size + round(centre * bins) + s * round(half_width * bins) for s in (-1, 1))
+        return (sums[..., high : high + size] - sums[..., low - 1 : low - 1 + size]) / (high - low + 1)
+
+    edges = width / 2 + 0.3 * rolloff + 0.03, width / 2 + 0.5 * rolloff + 0.1
+    dips = [xp.minimum(*(band(side * edge, 0.04) for edge in edges)) for side in (-1, 1)]
+    averaged = spectra.averaged * np.array([PARTS] + [1] * PARTS)[:, None]
+    contrast = (band(0, 0.35 * width) - xp.maximum(*dips)) * move(averaged**0.5 / SIGNIFICANT, device)
+
+    frequencies = np.fft.fftfreq(size, 1 / segments.per_symbol)
+    distance = np.minimum(abs(frequencies - carrier), abs(frequencies + carrier) + 0.5) / width
+    penalty = DISTANCE_PENALTY * distance / (distance + 1)
+    if is_real:
+        penalty[(frequencies < 0.3 * width) | (frequencies > segments.per_symbol / 2 - 0.3)] = np.inf
+    best = (xp.minimum(contrast.max(axis=1), CLEAR) - move(penalty, device)).argmax(axis=1)
+
+    def around(centre: Native, reach: float) -> Native:
+        return (centre[:, None] + xp.arange(-round(reach * bins), round(reach * bins) + 1)) % size
+
+    near = around(best, 0.6 * width)
+    candidates = contrast[rows[:, None, None], xp.arange(PARTS + 1)[:, None], near[:, None]]
+    part, place = xp.divmod(candidates.reshape(len(near), -1).argmax(axis=1), near.shape[1])
+    near = around(near[rows, place], 0.15 * width)
+    # The level is equal at the band's two ends where its sum over the band is greatest.
+    centre = near[rows, band(0, width / 2)[rows[:, None], part[:, None], near].argmax(axis=1)]
+    in_band = power[rows[:, None], 0, around(centre, width / 2)].sum(axis=1) + floor[:, 0, 0]
+    strength = candidates.max(axis=(1, 2))
+    return Found(move(frequencies, device)[centre], 1 / xp.sqrt(in_band), strength)
