@@ -44,10 +44,6 @@ class Fsk(Modulation):
             raise ValueError("deviation does not apply to a discriminator's audio")
 
     @property
-    def bandwidth(self) -> float:
-        return 2 * (self.deviation or MINIMUM_SHIFT) + 0.6
-
-    @property
     def is_baseband(self) -> bool:
         return self.is_real and not self.carrier
 

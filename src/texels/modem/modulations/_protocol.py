@@ -46,8 +46,9 @@ class Modulation(ABC):
             raise ValueError("deviation is for fsk")
 
     @property
-    def bandwidth(self) -> float:
-        return 1 + self.rolloff
+    def axes(self) -> int:
+        """The bits in a point."""
+        return self.bits_per_symbol // self.points_per_symbol
 
     @property
     def is_baseband(self) -> bool:

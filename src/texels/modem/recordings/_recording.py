@@ -54,6 +54,18 @@ class Recording:
     def __repr__(self) -> str:
         return f"<Recording {self.path}: {len(self):,} samples>"
 
+    @property
+    def sample_rate(self) -> float | None:
+        """The samples a second, if the file is WAV or SigMF and says so.
+
+        >>> import pathlib, tempfile, numpy as np, scipy.io.wavfile, texels as tx
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "pass.wav"
+        >>> scipy.io.wavfile.write(path, 48000, np.ones(10, np.int16))
+        >>> tx.modem.Recording(path).sample_rate
+        48000.0
+        """
+        return self._samples.rate
+
     def read(self, start: int = 0, count: int | None = None) -> np.ndarray:
         """Return `count` samples from `start` on, or as many as remain. By default, all."""
         if not 0 <= operator.index(start) <= len(self):

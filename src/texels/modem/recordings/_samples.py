@@ -17,13 +17,15 @@ BLOCK_SAMPLES = 1 << 18  # a multiple of 8, so that the labels of a block fill w
 class Samples(NamedTuple):
     """A number of samples, and a function `read(start, count)` that returns some of them.
 
-    `file` is where they are read from on demand, or `None` if they are in memory.
+    `file` is where they are read from on demand, or `None` if they are in memory. `rate` is
+    in samples a second, if the file says.
     """
 
     length: int
     read: Callable[[int, int], np.ndarray]
     is_real: bool
     file: Path | None
+    rate: float | None = None
 
 
 class LocalFile:

@@ -144,7 +144,9 @@ def _read(file: LocalFile, path: Path, data_name: str) -> Samples:
     if has_headers:
         raise FormatError(f"{file.name}: headers between its captures are not supported")
     is_real, length = not recording.is_complex_data, int(recording.sample_count)
-    return Samples(length, recording.read_samples, is_real, recording.data_file)
+    rate = recording.get_global_field("core:sample_rate")
+    rate = float(rate) if isinstance(rate, int | float) and rate > 0 else None
+    return Samples(length, recording.read_samples, is_real, recording.data_file, rate)
 
 
 def write_sigmf(

@@ -24,9 +24,9 @@ def read_wav(file: LocalFile) -> Samples:
         with warnings.catch_warnings(record=True) as notes:
             warnings.simplefilter("always")
             try:
-                _, data = wavfile.read(file.path, mmap=True)
+                rate, data = wavfile.read(file.path, mmap=True)
             except ValueError:
-                _, data = wavfile.read(file.path)
+                rate, data = wavfile.read(file.path)
     except _DAMAGE as error:
         raise FormatError(f"{file.name}: not a whole WAV file ({error})") from None
     if any("EOF prematurely" in str(note.message) for note in notes):
@@ -35,6 +35,8 @@ def read_wav(file: LocalFile) -> Samples:
     if channels > 2:
         raise FormatError(f"{file.name}: {channels} channels; give one, or two for I and Q")
     if isinstance(data, np.memmap):
-        return stored_samples(file.path, data.offset, len(data), data.dtype, channels)
+        return stored_samples(file.path, data.offset, len(data), data.dtype, channels)._replace(
+            rate=float(rate) or None
+        )
     rows = data.reshape(-1, channels)
-    return Samples(len(rows), lambda start, n: scaled(rows[start : start + n]), channels == 1, None)
+    return Samples(len(rows), lambda start, n: scaled(rows[start : start + n]), channels == 1, None, float(rate) or None)

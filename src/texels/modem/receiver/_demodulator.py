@@ -1,0 +1,224 @@
+"""From samples to one stream of symbols and soft bits, a batch of segments at a time.
+
+A recording is cut into segments at places that depend only on its length and its rates. Each is
+synchronised alone, with a margin at each end. Where two overlap, their symbols' times and phases say
+how to join them. So a result does not depend on the batch size, and no loop has to lock.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from texels.compiler import Array, Span, Static, Value, join_channels, maximum, minimum, when
+from texels.modem.modulations import Modulation, Synchronised
+from texels.modem.receiver._signal import Signal
+from texels.modem.receiver._sources import Source
+from texels.modem.synchronisation._blocks import BLOCK, interpolated
+from texels.modem.synchronisation._noise import STRETCH, measure_levels
+from texels.modem.synchronisation._search import spectra_of
+from texels.modem.synchronisation._segments import Segments, padding_of
+from texels.runtime import CPU, Native, array_module, compiled, flat, move, thread_count, to_host
+
+TRACK_SYMBOLS = 512  # between the entries of Es/N0 and frequency
+MOST_SYMBOLS = 1 << 15  # in a segment, without its margins
+MOST_SECONDS = 2.5  # likewise, so that Doppler shift does not leave the matched filter
+MOST_SAMPLES = 1 << 23
+LEAST_RATE = 50  # Slower symbol rates are taken to be in units other than Hz.
+OVERLAP = 128  # the points that two segments compare
+CPU_BATCH, GPU_BATCH = 1 << 20, 1 << 27  # samples
+
+
+class Batch(NamedTuple):
+    """The results for some consecutive segments.
+
+    Attributes:
+        end: The input has been used up to this sample.
+        time, esn0_db, frequency: With a row for each segment, and NaN times beyond the recording.
+        counts: The symbols of each segment.
+        evidence: As in `Synchronised`.
+        spectrum: The power spectrum of each segment, or `None` for soft symbols.
+    """
+
+    end: int
+    symbols: Native
+    llr: Native
+    time: np.ndarray
+    esn0_db: np.ndarray
+    frequency: np.ndarray
+    counts: np.ndarray
+    evidence: np.ndarray
+    spectrum: np.ndarray | None
+
+
+@compiled(grain=1 << 14, tiled=False)
+def _join(
+    span: Span,
+    points: Array,
+    cuts: Array,
+    turns: Array,
+    levels: tuple[Array, Array],
+    zero: Value,
+    axes: int,
+    symbols: Array,
+    llr: Array,
+) -> None:
+    """Copy each row's run of points to its place, turned and scaled, and make its soft bits."""
+    row = span.row[0]
+    first, length, place = (cuts[row, k] for k in range(3))
+    cosine, sine = turns.load(2 * row, 2, 2).split()
+    source = points.shifted(2 * row * points.shape[1])
+    for whole in span.groups(16):
+        # A group lies within one stretch, and is cut to the run.
+        start = maximum(whole.column, first)
+        live = minimum(whole.column + whole.live, first + length) - start
+        with when(live > 0):
+            amplitude, snr = (level[row, start // STRETCH] for level in levels)
+            x, y = replace(whole, first=start, live=live).load(source, 2).split()
+            x, y = (x * cosine - y * sine) / amplitude, (y * cosine + x * sine) / amplitude
+            out = replace(whole, first=place + start - first, live=live)
+            out.store(symbols, join_channels([x, y]) * abs(zero))
+            out.store(llr, join_channels([x, y][:axes]) * (2 * snr * zero / abs(zero)))
+
+
+class Demodulator:
+    """Iterating over it yields the batches of a source of samples, in order."""
+
+    def __init__(self, source: Source, signal: Signal, device: str, batch_size: int | None) -> None:
+        self.source, self.signal, self.device = source, signal, device
+        self.modulation: Modulation = signal.modulation
+        most = MOST_SYMBOLS if signal.symbol_rate < LEAST_RATE else MOST_SECONDS * signal.symbol_rate
+        most = min(max(most, self.modulation.fewest_symbols), MOST_SAMPLES / signal.per_symbol)
+        units = math.ceil(source.length / signal.per_symbol / TRACK_SYMBOLS)
+        self.count = math.ceil(units / (min(most, MOST_SYMBOLS) // TRACK_SYMBOLS))
+        self.core = math.ceil(units / self.count) * TRACK_SYMBOLS
+        self.margin = TRACK_SYMBOLS * min(math.ceil(self.core / 16 / TRACK_SYMBOLS), 3)
+        self.hop = math.ceil(self.core * signal.per_symbol)
+        self.count = math.ceil(source.length / self.hop)
+        usual = CPU_BATCH * min(thread_count(), 8) if device == CPU else GPU_BATCH
+        self.rows = max((batch_size or usual) // max(self.hop, 4 * self.core), 1)
+        self._lateness, self._tail, self._turn, self._points = -0.25, np.zeros(0), 0, 0
+
+    def __iter__(self) -> Iterator[Batch]:
+        for first in range(0, self.count, self.rows):
+            yield self._batch(first, min(self.rows, self.count - first))
+
+    def _segments(self, first: int, count: int) -> Segments:
+        """Read some segments. Beyond its ends, the recording holds its mean, so DC has no step."""
+        per_symbol, source, xp = self.signal.per_symbol, self.source, array_module(self.device)
+        symbols, padding = self.core + 2 * self.margin, padding_of(per_symbol)
+        start = first * self.hop - round(self.margin * per_symbol) - padding
+        stop = start + (count - 1) * self.hop + math.ceil(symbols * per_symbol) + 2 * padding
+        samples = source.read(max(start, 0), min(stop, source.length))
+        if start < 0 or stop > source.length:
+            edge = min(source.length, self.hop)
+            before = source.read(0, edge).mean().repeat(max(-start, 0))
+            after = source.read(source.length - edge, source.length).mean()
+            samples = xp.concatenate([before, samples, after.repeat(max(stop - source.length, 0))])
+        recorded = -start, source.length - start
+        return Segments(self.device, samples, recorded, count, self.hop, symbols, per_symbol)
+
+    def _batch(self, first: int, count: int) -> Batch:
+        device, xp, modulation = self.device, array_module(self.device), self.modulation
+        with np.errstate(all="ignore"):
+            segments = self._segments(first, count)
+            spectra = spectra_of(segments)
+            spectrum = to_host(spectra.power.mean(axis=1))
+            found = modulation.synchronise(segments, spectra)
+            levels = measure_levels(device, found.points, modulation.axes)
+        if not (np.isfinite(spectrum).all() and xp.isfinite(levels.amplitude).all()):
+            start = -segments.recorded[0]
+            self.source.refuse_not_finite(start, start + len(segments.samples), xp)
+
+        cuts = self._cuts(found, first)
+        turns = move(self._turns(found.points, cuts), device, np.complex64)
+        points = xp.empty(int(cuts[:, 1].sum()), np.complex64)
+        llr = xp.empty(len(points) * modulation.axes, np.float32)
+        levels = levels._make(map(xp.ascontiguousarray, levels))
+        layout = move(cuts, device), turns, tuple(levels), np.float32(modulation.zero)
+        outputs = Static(modulation.axes), flat(points), flat(llr)
+        _join.run(device, found.points.shape, found.points, *layout, *outputs)
+        symbols = modulation.symbols_of(device, points, llr, self._points)
+        self._points += len(points)
+
+        def track(values: Native) -> np.ndarray:
+            skipped = self.margin // TRACK_SYMBOLS
+            means = values.reshape(count, segments.symbols // TRACK_SYMBOLS, -1).mean(axis=2)
+            return to_host(means)[:, skipped:-skipped]
+
+        starts = np.arange(first, first + count)[:, None] * self.hop
+        sample = starts + (np.arange(0, self.core, TRACK_SYMBOLS)) * self.signal.per_symbol
+        ends = np.minimum(sample + TRACK_SYMBOLS * self.signal.per_symbol, self.source.length)
+        return Batch(
+            min((first + count) * self.hop, self.source.length),
+            symbols,
+            llr,
+            np.where(sample < ends, (sample + ends) / 2 / self.signal.sample_rate, np.nan),
+            10 * np.log10(track(levels.snr) * modulation.bits_per_symbol / 2),
+            track(found.frequency) * self.signal.symbol_rate,
+            cuts[:, 1] // modulation.points_per_symbol,
+            to_host(found.evidence),
+            spectrum,
+        )
+
+    def _cuts(self, found: Synchronised, first: int) -> np.ndarray:
+        """Return each segment's first point, its number of points, and their place in the batch."""
+        per_symbol, step = self.signal.per_symbol, self.modulation.points_per_symbol
+        starts = np.arange(first, first + len(found.points)) * self.hop
+        lengths = np.minimum(self.source.length - starts, self.hop)
+        ends = round(self.margin * per_symbol) + np.stack([0 * lengths, lengths], axis=1)
+        numbers = times = move(ends / per_symbol, self.device)
+        for _ in range(3):
+            numbers = times - interpolated(self.device, found.delay, numbers / BLOCK)
+        cuts, place, last = [], 0, found.points.shape[1] - OVERLAP - step
+        for low, high in (to_host(numbers) * step).tolist():
+            begin = min(max(round(low + self._lateness), 0), last)
+            length = max(math.ceil((min(high, last) - begin) / step - 0.25) * step, 0)
+            cuts.append((begin, length, place))
+            self._lateness, place = begin + length - high, place + length
+        return np.array(cuts, np.int64)
+
+    def _turns(self, points: Native, cuts: np.ndarray) -> np.ndarray:
+        """Return the rotation that makes each segment agree with the one before, where they meet."""
+        starts = cuts[:, 0] + np.arange(len(cuts)) * points.shape[1]
+        places = np.stack([starts, starts + cuts[:, 1]])[..., None] + np.arange(OVERLAP)
+        heads, tails = to_host(points.take(move(places, self.device)))
+        before = np.concatenate([[self._tail if len(self._tail) else heads[0]], tails[:-1]])
+        symmetry = self.modulation.symmetry
+        angles = np.angle((before * heads.conj()).sum(axis=1))
+        turns = self._turn + np.cumsum(np.rint(angles * symmetry / (2 * np.pi)).astype(int))
+        self._tail, self._turn = tails[-1], int(turns[-1]) % symmetry
+        return np.asarray(np.array([1, 1j, -1, -1j])[turns % symmetry * 4 // symmetry])
+
+
+def soft_batches(source: Source, signal: Signal, device: str) -> Iterator[Batch]:
+    """Yield the batches of soft symbols, which are already synchronised, as LLRs."""
+    xp, bits = array_module(device), signal.modulation.bits_per_symbol
+    unit, size = TRACK_SYMBOLS * bits, MOST_SYMBOLS * bits * 4
+    if source.length % bits:
+        raise ValueError(f"{source.name} ends part way through a symbol of {bits} soft bits")
+    for start in range(0, source.length, size):
+        values = source.read(start, min(start + size, source.length))
+        if not xp.isfinite(values).all():
+            source.refuse_not_finite(start, start + size, xp)
+        points = xp.zeros((1, -(-len(values) // unit) * unit), np.complex64)
+        points[0, : len(values)] = values
+        amplitude, snr = measure_levels(device, points, 1)
+        scaled = points.real.reshape(-1, STRETCH) / amplitude[0, :, None]
+        llr = (scaled * (2 * snr[0, :, None])).reshape(-1)[: len(values)]
+        symbols = scaled.reshape(-1)[: len(values)] * np.float32(signal.modulation.zero)
+        esn0_db = 10 * np.log10(to_host(snr).reshape(1, -1, unit // STRETCH).mean(axis=2) * bits / 2)
+        time = (start + (np.arange(esn0_db.size)[None] + 0.5) * unit) / bits / signal.symbol_rate
+        yield Batch(
+            start + len(values),
+            symbols.view(np.complex64) if bits == 2 else symbols.astype(np.complex64),
+            llr,
+            time,
+            esn0_db,
+            np.zeros(time.shape),
+            np.array([len(values) // bits]),
+            np.full((1, 3), np.inf),
+            None,
+        )

@@ -1,0 +1,119 @@
+"""Explaining why nothing decoded, by trying other settings on the best segment."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from texels.coding import Convolutional, Link, ReedSolomon
+from texels.modem.modulations import MODULATIONS
+from texels.modem.receiver._demodulator import Demodulator
+from texels.modem.receiver._signal import Signal
+from texels.modem.receiver._sources import Source
+from texels.modem.receiver._survey import Survey
+from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR
+from texels.runtime import CPU, to_host
+
+MOST_SAMPLES = 1 << 19  # in the search for a symbol rate
+LINE_FOUND = 30  # times the median power nearby; noise reaches about 20
+
+
+def diagnose(
+    demodulator: Demodulator | None, signal: Signal, link: Link | None, survey: Survey, failed: int
+) -> str:
+    """Return the stage that failed, and what was seen there."""
+    quality = f"Es/N0 reaches {np.percentile(survey.esn0_db, 90):.1f} dB"
+    if link and (problem := _coding_problem(link, survey.llr, failed, quality)):
+        return problem
+    band, clock, carrier = survey.evidence > 1
+    if demodulator:
+        start = survey.best_segment * demodulator.hop
+        stop = min(start + demodulator.hop, demodulator.source.length)
+        samples = to_host(demodulator.source.read(start, stop))
+        rate = _symbol_rate(samples[:MOST_SAMPLES], signal)
+        if link and (name := _other_modulation(samples, signal, link)):
+            return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
+        if rate and abs(rate / signal.symbol_rate - 1) > 0.9 * MOST_CLOCK_ERROR:
+            return (
+                f"symbol timing failed: the signal has a symbol rate of {float(f'{rate:.4g}'):,.10g}, not "
+                f"{signal.symbol_rate:,.10g}. Check that, and the sample rate of {signal.sample_rate:,.10g}"
+            )
+    if not band and not clock:
+        return f"the frequency search failed: no signal of {signal.symbol_rate:,.10g} baud stands out"
+    if not clock:
+        return f"symbol timing failed: no clock is within 1% of {signal.symbol_rate:,.10g} baud"
+    if not carrier:
+        return f"carrier recovery failed: there is a clock, but it is too weak or not {signal.name}"
+    marker = link.marker.hex().upper() if link else ""
+    return f"frame synchronisation failed: {quality}, but the marker {marker} is not in the bits"
+
+
+def _markers(link: Link, llr: np.ndarray) -> np.ndarray:
+    """Return where markers are, under a link's inner codes and whatever its frames are."""
+    return replace(link, frame_length=1, reed_solomon=None).decode(llr).bit_offset
+
+
+def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
+    """Yield the link with other convolutional and differential codes, and their descriptions."""
+    rates = "1/2", "2/3", "3/4", "5/6", "7/8"
+    codes = None, *(Convolutional(rate=rate) for rate in rates), Convolutional(inverted=(False, False))
+    for code in codes:
+        for differential in False, True:
+            words = f"{code or 'no convolutional code'} and differential = {str(differential).lower()}"
+            yield replace(link, convolutional=code, differential=differential), words
+
+
+def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> str | None:
+    markers = _markers(link, llr)
+    if not len(markers) and not failed:
+        for other, words in _inner_codes(link):
+            if len(_markers(other, llr)):
+                return f"frame synchronisation failed: there are no markers, but there are with {words}"
+        return None
+    seen = f"{max(failed, len(markers)):,} markers were found"
+    if len(markers) > 1:
+        spacing = round(np.diff(markers).min() * link.cadu_length / link._coded_length)
+        if spacing < link.cadu_length or (spacing % link.cadu_length and np.ptp(np.diff(markers)) < 8):
+            seen += f", {spacing:,} bytes apart, though the link's CADUs have {link.cadu_length:,}"
+    if link.reed_solomon is None or not failed:
+        return f"frame synchronisation failed: {seen}, but none has a whole frame after it"
+    for basis in "dual", "conventional":
+        for randomised in True, False:
+            code = ReedSolomon(basis, link.reed_solomon.interleave)
+            if len(replace(link, reed_solomon=code, randomised=randomised).decode(llr).frames):
+                return (
+                    f"Reed-Solomon decoding failed: {seen}, and their frames decode with basis = "
+                    f'"{basis}" and randomised = {str(randomised).lower()}'
+                )
+    return f"Reed-Solomon decoding failed: {seen}, but no frame could be corrected. {quality}"
+
+
+def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | None:
+    source = Source("the samples", len(samples), lambda a, b: samples[a:b], signal.is_real)
+    for name in (name for name in MODULATIONS if name != signal.name):
+        batches = Demodulator(source, replace(signal, name=name, deviation=None), CPU, None)
+        if len(_markers(link, np.concatenate([batch.llr for batch in batches]))):
+            return name
+    return None
+
+
+def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
+    """Return the frequency of the clearest line in the envelope, trying bands of many widths."""
+    size = 1 << len(samples).bit_length() - 1
+    spectrum, best, rate = np.fft.fft(samples[:size] - samples.mean()), float(LINE_FOUND), None
+    if signal.is_real and not signal.modulation.is_baseband:
+        spectrum[size // 2 :] = 0
+    sums = np.cumsum(np.tile(abs(spectrum), 2), dtype=float)
+    for width in (size >> k for k in range(12) if size >> k >= 1024):
+        first = int((sums[width : width + size] - sums[:size]).argmax())
+        taper = np.sin(np.pi * np.arange(width) / width)
+        band = np.fft.ifft(spectrum.take(first + np.arange(width), mode="wrap") * taper, 2 * width)
+        detected = abs(band)
+        if signal.modulation.symmetry == 1 and not signal.modulation.is_baseband:
+            detected = np.angle(band * np.roll(band, 1).conj())
+            detected -= detected.mean()
+        power = abs(np.fft.rfft(detected**2)[width // 8 : width * 7 // 8].reshape(-1, 128)) ** 2
+        ratio = (power / (np.median(power, axis=1, keepdims=True) + 1e-30)).ravel()
+        if ratio.max() > best:
+            best, rate = ratio.max(), (width // 8 + ratio.argmax()) * signal.sample_rate / size
+    return rate

@@ -1,0 +1,167 @@
+"""`receive`, which joins the source, the demodulator and the link's decoder."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from texels.coding import DecodedFrames, Link, SoftDecoder
+from texels.io import PathLike, atomic_output
+from texels.modem.receiver._demodulator import Batch, Demodulator, soft_batches
+from texels.modem.receiver._diagnosis import diagnose
+from texels.modem.receiver._reception import Reception
+from texels.modem.receiver._signal import Signal
+from texels.modem.receiver._sources import is_file, open_source
+from texels.modem.receiver._survey import Survey
+from texels.modem.receiver._transmit import DEFAULT_PER_SYMBOL, check_link
+from texels.runtime import Call, Native, array_module, positive, to_host
+
+WHOLE_FRAMES = 0.02  # A gap this close to a whole number of frames is taken to have held them.
+
+
+class _NothingDecoded(Exception):
+    """Leaves the block that writes the output, so that no file is replaced."""
+
+
+def receive(
+    source: Any,
+    modulation: str,
+    symbol_rate: float,
+    sample_rate: float | None = None,
+    rolloff: float = 0.35,
+    carrier: float = 0.0,
+    link: Link | None = None,
+    *,
+    deviation: float | None = None,
+    format: str | None = None,
+    key: str | None = None,
+    output: PathLike | None = None,
+    keep_symbols: bool = True,
+    batch_size: int | None = None,
+    progress: Callable[[float], object] | None = None,
+    device: str | None = None,
+) -> Reception:
+    """Find a signal in a recording, synchronise to it, and decode its frames.
+
+    Args:
+        source: A path, a `Recording`, or an array: complex, real, or rows of I and Q.
+        modulation: "bpsk", "qpsk", "oqpsk" or "fsk". Real samples of FSK with no `carrier` are the
+            audio of a discriminator.
+        symbol_rate: In baud, to within 1%.
+        sample_rate: By default, the one in a WAV or SigMF file.
+        rolloff: That of the root raised cosine pulse. The FSK receiver suits any pulse.
+        carrier: Where to expect the signal in the recording, in Hz. The whole band is searched, and
+            the nearest clear signal is taken.
+        link: The channel coding. Without it, there are symbols and soft bits, but no frames.
+        deviation: For FSK, half the distance between its tones. By default several are tried.
+        format: As for `Recording`; or "soft-i8" or "soft-f32" for synchronised soft symbols.
+        key: As for `Recording`.
+        output: Write the frames to this file as they come, and do not keep them. With no `link`,
+            write the soft bits as float32. If nothing decodes, no file is written.
+        keep_symbols: Keep `symbols` and `llr`, which take 12 to 16 bytes a symbol.
+        batch_size: About how many samples to work on at once. The result does not depend on it.
+        progress: Called with the share of the recording that is done.
+
+    >>> import numpy as np, texels as tx
+    >>> link = tx.coding.Link(5, tx.coding.Convolutional(), tx.coding.ReedSolomon())
+    >>> samples = tx.modem.transmit(b"hello" * 9, "qpsk", 9600, 48000, carrier=700, link=link)
+    >>> r = tx.modem.receive(samples, "qpsk", 9600, 48000, link=link)
+    >>> len(r.frames), r.frames[0].tobytes(), round(float(np.median(r.frequency)), -1)
+    (9, b'hello', 700.0)
+    """
+    check_link(link)
+    if batch_size is not None and operator.index(batch_size) < 1:
+        raise ValueError(f"batch_size must be at least 1, not {batch_size}")
+    with Call(None if is_file(source) else source, device=device) as call:
+        given = open_source(call, source, format, key)
+        if given.is_soft and sample_rate is not None:
+            raise ValueError("soft symbols have no sample rate")
+        if given.is_soft:
+            sample_rate = DEFAULT_PER_SYMBOL * positive("symbol_rate", symbol_rate)
+        elif sample_rate is None and (sample_rate := given.sample_rate) is None:
+            raise ValueError(f"the rate of {given.name} is unknown: give sample_rate (--sample-rate)")
+        is_real = given.is_real and not given.is_soft
+        signal = Signal(modulation, symbol_rate, sample_rate, rolloff, carrier, deviation, is_real)
+        demodulator = None if given.is_soft else Demodulator(given, signal, call.device, batch_size)
+        survey, symbols, llr, found = Survey(), [], [], []
+
+        def surveyed(batches: Iterable[Batch]) -> Iterator[Native]:
+            for batch in batches:
+                survey.add(batch)
+                if keep_symbols:
+                    symbols.append(batch.symbols)
+                    llr.append(batch.llr)
+                yield batch.llr
+                if progress:
+                    progress(batch.end / given.length)
+
+        stream = surveyed(demodulator or soft_batches(given, signal, call.device))
+        frames, problem = [], None
+        with suppress(_NothingDecoded), ExitStack() as stack:
+            file = output and stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
+            for result in _decoded(stream, link, call.device, found) if link else stream:
+                if file:
+                    file.write(np.ascontiguousarray(to_host(result)).data)
+                elif link:
+                    frames.append(result)
+            is_lost = not any(len(part.bit_offset) for part in found)
+            if is_lost if link else (survey.evidence[1:] < 1).any():
+                failed = sum(len(part.failed) for part in found)
+                problem = diagnose(demodulator, signal, link, survey, failed)
+                raise _NothingDecoded
+
+        def joined(parts: list[Native], dtype: type, *shape: int) -> Any:
+            whole = call.xp.concatenate(parts) if len(parts) > 1 else None
+            return call.result((parts or [call.xp.empty((0, *shape), dtype)])[0] if whole is None else whole)
+
+        starts, failed_starts, corrected = (
+            np.concatenate([np.zeros(0, np.int64), *(getattr(part, name) for part in found)])
+            for name in ("bit_offset", "failed", "corrected")
+        )
+        edges, bits = survey.symbol_edges(), signal.modulation.bits_per_symbol
+        times = edges / symbol_rate
+        if demodulator:
+            times = np.minimum(np.arange(len(edges)) * demodulator.hop, given.length) / sample_rate
+        time, esn0_db, frequency = survey.tracks()
+        return Reception(
+            symbols=joined(symbols, np.complex64),
+            llr=joined(llr, np.float32),
+            frames=joined(frames, np.uint8, link.frame_length if link else 0),
+            time=time,
+            esn0_db=esn0_db,
+            frequency=frequency,
+            frame_time=np.interp(starts / bits, edges, times),
+            corrected=corrected,
+            lost=_count_lost(starts, failed_starts, link._coded_length) if link else 0,
+            problem=problem,
+            _signal=signal,
+            _spectrum=survey.spectrum,
+            _plotted=survey.plotted(),
+        )
+
+
+def _decoded(
+    stream: Iterable[Native], link: Link, device: str, found: list[DecodedFrames]
+) -> Iterator[Native]:
+    """Yield the frames in pieces, and add all else that is known of them to `found`."""
+    decoder = SoftDecoder(link)
+
+    def parts() -> Iterator[DecodedFrames]:
+        for llr in stream:
+            yield decoder.feed(llr, device)
+        yield decoder.flush(array_module(device).empty(0, np.float32), device)
+
+    for part in parts():
+        found.append(replace(part, frames=None))
+        yield part.frames
+
+
+def _count_lost(starts: np.ndarray, failed: np.ndarray, period: float) -> int:
+    """Count the frames that failed, and those that are missing from an unbroken run."""
+    seen = np.bincount(np.searchsorted(starts, failed), minlength=len(starts) + 1)
+    frames = np.diff(starts) / period
+    missing = np.where(abs(frames - np.rint(frames)) < WHOLE_FRAMES, np.rint(frames) - 1, 0)
+    return int(seen.sum() + np.maximum(missing - seen[1:-1], 0).sum())

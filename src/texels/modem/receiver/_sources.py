@@ -1,0 +1,94 @@
+"""The receiver's inputs: samples or soft symbols, in a file or in an array."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texels.io import FormatError, uncompressed_name
+from texels.modem.recordings._raw import FORMATS
+from texels.modem.recordings._recording import Recording
+from texels.modem.recordings._samples import LocalFile
+from texels.runtime import Call, Native, first_true, move, one_of
+
+SOFT_FORMATS = {"soft-i8": "i1", "soft-f32": "<f4"}
+SOFT_SUFFIXES = ".s", ".soft"  # of int8, as the Meteor decoders and SatDump write
+
+
+class Source(NamedTuple):
+    """`read(start, stop)` returns complex64 samples, or float32 soft bits, on the device."""
+
+    name: str
+    length: int
+    read: Callable[[int, int], Native]
+    is_real: bool
+    is_soft: bool = False
+    sample_rate: float | None = None
+
+    def refuse_not_finite(self, start: int, stop: int, xp: Any) -> None:
+        """Raise an error that names the first value in this range that cannot be used."""
+        values = self.read(start := max(start, 0), min(stop, self.length))
+        (at,) = first_true(~xp.isfinite(values)) or (int(abs(values).argmax()),)
+        problem = "is too large" if xp.isfinite(values[at]) else "is not finite"
+        raise ValueError(f"{self.name}, sample {start + at:,}: {values[at]} {problem}")
+
+
+def is_file(source: object) -> bool:
+    return isinstance(source, str | os.PathLike | Recording)
+
+
+def open_source(call: Call, source: Any, format: str | None, key: str | None) -> Source:
+    if format is not None:
+        one_of("format", format, [*FORMATS, *SOFT_FORMATS])
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        if format is None and uncompressed_name(path).suffix.lower() in SOFT_SUFFIXES:
+            format = "soft-i8"
+        if format in SOFT_FORMATS and key is None:
+            return _soft_file(path, np.dtype(SOFT_FORMATS[format]), call.device)
+        source, format, key = Recording(path, format=format, key=key), None, None
+    if key is not None or format in FORMATS or (format and isinstance(source, Recording)):
+        raise ValueError("format and key say how to read a file, so give its path")
+    if isinstance(source, Recording):
+        return Source(
+            str(source.path),
+            len(source),
+            lambda start, stop: move(source.read(start, stop - start), call.device),
+            source._samples.is_real,
+            sample_rate=source.sample_rate,
+        )
+    return _array(call.view(source, "the samples"), format is not None, call.device)
+
+
+def _array(array: Native, is_soft: bool, device: str) -> Source:
+    is_real = array.dtype.kind != "c"
+    is_pairs = is_real and array.ndim == 2 and array.shape[1] == 2
+    if not array.size or not (array.ndim == 1 or is_pairs):
+        raise ValueError(f"the samples must be one row, or rows of I and Q, not of shape {array.shape}")
+    if is_soft and not is_real:
+        raise TypeError("soft symbols must be real: give rows of I and Q")
+    if is_soft:
+        array = array.reshape(-1)
+
+    def read(start: int, stop: int) -> Native:
+        if is_soft or is_pairs:
+            numbers = move(array[start:stop], device, np.float32).reshape(-1)
+            return numbers if is_soft else numbers.view(np.complex64)
+        return move(array[start:stop], device, np.complex64)
+
+    return Source("the samples", len(array), read, is_real and not is_pairs, is_soft)
+
+
+def _soft_file(path: Path, dtype: np.dtype, device: str) -> Source:
+    file = LocalFile(path)
+    length, spare = divmod(file.path.stat().st_size, dtype.itemsize)
+    if spare or not length:
+        raise FormatError(f"{path}: the file {'ends part way through a number' if spare else 'is empty'}")
+
+    def read(start: int, stop: int) -> Native:
+        values = np.fromfile(file.path, dtype, stop - start, offset=start * dtype.itemsize)
+        return move(values, device, np.float32)
+
+    return Source(str(path), length, read, True, True)
