@@ -5,17 +5,43 @@ of their phases gives the carrier, and their difference gives the clock. The poi
 every half symbol, and turned so that each bit lies on the real axis.
 """
 
+from functools import partial
+
 import numpy as np
 
 from texels.modem.modulations._protocol import Synchronised
 from texels.modem.modulations._psk import Qpsk
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, without_modulation
-from texels.modem.synchronisation._carrier import LINE_FOUND, follow_line
+from texels.modem.synchronisation._carrier import LINE_FOUND, Line, find_line, phase_of_line
 from texels.modem.synchronisation._search import Spectra
 from texels.modem.synchronisation._segments import OVERSAMPLING, Segments, root_raised_cosine
-from texels.modem.synchronisation._timing import clock_line, delay_of, resampled
+from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR, clock_line, delay_of, resampled
 from texels.runtime import Native, array_module
+
+
+MOST_OFFSET = 0.15  # of the lines, which is twice the error of the frequency search
+AGREEMENT = 1e-3  # between two estimates of a frequency that are of the same line
+
+
+def _noise(rolloff: float, side: int, offset: np.ndarray) -> np.ndarray:
+    """Return the power density of y² near a line, as the raised cosine's convolution with itself."""
+    f = np.linspace(-1, 1, 201)
+    shape = np.sin(np.pi / 2 * np.clip((0.5 - abs(f)) / rolloff + 0.5, 0, 1)) ** 2
+    density = np.interp(side + offset, np.linspace(-2, 2, 401), np.convolve(shape, shape) / 100)
+    return np.where(abs(offset) < MOST_OFFSET, 2 * OVERSAMPLING**2 * (density + 0.01) * 0.8, np.inf)
+
+
+def _common_frequency(device: str, upper: Line, lower: Line) -> tuple[Native, Native]:
+    """Return the frequency midway between the lines in each block, and each segment's clock error."""
+    xp, errors = array_module(device), (upper.frequency - lower.frequency) / 2
+    weights = xp.minimum(upper.strength, lower.strength) ** 2 * (abs(errors) < MOST_CLOCK_ERROR)
+    best = errors[xp.arange(len(errors)), weights.argmax(axis=1), None]
+    weights *= abs(errors - best) < AGREEMENT
+    error = ((weights * errors).sum(axis=1) / (weights.sum(axis=1) + 1e-9))[:, None]
+    stronger = (upper.strength > lower.strength).astype(np.float32)
+    share = xp.where(abs(errors - error) < AGREEMENT / 2, np.float32(0.5), stronger)
+    return share * (upper.frequency - error) + (1 - share) * (lower.frequency + error), error
 
 
 class Oqpsk(Qpsk):
@@ -27,12 +53,15 @@ class Oqpsk(Qpsk):
         found, signal = self.matched(segments, spectra)
         present = clock_line(device, signal)[1]
         squares = without_modulation(device, signal, 2).reshape(segments.count, -1, OVERSAMPLING)
-        lines = []
+        lines, series = [], []
         for side in 1, -1:
-            weights = 0.8 * np.exp(-2j * np.pi * side * np.arange(OVERSAMPLING) / OVERSAMPLING)
-            series = sum(squares[..., k] * np.complex64(w) for k, w in enumerate(weights))
-            lines.append(follow_line(device, series, present, self.windows))
-        upper, lower = (line.phase for line in lines)
+            weights = np.exp(-2j * np.pi * side * np.arange(OVERSAMPLING) / OVERSAMPLING)
+            series.append(sum(squares[..., k] * np.complex64(w) for k, w in enumerate(weights)))
+            noise = partial(_noise, self.rolloff, side)
+            lines.append(find_line(device, series[-1], present, self.windows, noise))
+        frequency, error = _common_frequency(device, *lines)
+        upper = phase_of_line(device, series[0], frequency + error, present)
+        lower = phase_of_line(device, series[1], frequency - error, present)
         delay = delay_of(device, (upper - lower) / 2)
         halves = xp.arange(2 * delay.shape[1] - 1)[None] / 2
         times = halves + interpolated(device, delay, halves) / BLOCK

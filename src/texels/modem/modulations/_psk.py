@@ -8,7 +8,7 @@ import numpy as np
 from texels.modem.modulations._protocol import Modulation, Synchronised
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, without_modulation
-from texels.modem.synchronisation._carrier import LINE_FOUND, follow_line
+from texels.modem.synchronisation._carrier import LINE_FOUND, find_line, phase_of_line
 from texels.modem.synchronisation._search import Found, Spectra, find_signal
 from texels.modem.synchronisation._segments import Segments, filtered, root_raised_cosine, span_of
 from texels.modem.synchronisation._timing import find_timing, resampled
@@ -31,8 +31,8 @@ class Psk(Modulation):
         timing = find_timing(device, signal)
         points = resampled(device, signal, timing.delay)
         series = without_modulation(device, points, self.symmetry)
-        line = follow_line(device, series, timing.present, self.windows)
-        phase = line.phase / self.symmetry
+        line = find_line(device, series, timing.present, self.windows)
+        phase = phase_of_line(device, series, line.frequency, timing.present) / self.symmetry
         evidence = found.contrast, timing.evidence, line.strength.max(axis=1) / LINE_FOUND
         return Synchronised(
             derotated(device, points, phase),
@@ -56,4 +56,4 @@ class Bpsk(Psk):
 
 class Qpsk(Psk):
     bits_per_symbol, symmetry, zero = 2, 4, -math.sqrt(0.5)
-    fewest_symbols, windows = 8192, (128, 1024, 4096)
+    fewest_symbols, windows = 8192, (128, 512, 1024, 4096)

@@ -143,19 +143,23 @@ class Demodulator:
         symbols = modulation.symbols_of(device, points, llr, self._points)
         self._points += len(points)
 
+        # A recording's last entry covers only its whole quarters, and needs two of them.
+        starts, per_symbol = np.arange(first, first + count)[:, None] * self.hop, self.signal.per_symbol
+        sample = starts + np.arange(0, self.core, TRACK_SYMBOLS) * per_symbol
+        lengths = np.minimum(self.source.length - sample, TRACK_SYMBOLS * per_symbol)
+        is_kept = (lengths >= TRACK_SYMBOLS / 2 * per_symbol) | (sample == 0)
+
         def track(values: Native) -> np.ndarray:
             skipped = self.margin // TRACK_SYMBOLS
-            means = values.reshape(count, segments.symbols // TRACK_SYMBOLS, -1).mean(axis=2)
-            return to_host(means)[:, skipped:-skipped]
+            parts = values.reshape(count, segments.symbols // TRACK_SYMBOLS, 4, -1).mean(axis=3)
+            whole = np.arange(4) < np.maximum(lengths * 4.001 // (TRACK_SYMBOLS * per_symbol), 1)[..., None]
+            return np.asarray(to_host(parts)[:, skipped:-skipped].mean(axis=2, where=whole))
 
-        starts = np.arange(first, first + count)[:, None] * self.hop
-        sample = starts + (np.arange(0, self.core, TRACK_SYMBOLS)) * self.signal.per_symbol
-        ends = np.minimum(sample + TRACK_SYMBOLS * self.signal.per_symbol, self.source.length)
         return Batch(
             min((first + count) * self.hop, self.source.length),
             symbols,
             llr,
-            np.where(sample < ends, (sample + ends) / 2 / self.signal.sample_rate, np.nan),
+            np.where(is_kept, (sample + lengths / 2) / self.signal.sample_rate, np.nan),
             10 * np.log10(track(levels.snr) * modulation.bits_per_symbol / 2),
             track(found.frequency) * self.signal.symbol_rate,
             cuts[:, 1] // modulation.points_per_symbol,

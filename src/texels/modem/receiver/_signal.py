@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 
 from texels.modem.modulations import MODULATIONS, Modulation
+from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR
 from texels.runtime import one_of, positive, real_number
 
 MOST_PER_SYMBOL = 4096
@@ -26,7 +27,7 @@ class Signal:
         per_symbol = positive("sample_rate", self.sample_rate) / positive(
             "symbol_rate", self.symbol_rate
         )
-        if not 2 - 1e-9 <= per_symbol <= MOST_PER_SYMBOL:
+        if not 2 * (1 - MOST_CLOCK_ERROR) <= per_symbol <= MOST_PER_SYMBOL:
             raise ValueError(
                 f"a sample rate of {self.sample_rate:,.10g} gives {per_symbol:.4g} samples a symbol at "
                 f"a symbol rate of {self.symbol_rate:,.10g}, but 2 to {MOST_PER_SYMBOL:,} are needed"

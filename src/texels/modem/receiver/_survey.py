@@ -54,4 +54,4 @@ class Survey:
         """Return some symbols from where the best segment is within 3 dB of its best."""
         at = np.minimum(np.arange(len(self.symbols)) // TRACK_SYMBOLS, len(self.esn0_db) - 1)
         chosen = self.symbols[self.esn0_db[at] > np.percentile(self.esn0_db, 90) - 3]
-        return chosen[:: len(chosen) // MOST_PLOTTED + 1]
+        return chosen[:: len(chosen) // MOST_PLOTTED + 1 | 1]

@@ -5,7 +5,7 @@ a fast drift, and longer ones are used wherever the line is too weak for them. W
 phase is then smoothed.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
@@ -21,20 +21,28 @@ STEP_COST = 0.0, 0.7, 2.0, 3.5  # in units of the noise's mean power in a bin
 STRONG = 14  # a line's power in those units, above which a longer window is not tried
 LINE_FOUND = 6  # the best path through noise has a mean of about 3.5
 FIT_WINDOWS = 2.5
-MEAN_POWER = 1.4  # of the series in noise
 SHORTEST, MEMORY = 1, 96  # in blocks
 
 
-class Line(NamedTuple):
-    """The line's phase in turns at the knots, and in each block its power over the noise's."""
+Noise = Callable[[np.ndarray], np.ndarray]
+"""The noise's power density at frequencies from -1/2 to 1/2. It is infinite where no line can be."""
 
-    phase: Native
+
+def white(frequency: np.ndarray) -> np.ndarray:
+    """Return the density that `without_modulation` gives for symbols of noise."""
+    return np.full(frequency.shape, 1.4)
+
+
+class Line(NamedTuple):
+    """In each block, the line's frequency in cycles a symbol, and its power over the noise's."""
+
+    frequency: Native
     strength: Native
 
 
 @compiled(team=True, threads=128, grain=1)
 def _best_path(
-    team: Team, spectrum: Array, scale: Value, score: Array, path: Array, peaks: Array
+    team: Team, spectrum: Array, scales: Array, score: Array, path: Array, peaks: Array
 ) -> None:
     """Find the bins whose powers have the greatest sum, and store the three powers around each.
 
@@ -45,7 +53,7 @@ def _best_path(
     values = spectrum.shifted(2 * row * windows * bins)
     steps = sorted(range(-MOST_STEP, MOST_STEP + 1), key=abs)
 
-    def power(pairs: Value) -> Value:
+    def power(pairs: Value, scale: Value) -> Value:
         real, imag = pairs.split()
         return (real * real + imag * imag) * scale
 
@@ -54,7 +62,8 @@ def _best_path(
             for group in span.groups(16):
                 at = window * width + group.column
                 before = [totals.load_lanes(at + k, group.lanes) - STEP_COST[abs(k)] for k in steps]
-                totals.store(at + width, reduce(maximum, before) + power(group.load(values, 2)))
+                gained = power(group.load(values, 2), scales.load_lanes(group.column, group.lanes))
+                totals.store(at + width, reduce(maximum, before) + gained)
         team.wait()
 
     def better(best: tuple[Value, Value], total: Value, place: Value) -> tuple[Value, Value]:
@@ -64,7 +73,8 @@ def _best_path(
         window, place = windows - 1 - k, clip(place, 1, bins - 2)
         path[row, window] = place
         for j in range(3):
-            peaks[j, row, window] = power(values.load(2 * (window * bins + place + j - 1), 2, 2))
+            pairs = values.load(2 * (window * bins + place + j - 1), 2, 2)
+            peaks[j, row, window] = power(pairs, scales[place])
         best = totals.load(window * width + place), place
         for step in steps[1:]:
             total = totals.load(window * width + place + step) - STEP_COST[abs(step)]
@@ -76,8 +86,8 @@ def _best_path(
         repeat(windows, back, repeat(bins, lambda k, best: better(best, last.load(k), k), start)[1])
 
 
-def _frequency(device: str, padded: Native, size: int, blocks: int) -> tuple[Native, Native]:
-    """Return the frequency in cycles a symbol and the strength, in each block, for one window size.
+def _frequency(device: str, padded: Native, size: int, blocks: int, noise: Noise) -> Line:
+    """Find the line with one size of window.
 
     The rows of `padded` have equal numbers of zeros at each end.
     """
@@ -93,7 +103,8 @@ def _frequency(device: str, padded: Native, size: int, blocks: int) -> tuple[Nat
     spectrum = fourier(device, (pieces * move(taper, device, np.float32)).view(np.complex64))
     score = xp.zeros((rows, windows + 1, size + 2 * MOST_STEP), np.float32)
     path, peaks = xp.empty((rows, windows), np.float32), xp.empty((3, rows, windows), np.float32)
-    _best_path.run(device, rows, spectrum, np.float32(1 / (MEAN_POWER * hop)), score, path, peaks)
+    scales = move(1 / (noise(n / size - 0.5) * hop), device, np.float32)
+    _best_path.run(device, rows, spectrum, scales, score, path, peaks)
     below, peak, above = xp.log(peaks + np.float32(0.5))
     shift = xp.clip((above - below) / xp.maximum(4 * peak - 2 * (above + below), 0.1), -1, 1)
     weights = xp.minimum(peaks[1], 100) ** 2 + np.float32(0.01)
@@ -101,11 +112,11 @@ def _frequency(device: str, padded: Native, size: int, blocks: int) -> tuple[Nat
     taps = np.hanning(9)[1:-1]
     strength = correlated(device, peaks[1], taps / taps.sum())
     places = (xp.arange(blocks, dtype=np.float32)[None] + 0.5) * (BLOCK / hop)
-    return interpolated(device, frequency, places), interpolated(device, strength, places)
+    return Line(interpolated(device, frequency, places), interpolated(device, strength, places))
 
 
-def follow_line(device: str, series: Native, present: Native, sizes: Sequence[int]) -> Line:
-    """Follow the strongest line in each row, with spectrogram windows of these rising sizes.
+def find_line(device: str, series: Native, present: Native, sizes: Sequence[int], noise: Noise = white) -> Line:
+    """Find the strongest line in each row, with spectrogram windows of these rising sizes.
 
     `present` is near 1 for each block that has any signal or noise, and otherwise near 0.
     """
@@ -113,21 +124,22 @@ def follow_line(device: str, series: Native, present: Native, sizes: Sequence[in
     sizes = [size for size in sizes if size <= max(length, sizes[0])]
     padded = xp.zeros((rows, length + 2 * sizes[-1]), np.complex64)
     padded[:, sizes[-1] : -sizes[-1]] = series
-    frequency, strength = _frequency(device, padded, sizes[0], blocks)
+    frequency, strength = _frequency(device, padded, sizes[0], blocks, noise)
     for size in sizes[1:]:
         weak = xp.flatnonzero(((strength < STRONG) & (present > 0.5))[:, 16:-16].any(axis=1))
         if not len(weak):
             break
-        longer = _frequency(device, padded if len(weak) == rows else padded[weak], size, blocks)
+        longer = _frequency(device, padded if len(weak) == rows else padded[weak], size, blocks, noise)
         is_better = strength[weak] < xp.minimum(longer[1], STRONG)
         for track, found in zip((frequency, strength), longer, strict=True):
             track[weak] = xp.where(is_better, found, track[weak])
-    phase = xp.zeros((rows, blocks + 1))
+    return Line(frequency, strength)
+
+
+def phase_of_line(device: str, series: Native, frequency: Native, present: Native) -> Native:
+    """Return the phase, at the knots, of a line that is near this frequency in each block."""
+    xp = array_module(device)
+    phase = xp.zeros((len(series), frequency.shape[1] + 1))
     phase[:, 1:] = xp.cumsum(frequency, axis=1, dtype=float) * BLOCK
-    return Line(phase + residual_phase(device, series, phase, present), strength)
-
-
-def residual_phase(device: str, series: Native, phase: Native, present: Native) -> Native:
-    """Return what must be added to a nearly right phase of the line, at the knots."""
     sums = derotated(device, series, phase, summed=True)
-    return unwrapped(device, smoothed(device, sums, present, SHORTEST, MEMORY))
+    return phase + unwrapped(device, smoothed(device, sums, present, SHORTEST, MEMORY))

@@ -16,6 +16,7 @@ from texels.modem.synchronisation._smoothing import smoothed
 from texels.runtime import Native, array_module, compiled, flat, move
 
 STRETCH = 128  # the points that have one estimate
+BIAS = 1.5  # of a relative variance's logarithm, times the number of values
 LEAST_SNR_DB, MOST_SNR_DB = -10, 50
 
 
@@ -54,10 +55,11 @@ def measure_levels(device: str, points: Native, axes: int) -> Levels:
     _moments.run(device, moments.size // 2, flat(points), Static(axes), flat(moments))
     mean, power = moments[..., 0], moments[..., 1] + np.float32(1e-30)
     present = (power > SILENCE * power.mean(axis=1, keepdims=True) + 1e-29).astype(np.float32)
-    variance = xp.maximum(1 - mean * mean / power, 1e-6) / np.float32(1 - 0.9 / (STRETCH * axes))
+    # Logarithms keep a stretch that is cut by the end of a burst from spoiling its neighbours.
+    variance = xp.log(xp.maximum(1 - mean * mean / power, 1e-6)) + np.float32(BIAS / (STRETCH * axes))
     variance = smoothed(device, variance, present, 1, 32)
     variances, ratios = (move(table, device) for table in _folded_normal())
-    snr = xp.exp(xp.interp(xp.log(xp.maximum(variance, 1e-9)), variances, ratios))
+    snr = xp.exp(xp.interp(variance, variances, ratios))
     snr = xp.where(present > 0, snr, 10 ** (LEAST_SNR_DB / 10)).astype(np.float32)
     power = xp.exp(smoothed(device, xp.log(power), present, 0.25, 8))
     return Levels(xp.sqrt(power * snr / (1 + snr)) + np.float32(1e-15), snr)
