@@ -14,13 +14,13 @@ from texels.modem.modulations._psk import Qpsk
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, without_modulation
 from texels.modem.synchronisation._carrier import LINE_FOUND, Line, find_line, phase_of_line
-from texels.modem.synchronisation._search import Spectra
-from texels.modem.synchronisation._segments import OVERSAMPLING, Segments, root_raised_cosine
+from texels.modem.synchronisation._search import Found
+from texels.modem.synchronisation._segments import OVERSAMPLING, root_raised_cosine
 from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR, clock_line, delay_of, resampled
 from texels.runtime import Native, array_module
 
 
-MOST_OFFSET = 0.15  # of the lines, which is twice the error of the frequency search
+MOST_OFFSET = 0.125  # of the lines, which is twice the error of the frequency search
 AGREEMENT = 1e-3  # between two estimates of a frequency that are of the same line
 
 
@@ -28,8 +28,10 @@ def _noise(rolloff: float, side: int, offset: np.ndarray) -> np.ndarray:
     """Return the power density of y² near a line, as the raised cosine's convolution with itself."""
     f = np.linspace(-1, 1, 201)
     shape = np.sin(np.pi / 2 * np.clip((0.5 - abs(f)) / rolloff + 0.5, 0, 1)) ** 2
-    density = np.interp(side + offset, np.linspace(-2, 2, 401), np.convolve(shape, shape) / 100)
-    return np.where(abs(offset) < MOST_OFFSET, 2 * OVERSAMPLING**2 * (density + 0.01) * 0.8, np.inf)
+    aliases = offset + np.arange(-2, 3)[:, None]  # after the sum over each symbol's samples
+    squared = np.interp(side + aliases, np.linspace(-2, 2, 401), np.convolve(shape, shape) / 100)
+    density = (squared * (np.sinc(aliases) / np.sinc(aliases / OVERSAMPLING)) ** 2).sum(axis=0)
+    return np.where(abs(offset) < MOST_OFFSET, 1.4 * OVERSAMPLING**2 * (density + 0.01), np.inf)
 
 
 def _common_frequency(device: str, upper: Line, lower: Line) -> tuple[Native, Native]:
@@ -48,11 +50,10 @@ class Oqpsk(Qpsk):
     points_per_symbol, symmetry = 2, 2
     windows = 256, 1024, 4096
 
-    def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
-        device, xp = segments.device, array_module(segments.device)
-        found, signal = self.matched(segments, spectra)
+    def recover(self, device: str, signal: Native, found: Found) -> Synchronised:
+        xp = array_module(device)
         present = clock_line(device, signal)[1]
-        squares = without_modulation(device, signal, 2).reshape(segments.count, -1, OVERSAMPLING)
+        squares = without_modulation(device, signal, 2).reshape(len(signal), -1, OVERSAMPLING)
         lines, series = [], []
         for side in 1, -1:
             weights = np.exp(-2j * np.pi * side * np.arange(OVERSAMPLING) / OVERSAMPLING)

@@ -9,7 +9,8 @@ from texels.modem.modulations._protocol import Modulation, Synchronised
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, without_modulation
 from texels.modem.synchronisation._carrier import LINE_FOUND, find_line, phase_of_line
-from texels.modem.synchronisation._search import Found, Spectra, find_signal
+from texels.modem.synchronisation._noise import measure_levels
+from texels.modem.synchronisation._search import Found, Spectra, find_signal, without_tones
 from texels.modem.synchronisation._segments import Segments, filtered, root_raised_cosine, span_of
 from texels.modem.synchronisation._timing import find_timing, resampled
 from texels.runtime import Native, array_module
@@ -18,16 +19,29 @@ from texels.runtime import Native, array_module
 class Psk(Modulation):
     windows: ClassVar[tuple[int, ...]]  # of the carrier's spectrograms, in symbols
 
-    def matched(self, segments: Segments, spectra: Spectra) -> tuple[Found, Native]:
-        """Return where the signal is in each segment, and the matched filter's output there."""
-        found = find_signal(segments, spectra, 1, self.rolloff, self.carrier, self.is_real)
-        mixed = segments.mixed(spectra.offset, found.frequency, found.gain)
-        pulse = root_raised_cosine, self.rolloff, span_of(self.rolloff)
-        return found, filtered(segments, mixed, *pulse)
-
     def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
         device, xp = segments.device, array_module(segments.device)
-        found, signal = self.matched(segments, spectra)
+        found = find_signal(segments, spectra, 1, self.rolloff, self.carrier, self.is_real)
+        mixed = segments.mixed(spectra.offset, found.frequency, found.gain)
+        signal = filtered(segments, mixed, root_raised_cosine, self.rolloff, span_of(self.rolloff))
+        result = self.recover(device, signal, found)
+        if len(rows := xp.flatnonzero(found.has_tone)):
+            # A tone may be an interferer, or the signal's own idle pattern, so both are tried.
+            clean = without_tones(device, signal[rows])
+            other = self.recover(device, clean, Found(*(column[rows] for column in found)))
+            before, after = (
+                xp.sort(measure_levels(device, points, self.axes).snr, axis=1)
+                for points in (result.points[rows], other.points)
+            )
+            low = before.shape[1] // 5
+            is_better = after[:, low] > xp.minimum(before[:, low], 1)
+            for column, replacement in zip(result, other, strict=True):
+                column[rows[is_better]] = replacement[is_better]
+        return result
+
+    def recover(self, device: str, signal: Native, found: Found) -> Synchronised:
+        """Recover the timing and the carrier of the matched filter's output."""
+        xp = array_module(device)
         timing = find_timing(device, signal)
         points = resampled(device, signal, timing.delay)
         series = without_modulation(device, points, self.symmetry)

@@ -74,7 +74,7 @@ def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> s
     if len(markers) > 1:
         spacing = round(np.diff(markers).min() * link.cadu_length / link._coded_length)
         if spacing < link.cadu_length or (spacing % link.cadu_length and np.ptp(np.diff(markers)) < 8):
-            seen += f", {spacing:,} bytes apart, though the link's CADUs have {link.cadu_length:,}"
+            seen += f", {spacing:,} bytes apart (the link's CADUs have {link.cadu_length:,})"
     if link.reed_solomon is None or not failed:
         return f"frame synchronisation failed: {seen}, but none has a whole frame after it"
     for basis in "dual", "conventional":
@@ -100,7 +100,7 @@ def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | 
 def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
     """Return the frequency of the clearest line in the envelope, trying bands of many widths."""
     size = 1 << len(samples).bit_length() - 1
-    spectrum, best, rate = np.fft.fft(samples[:size] - samples.mean()), float(LINE_FOUND), None
+    spectrum, best, rate = np.fft.fft(samples[:size].astype(complex) - samples.mean()), float(LINE_FOUND), None
     if signal.is_real and not signal.modulation.is_baseband:
         spectrum[size // 2 :] = 0
     sums = np.cumsum(np.tile(abs(spectrum), 2), dtype=float)
@@ -110,10 +110,11 @@ def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
         band = np.fft.ifft(spectrum.take(first + np.arange(width), mode="wrap") * taper, 2 * width)
         detected = abs(band)
         if signal.modulation.symmetry == 1 and not signal.modulation.is_baseband:
-            detected = np.angle(band * np.roll(band, 1).conj())
+            detected = (np.roll(band, -1) * np.roll(band, 2).conj()).imag
             detected -= detected.mean()
-        power = abs(np.fft.rfft(detected**2)[width // 8 : width * 7 // 8].reshape(-1, 128)) ** 2
+        power = abs(np.fft.rfft((detected / (detected.std() + 1e-300)) ** 2)[width // 8 : width * 7 // 8].reshape(-1, 128)) ** 2
         ratio = (power / (np.median(power, axis=1, keepdims=True) + 1e-30)).ravel()
+        ratio = ratio[: size * 101 // 200 - width // 8]  # Higher lines are aliases.
         if ratio.max() > best:
             best, rate = ratio.max(), (width // 8 + ratio.argmax()) * signal.sample_rate / size
     return rate

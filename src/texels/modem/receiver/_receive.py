@@ -19,7 +19,9 @@ from texels.modem.receiver._survey import Survey
 from texels.modem.receiver._transmit import DEFAULT_PER_SYMBOL, check_link
 from texels.runtime import Call, Native, array_module, positive, to_host
 
-WHOLE_FRAMES = 0.02  # A gap this close to a whole number of frames is taken to have held them.
+# A gap is taken to have held a whole number of frames if it is within this many bits, and this
+# share, of their length.
+SLIPPED_BITS, SLIPPED_SHARE = 8, 2e-4
 
 
 class _NothingDecoded(Exception):
@@ -163,5 +165,6 @@ def _count_lost(starts: np.ndarray, failed: np.ndarray, period: float) -> int:
     """Count the frames that failed, and those that are missing from an unbroken run."""
     seen = np.bincount(np.searchsorted(starts, failed), minlength=len(starts) + 1)
     frames = np.diff(starts) / period
-    missing = np.where(abs(frames - np.rint(frames)) < WHOLE_FRAMES, np.rint(frames) - 1, 0)
+    is_whole = abs(frames - np.rint(frames)) < SLIPPED_BITS / period + SLIPPED_SHARE * frames
+    missing = np.where(is_whole, np.rint(frames) - 1, 0)
     return int(seen.sum() + np.maximum(missing - seen[1:-1], 0).sum())

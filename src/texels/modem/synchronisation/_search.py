@@ -5,12 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.modem.synchronisation._segments import Segments
+from texels.modem.synchronisation._segments import OVERSAMPLING, Segments
 from texels.runtime import Native, array_module, fourier, move
 
 BINS_PER_SYMBOL = 64
 PARTS, PERIODOGRAMS = 4, 24  # A segment is searched in parts too, for short bursts.
 TONE_BINS = 3  # to each side of a tone, which must not count as a signal
+TONE = 4  # times the band's level, in every part of a segment: about 8% of its power
+EXCISED = 12  # times the median power of a line, which noise exceeds once in 4,000
 SIGNIFICANT = 2.2  # standard deviations of one bin; noise reaches about half of this
 # Among clear signals the nearest to the expected carrier is taken, however strong its neighbour.
 CLEAR, DISTANCE_PENALTY = 2.5, 1.5
@@ -25,7 +27,8 @@ class Spectra(NamedTuple):
 
 
 class Found(NamedTuple):
-    """For each segment: the centre in cycles a symbol, 1 / amplitude, and a contrast.
+    """For each segment: the centre in cycles a symbol, 1 / amplitude, a contrast, and whether
+    a steady tone is in the band.
 
     The contrast is above 1 where the band stands out from its edges by more than noise would.
     """
@@ -33,6 +36,7 @@ class Found(NamedTuple):
     frequency: Native
     gain: Native
     contrast: Native
+    has_tone: Native
 
 
 def spectra_of(segments: Segments) -> Spectra:
@@ -98,4 +102,19 @@ def find_signal(
     centre = near[rows, band(0, width / 2)[rows[:, None], part[:, None], near].argmax(axis=1)]
     in_band = power[rows[:, None], 0, around(centre, width / 2)].sum(axis=1) + floor[:, 0, 0]
     strength = candidates.max(axis=(1, 2))
-    return Found(move(frequencies, device)[centre], 1 / xp.sqrt(in_band), strength)
+    steady = power[:, 1:].min(axis=1)[rows[:, None], around(centre, width)]
+    usual = xp.exp(band(0, 0.35 * width)[rows, 0, centre])
+    has_tone = steady.max(axis=1) > TONE * usual * math.exp(3 / spectra.averaged)
+    return Found(move(frequencies, device)[centre], 1 / xp.sqrt(in_band), strength, has_tone)
+
+
+def without_tones(device: str, filtered: Native) -> Native:
+    """Remove the lines that stand far above the band's median in each row's whole spectrum."""
+    xp, length = array_module(device), filtered.shape[1]
+    padded = xp.zeros((len(filtered), -(-length // 4096) * 4096), np.complex64)
+    padded[:, :length] = filtered
+    spectrum, middle = fourier(device, padded), padded.shape[1] // (3 * OVERSAMPLING)
+    size = abs(spectrum)
+    usual = xp.median(xp.concatenate([size[:, :middle], size[:, -middle:]], axis=1), axis=1)
+    spectrum *= size < usual[:, None] * math.sqrt(EXCISED)
+    return fourier(device, spectrum.conj())[:, :length].conj() / np.float32(padded.shape[1])

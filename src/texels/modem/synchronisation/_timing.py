@@ -20,7 +20,7 @@ from texels.runtime import Native, array_module, compiled, flat, fourier, move
 from texels.texture import Sampler, Texture
 
 MOST_CLOCK_ERROR = 0.01
-CLOCK_FOUND = 12  # times the mean of the line's spectrum, which noise reaches once in 100 segments
+CLOCK_FOUND = 18  # times the mean of the line's spectrum; in noise its peak is about 7
 SHORTEST, MEMORY = 4, 128  # in blocks
 
 
@@ -80,7 +80,7 @@ def find_timing(device: str, filtered: Native) -> Timing:
     spectrum = fourier(device, padded)
     power = abs(xp.concatenate([spectrum[:, -reach:], spectrum[:, : reach + 1]], axis=1)) ** 2
     strength = power.max(axis=1) / (power.mean(axis=1) + np.float32(1e-30))
-    rate = ((power.argmax(axis=1) - reach) / size * (strength > CLOCK_FOUND / 1.5)).astype(np.float32)
+    rate = ((power.argmax(axis=1) - reach) / size * (strength > CLOCK_FOUND / 2)).astype(np.float32)
     _turn.run(device, shape, flat(line), rate, flat(line))
     knots = xp.arange(shape[1] + 1, dtype=np.float32)
     phase = unwrapped(device, smoothed(device, line, present, SHORTEST, MEMORY))
