@@ -1,14 +1,16 @@
 """The `texels modem` commands."""
 
 import math
+import re
 import warnings
 from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import texels
+from texels.cli import _modem_receive
 from texels.cli._common import (
     INTERRUPTED,
     DeviceOption,
@@ -21,7 +23,9 @@ from texels.cli._common import (
 )
 from texels.cli._repeats import WarnOfRepeats
 
-app = typer.Typer(no_args_is_help=True, help="Map bytes to symbols and back; simulate error rates.")
+app = typer.Typer(no_args_is_help=True, help="Receive a satellite's pass; map bytes to symbols and back; simulate error rates.")
+app.command()(_modem_receive.receive)
+app.command()(_modem_receive.profile)
 
 ConstellationOption = Annotated[
     str,
@@ -89,7 +93,7 @@ def demap(
     ] = None,
     llr: Annotated[str | None, typer.Option(help="Write soft bits: exact or maxlog.")] = None,
     noise_variance: Annotated[
-        float | None, typer.Option(help="For --llr: N0 = E|n|², after any --normalise.")
+        float | None, typer.Option(help="For --llr: N0 = E|n|², after any --normalise. Else estimated.")
     ] = None,
     positive: Annotated[int, typer.Option(help="The bit that a positive LLR stands for.")] = 0,
     bit_order: BitOrderOption = "msb",
@@ -114,12 +118,12 @@ def demap(
 ) -> None:
     """Turn synchronised symbols, one sample each, into bytes or soft bits, and report their EVM.
 
-    It recovers no timing or carrier and does not equalise, so a raw capture, such as an OFDM
-    recording, must go through a receiver first.
+    It recovers no timing or carrier and does not equalise, so a raw capture must go through a
+    receiver first, such as `texels modem receive`.
     """
     check_outputs(output, plot, source, _constellation_file(name_or_path))
-    if (llr is None) != (noise_variance is None) or (llr and not output):
-        raise ValueError("soft bits need all of --llr, --noise-variance and --output")
+    if (llr is None and noise_variance is not None) or (llr and not output):
+        raise ValueError("soft bits need both --llr and --output")
     if positive and not llr:
         warnings.warn("--positive has no effect without --llr", stacklevel=1)
     if llr and bit_order != "msb":
@@ -131,13 +135,15 @@ def demap(
         demapper = texels.modem.Demapper(recording, constellation, normalise, device)
         if output is None:
             demapper.measure()
-        elif llr is not None and noise_variance is not None:
+        elif llr is not None:
             demapper.write_llrs(output, noise_variance, llr, positive)
         else:
             demapper.write_bytes(output, bit_order, pad)
     decibels = 20 * math.log10(demapper.evm) if demapper.evm else -math.inf
     evm = f"EVM {demapper.evm:.2%} ({decibels:.1f} dB)"
     print(f"{len(recording):,} symbols of {constellation.name}; {evm} from the nearest points")
+    if demapper.esn0_db is not None:
+        print(f"The soft bits are scaled by an estimated Es/N0, of {demapper.esn0_db:.1f} dB overall")
     if plot:
         texels.modem.plot_symbols(
             constellation, demapper.plotted, f"{constellation.name}: {evm}", plot
@@ -160,6 +166,14 @@ def _decibels(text: str) -> list[float]:
     )
 
 
+def _code(rate_or_profile: str) -> Any:
+    if re.fullmatch(r"\d/\d", rate_or_profile):
+        return texels.coding.Convolutional(rate=rate_or_profile)
+    if (link := texels.modem.profile(rate_or_profile).get("link")) is None:
+        raise ValueError(f"{rate_or_profile} has no link")
+    return link
+
+
 @app.command(cls=WarnOfRepeats)
 def ber(
     name_or_path: ConstellationOption,
@@ -174,6 +188,10 @@ def ber(
     device: WorkDeviceOption = None,
     scheduler: SchedulerOption = None,
     show_timing: TimingOption = False,
+    code: Annotated[
+        str | None,
+        typer.Option(help="The convolutional code's rate, as 1/2; or a profile, for its link."),
+    ] = None,
 ) -> None:
     """Simulate bit and symbol error rates, with confidence intervals, beside theory.
 
@@ -184,8 +202,10 @@ def ber(
     check_outputs(output, plot, _constellation_file(name_or_path))
     _warn_if_misnamed(output, "CSV")
     constellation, decibels = texels.modem.load_constellation(name_or_path), _decibels(ebn0)
+    if code is not None and scheduler is not None:
+        raise ValueError("--code cannot go with --scheduler")
     run = (
-        texels.modem.simulate_ber
+        partial(texels.modem.simulate_ber, code=code and _code(code))
         if scheduler is None
         else partial(texels.cluster.simulate_ber, scheduler=scheduler)
     )

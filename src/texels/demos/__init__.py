@@ -7,13 +7,14 @@ one is wrong, and returns a line about them.
 from collections.abc import Callable
 from pathlib import Path
 
-from texels.demos import _fluid, _modem, _orbits, _telemetry, _texture, _timestamps
+from texels.demos import _downlink, _fluid, _modem, _orbits, _telemetry, _texture, _timestamps
 
 DEMOS: dict[str, Callable[[Path, str], str]] = {
     "texture": _texture.run,
     "timestamps": _timestamps.run,
     "telemetry": _telemetry.run,
     "modem": _modem.run,
+    "downlink": _downlink.run,
     "orbits": _orbits.run,
     "fluid": _fluid.run,
 }

@@ -29,5 +29,8 @@ def run(folder: Path, device: str) -> str:
             copies = f" + upload {1e3 * times.upload:.3f} + download {1e3 * times.download:.3f}"
             timings.append(f"{where} {1e3 * times.compute:.3f}{'' if where == CPU else copies} ms")
         lines.append(f"{side}×{side}: {'; '.join(timings)}")
-    plot_symbols(qpsk, symbols[:16], f"{WORD:#x} through QPSK", folder / "qpsk.png")
+    rng = np.random.default_rng(0)
+    noise = 0.35 * rng.standard_normal(8000).view(complex)
+    noisy = qpsk.map(rng.integers(0, 4, len(noise))) + noise
+    plot_symbols(qpsk, noisy, "The table, and 4,000 of its symbols in noise", folder / "qpsk.png")
     return "\n    ".join([f"{WORD:#x} is labels {' '.join(map(str, LABELS))}, then zeros", *lines])

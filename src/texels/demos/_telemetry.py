@@ -11,17 +11,21 @@ from texels.telemetry import Plan, decode, index
 PACKETS, LENGTH, APID = 10_000, 196, 81
 
 
-def run(folder: Path, device: str) -> str:
-    """Index, decode and plot the packets, check the results, and return a line about them."""
+def example_packets() -> tuple[bytes, Plan, np.ndarray]:
+    """Return the packets, their definition, and the values of their field `volts`."""
     count = np.arange(PACKETS)
     volts = np.rint(2000 * np.sin(count / 400) * np.exp(-count / 6000)).astype(np.int16)
     stream = np.zeros((PACKETS, LENGTH // 2), ">u2")
     stream[:, 0], stream[:, 1], stream[:, 2] = APID, 0xC000 | count, LENGTH - 7
     stream[:, 3] = 5 << 12 | volts & 0xFFF
-    data = stream.tobytes()
-
-    found = index(data)
     plan = Plan({APID: Layout({"mode": "u4", "volts": "i12", "spare": f"pad{8 * (LENGTH - 8)}"})})
+    return stream.tobytes(), plan, volts
+
+
+def run(folder: Path, device: str) -> str:
+    """Index, decode and plot the packets, check the results, and return a line about them."""
+    data, plan, volts = example_packets()
+    found = index(data)
     table = decode(data, plan, index=found, strict=True, device=device)[APID]
     is_correct = (
         found[:2].tolist() == [[0, LENGTH, APID], [LENGTH, LENGTH, APID]]

@@ -6,7 +6,6 @@ from texels.modem.constellations._constellation import Constellation
 from texels.modem.constellations._files import load_constellation as load_constellation
 from texels.modem.constellations._standards import constellation, names, pam, psk, qam
 from texels.modem.receiver._profiles import profile
-from texels.modem.receiver._profiles import profile_names as profile_names
 from texels.modem.receiver._profiles import profile_text as profile_text
 from texels.modem.receiver._profiles import read_profile as read_profile
 from texels.modem.receiver._receive import receive

@@ -39,10 +39,9 @@ def plot_rates(columns: Mapping[str, np.ndarray], title: str, path: PathLike | N
         axes = figure.add_subplot(
             title=escape_mathtext(title), xlabel="Eb/N0 (dB)", ylabel="error rate"
         )
-        for name, colour in ("ber", "C0"), ("ser", "C1"):
-            rate, low, high, theory = (
-                columns[name + part][order] for part in ("", "_low", "_high", "_theory")
-            )
+        for name, colour in ("ber", "C0"), ("fer" if "fer" in columns else "ser", "C1"):
+            rate, low, high = (columns[name + part][order] for part in ("", "_low", "_high"))
+            theory = columns.get(f"{name}_theory", np.full(len(x), np.nan))[order]
             seen, bars = rate > 0, np.stack([rate - low, high - rate])
             style = {"color": colour, "label": name.upper(), "markersize": 4, "capsize": 3}
             axes.errorbar(x[seen], rate[seen], bars[:, seen], fmt="o", **style)  # type: ignore[arg-type]

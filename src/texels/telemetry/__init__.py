@@ -14,6 +14,7 @@ from texels.telemetry.definitions._plan import PacketType, Plan
 from texels.telemetry.encoding._encode import encode
 from texels.telemetry.framing._index import Index
 from texels.telemetry.outputs._archive import Archive as Archive
+from texels.telemetry.outputs._folder import new_folder as new_folder
 from texels.telemetry.outputs._folder import other_tables as other_tables
 from texels.telemetry.outputs._plot import TimeAxis as TimeAxis
 from texels.telemetry.outputs._plot import plot_fields as plot_fields

@@ -5,11 +5,13 @@ import warnings
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from texels.io import FormatError
 from texels.modem.constellations._constellation import Constellation
+from texels.modem.recordings._noise_variance import NoiseEstimator
 from texels.modem.recordings._recording import Recording
 from texels.modem.recordings._samples import BLOCK_SAMPLES
 from texels.modem.recordings._writing import write_array
@@ -35,6 +37,8 @@ class Demapper:
                 stacklevel=2,
             )
         self.gain = self._normalising_gain() if normalise else 1.0
+        self.is_normalised = normalise
+        self.esn0_db: float | None = None  # over the whole recording, if it was estimated
         self.evm, self.plotted = 0.0, np.empty(0, np.complex64)
 
     def measure(self) -> None:
@@ -53,14 +57,29 @@ class Demapper:
             message = f"{spare_bits} bits do not fill a last byte; --pad keeps them"
             warnings.warn(message, stacklevel=2)
 
-    def write_llrs(self, output: Path, noise_variance: float, method: str, positive: int) -> None:
-        """Write the LLRs as float32, with the arguments of `Constellation.llr`."""
+    def write_llrs(self, output: Path, noise_variance: float | None, method: str, positive: int) -> None:
+        """Write the LLRs as float32, with the arguments of `Constellation.llr`.
+
+        With no `noise_variance`, it is estimated as it changes through the recording.
+        """
         constellation, device = self.constellation, self.device
+        inputs: Iterator[tuple[np.ndarray, Any]] = (
+            self._with_estimates()
+            if noise_variance is None
+            else ((symbols, noise_variance) for symbols in self._symbols())
+        )
         blocks = (
-            constellation.llr(symbols, noise_variance, method, positive=positive, device=device)
-            for symbols in self._symbols()
+            constellation.llr(symbols, variance, method, positive=positive, device=device)
+            for symbols, variance in inputs
         )
         write_array(output, blocks, "<f4", (len(self.recording), constellation.bits_per_symbol))
+
+    def _with_estimates(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        estimator, total = NoiseEstimator(self.constellation, self.is_normalised, self.device), 0.0
+        for symbols, variances in map(estimator.estimate, self._symbols()):
+            total += variances.sum(dtype=float)
+            yield symbols, variances
+        self.esn0_db = 10 * math.log10(self.constellation.energy * len(self.recording) / total)
 
     def _finite_blocks(self) -> Iterator[np.ndarray]:
         for number, block in enumerate(self.recording.blocks()):

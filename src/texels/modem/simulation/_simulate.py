@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from texels.modem.constellations import _checks
 from texels.modem.constellations._constellation import Constellation
 from texels.modem.simulation._channel import BLOCK_SYMBOLS, COUNTER_ROWS, count_errors
+from texels.modem.simulation._coded import Code, CodedChannel, CodedCounts
 from texels.modem.simulation._rates import ErrorRates, interval, variance_inflation
 from texels.runtime import Call, one_of, to_host
 
@@ -62,6 +63,7 @@ def simulate_ber(
     confidence: float = 0.95,
     progress: Callable[[int], object] | None = None,
     device: str | None = None,
+    code: Code | None = None,
 ) -> ErrorRates:
     """Send random labels through noise, decide on the nearest point, and count the errors.
 
@@ -73,12 +75,17 @@ def simulate_ber(
         errors: Stop after the batch that brings this many wrong bits. `None` runs to `max_bits`.
         max_bits: Stop here in any case, rounded up to 128 symbols.
         progress: Called with the number of Eb/N0 values that are done.
+        code: A `Convolutional`, a `ReedSolomon` or a `Link`. The rates are then those of decoded
+            bits and frames, with perfect synchronisation, and Eb is the energy for each data bit.
 
     >>> import texels as tx
     >>> rates = tx.modem.simulate_ber(tx.modem.qam(4), 4.0, errors=100_000)
     >>> print(f"{rates.ber:.2f} {rates.ber_theory:.4f}")
     0.01 0.0125
     """
+    if code is not None:
+        options = seed, channel, errors, max_bits, confidence, progress, device
+        return _sweep_coded(constellation, code, ebn0_db, *options)
     count = partial(count_batch, constellation, device)
     return sweep_ebn0(
         count, constellation, ebn0_db, seed, channel, errors, max_bits, confidence, progress
@@ -99,15 +106,8 @@ def sweep_ebn0(
     """Do the work of `simulate_ber`, with `count` as the function that runs each batch."""
     from texels.modem.simulation._theory import error_rates
 
-    if not isinstance(constellation, Constellation):
-        raise TypeError(
-            f"a Constellation is needed, such as constellation('qpsk'); not {type(constellation).__name__}"
-        )
-    fading = one_of("channel", channel, ("awgn", "rayleigh")) == "rayleigh"
-    _check_limits(seed, errors, max_bits, confidence)
-    decibels, bits = np.array(ebn0_db, float), constellation.bits_per_symbol
-    problem = f"not within ±{MAX_DECIBELS} dB"
-    _checks.refuse_first("ebn0_db", ~(np.abs(decibels) <= MAX_DECIBELS), decibels, problem)
+    decibels, fading = _checked(constellation, ebn0_db, seed, channel, errors, max_bits, confidence)
+    bits = constellation.bits_per_symbol
     counts, theory = np.zeros((*decibels.shape, 4), np.int64), np.zeros((*decibels.shape, 2))
     max_blocks = int(-(-max_bits // (bits * BLOCK_SYMBOLS)))
     finished = 0
@@ -128,6 +128,82 @@ def sweep_ebn0(
         rates = _rates(constellation, channel, confidence, *(part[:finished] for part in known))
         raise SweepInterrupted(rates) from None
     return _rates(constellation, channel, confidence, decibels, counts, theory)
+
+
+def _sweep_coded(
+    constellation: Constellation,
+    code: Code,
+    ebn0_db: ArrayLike,
+    seed: int,
+    channel: str,
+    errors: int | None,
+    max_bits: float,
+    confidence: float,
+    progress: Callable[[int], object] | None,
+    device: str | None,
+) -> ErrorRates:
+    from texels.modem.simulation._theory import error_rates
+
+    decibels, fading = _checked(constellation, ebn0_db, seed, channel, errors, max_bits, confidence)
+    coded, rows, theory = CodedChannel.of(constellation, code), [], []
+
+    def rates(decibels: np.ndarray) -> ErrorRates:
+        totals = np.array(rows, np.int64).reshape(*decibels.shape, len(CodedCounts._fields))
+        symbols, symbol_errors, frames, frame_errors, wrong, squares = np.moveaxis(totals, -1, 0)
+        bits = frames * coded.frame_bits
+        inflation = variance_inflation(wrong, squares, frames, coded.frame_bits)
+        return ErrorRates(
+            name=f"coded {constellation.name}",
+            channel=channel,
+            confidence=confidence,
+            ebn0_db=decibels[()],
+            bits=bits,
+            bit_errors=wrong,
+            ber=wrong / bits,
+            ber_interval=interval(wrong / inflation, bits / inflation, confidence),
+            ber_theory=np.full(decibels.shape, np.nan)[()],
+            symbols=symbols,
+            symbol_errors=symbol_errors,
+            ser=symbol_errors / symbols,
+            ser_interval=interval(symbol_errors, symbols, confidence),
+            ser_theory=np.reshape(theory, decibels.shape)[()],
+            frames=frames,
+            frame_errors=frame_errors,
+            fer=frame_errors / frames,
+            fer_interval=interval(frame_errors, frames, confidence),
+        )
+
+    data_bits = constellation.bits_per_symbol * coded.rate
+    try:
+        with Call(device=device) as call:
+            for db in decibels.reshape(-1).tolist():
+                variance = constellation.energy / (data_bits * 10 ** (db / 10))
+                draws = np.uint64(seed), np.float32(db + 0.0).view(np.uint32)
+                expected = error_rates(constellation.points, variance, fading)[1]
+                rows.append(coded.count_until(call.device, draws, variance, fading, errors, max_bits))
+                theory.append(expected)
+                if progress:
+                    progress(len(rows))
+    except KeyboardInterrupt:
+        if not rows:
+            raise
+        raise SweepInterrupted(rates(decibels.reshape(-1)[: len(rows)])) from None
+    return rates(decibels)
+
+
+def _checked(
+    constellation: Constellation, ebn0_db: ArrayLike, seed: int, channel: str, *limits: Any
+) -> tuple[np.ndarray, bool]:
+    """Check a sweep's arguments, and return its values of Eb/N0 and whether the channel fades."""
+    if not isinstance(constellation, Constellation):
+        raise TypeError(
+            f"a Constellation is needed, such as constellation('qpsk'); not {type(constellation).__name__}"
+        )
+    fading = one_of("channel", channel, ("awgn", "rayleigh")) == "rayleigh"
+    _check_limits(seed, *limits)
+    decibels, problem = np.array(ebn0_db, float), f"not within ±{MAX_DECIBELS} dB"
+    _checks.refuse_first("ebn0_db", ~(np.abs(decibels) <= MAX_DECIBELS), decibels, problem)
+    return decibels, fading
 
 
 def _rates(
