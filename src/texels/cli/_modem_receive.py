@@ -78,7 +78,7 @@ def receive(
     for name in "modulation", "symbol_rate":
         if name not in settings:
             raise ValueError(f"give --{name.replace('_', '-')}, or a --profile that has it")
-    inputs = [source, *(plan or ()), *([Path(profile)] if profile else ())]
+    inputs = [source, *(plan or ()), *([Path(profile)] if profile and Path(profile).is_file() else ())]
     if not plan and (apid or root or table_format):
         raise ValueError("--plan-apid, --root and --table-format are for tables: give --plan too")
     if plan and (output is None or "link" not in settings):

@@ -32,7 +32,7 @@ def run(folder: Path, device: str) -> str:
     """Encode, frame, transmit, receive and decode the packets, and check that they are equal."""
     data, plan, volts = example_packets()
     columns = {"mode": np.full(len(volts), 5), "volts": volts}
-    frames = _tm_frames(np.frombuffer(encode(plan, APID, columns), np.uint8))
+    frames = _tm_frames(np.frombuffer(encode(plan, f"apid{APID}", columns), np.uint8))
     settings = "qpsk", SYMBOL_RATE, SAMPLE_RATE
     samples = transmit(frames, *settings, carrier=CARRIER, link=LINK, device=device)
     deviation = np.float32((SAMPLE_RATE / SYMBOL_RATE / 10 ** (ESN0_DB / 10) / 2) ** 0.5)

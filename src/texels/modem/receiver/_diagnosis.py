@@ -23,21 +23,25 @@ def diagnose(
 ) -> str:
     """Return the stage that failed, and what was seen there."""
     quality = f"Es/N0 reaches {np.percentile(survey.esn0_db, 90):.1f} dB"
-    if link and (problem := _coding_problem(link, survey.llr, failed, quality)):
-        return problem
     band, clock, carrier = survey.evidence > 1
+    samples, rate, error = None, None, 0.0
     if demodulator:
         start = survey.best_segment * demodulator.hop
         stop = min(start + demodulator.hop, demodulator.source.length)
         samples = to_host(demodulator.source.read(start, stop))
-        rate = _symbol_rate(samples[:MOST_SAMPLES], signal)
-        if link and (name := _other_modulation(samples, signal, link)):
-            return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
-        if rate and abs(rate / signal.symbol_rate - 1) > 0.9 * MOST_CLOCK_ERROR:
-            return (
-                f"symbol timing failed: the signal has a symbol rate of {float(f'{rate:.4g}'):,.10g}, not "
-                f"{signal.symbol_rate:,.10g}. Check that, and the sample rate of {signal.sample_rate:,.10g}"
-            )
+        if rate := _symbol_rate(samples[:MOST_SAMPLES], signal):
+            error = abs(rate / signal.symbol_rate - 1)
+    # A rate that is a little wrong can still give markers. One that is far off may be a neighbour's.
+    is_near = MOST_CLOCK_ERROR < error < 0.1
+    if link and not is_near and (problem := _coding_problem(link, survey.llr, failed, quality)):
+        return problem
+    if error > MOST_CLOCK_ERROR:
+        return (
+            f"symbol timing failed: the signal has a symbol rate of {float(f'{rate:.4g}'):,.10g}, not "
+            f"{signal.symbol_rate:,.10g}. Check that, and the sample rate of {signal.sample_rate:,.10g}"
+        )
+    if link and samples is not None and (name := _other_modulation(samples, signal, link)):
+        return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
     if not band and not clock:
         return f"the frequency search failed: no signal of {signal.symbol_rate:,.10g} baud stands out"
     if not clock:
@@ -101,11 +105,12 @@ def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
     """Return the frequency of the clearest line in the envelope, trying bands of many widths."""
     size = 1 << len(samples).bit_length() - 1
     spectrum, best, rate = np.fft.fft(samples[:size].astype(complex) - samples.mean()), float(LINE_FOUND), None
+    highest = size * 101 // 200  # Lines above this are aliases.
     if signal.is_real and not signal.modulation.is_baseband:
-        spectrum[size // 2 :] = 0
+        spectrum[size // 2 :], highest = 0, size * 2 // 5
     sums = np.cumsum(np.tile(abs(spectrum), 2), dtype=float)
     for width in (size >> k for k in range(12) if size >> k >= 1024):
-        first = int((sums[width : width + size] - sums[:size]).argmax())
+        first = int((sums[width // 2 : width // 2 + size] - sums[:size]).argmax()) - width // 4
         taper = np.sin(np.pi * np.arange(width) / width)
         band = np.fft.ifft(spectrum.take(first + np.arange(width), mode="wrap") * taper, 2 * width)
         detected = abs(band)
@@ -114,7 +119,7 @@ def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
             detected -= detected.mean()
         power = abs(np.fft.rfft((detected / (detected.std() + 1e-300)) ** 2)[width // 8 : width * 7 // 8].reshape(-1, 128)) ** 2
         ratio = (power / (np.median(power, axis=1, keepdims=True) + 1e-30)).ravel()
-        ratio = ratio[: size * 101 // 200 - width // 8]  # Higher lines are aliases.
+        ratio = ratio[: highest - width // 8]
         if ratio.max() > best:
             best, rate = ratio.max(), (width // 8 + ratio.argmax()) * signal.sample_rate / size
     return rate
