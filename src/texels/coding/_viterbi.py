@@ -58,23 +58,36 @@ class Schedule(NamedTuple):
     margin: int
 
 
-def _add_compare_select(
-    metrics: tuple[Value, ...], g1: Value, g2: Value
-) -> tuple[tuple[Value, ...], list[Value]]:
-    """Return the next path metrics, and two words with a bit for each state's predecessor."""
+def _branch_costs(g1: Value, g2: Value) -> list[list[Value]]:
+    """Return the cost of each pair of outputs."""
     costs = [[clip(sign * llr, 0, LARGEST_COST) for sign in (-1, 1)] for llr in (g1, g2)]
-    branch = [[a + b for b in costs[1]] for a in costs[0]]
-    survivors, words = list(metrics), [cast(0, np.uint32)] * 2
-    for pair in reversed(range(STATES // 2)):
-        for newest in 0, 1:
-            state = pair + newest * STATES // 2
-            even, odd = (
-                metrics[r % STATES] + branch[(r & G1).bit_count() % 2][(r & G2).bit_count() % 2]
-                for r in (2 * state, 2 * state + 1)
-            )
-            survivors[state] = minimum(odd, even)
-            words[newest] = words[newest] << 1 | (odd - even).view(np.uint32) >> 31
-    return tuple(survivors), words
+    return [[a + b for b in costs[1]] for a in costs[0]]
+
+
+def _two_steps(metrics: Array, survivors: Array, branches: list, lanes: int) -> list[Value]:
+    """Add, compare and select twice. Return two words for each step, with a bit for each state.
+
+    Four neighbouring states lead to four others in two steps, so they stay in registers between.
+    Costs are never negative, so their bits compare as integers, which is quicker.
+    """
+    words = [cast(0, np.uint32)] * 6
+    for four in reversed(range(STATES // 4)):
+        costs = {s: metrics.load_lanes(s * lanes, lanes) for s in range(4 * four, 4 * four + 4)}
+        for step, branch in enumerate(branches):
+            states = sorted({s // 2 + newest for s in costs for newest in (0, 32)}, reverse=True)
+            before, costs = costs, {}
+            for state in states:
+                even, odd = (
+                    before[r % STATES] + branch[(r & G1).bit_count() % 2][(r & G2).bit_count() % 2]
+                    for r in (2 * state, 2 * state + 1)
+                )
+                even, odd = even.view(np.int32), odd.view(np.int32)
+                costs[state] = minimum(odd, even).view(np.float32)
+                k = 2 + state // 16 if step else state // 32
+                words[k] = words[k] << 1 | (odd - even).view(np.uint32) >> 31
+        for state, cost in costs.items():
+            survivors.store(state * lanes, cost)
+    return [words[0], words[1], words[2] | words[3] << 16, words[4] | words[5] << 16]
 
 
 def _reader(
@@ -126,15 +139,12 @@ def _decode_group(
         decisions, stride = scratch(np.uint32, 2 * MOST_STEPS * lanes), lanes
     bias = where(start == 0, np.float32(TIE_BREAK), 0)
 
-    def forward(step: Value, metrics: tuple[Value, ...]) -> tuple[Value, ...]:
-        g1, g2 = (
-            read(schedule.offsets.load(k)) * schedule.signs.load(k) + where(step < margin, bias, 0)
-            for k in (2 * step, 2 * step + 1)
+    def branch(step: Value) -> list[list[Value]]:
+        early = where(step < margin, bias, 0)
+        outputs = 2 * step, 2 * step + 1
+        return _branch_costs(
+            *(read(schedule.offsets.load(k)) * schedule.signs.load(k) + early for k in outputs)
         )
-        metrics, words = _add_compare_select(metrics, g1, g2)
-        for k, word in enumerate(words):
-            decisions.store((2 * step + k) * stride, word)
-        return metrics
 
     def back(state: Value, step: Value) -> Value:
         low, high = (decisions.load_lanes((2 * step + k) * stride, lanes) for k in (0, 1))
@@ -147,7 +157,16 @@ def _decode_group(
         data.store(block * (BLOCK_STEPS // 8) + at, byte)
         return state
 
-    metrics = repeat(steps, forward, (cast(0, np.float32).spread(lanes),) * STATES)
+    buffers = [scratch(np.float32, STATES * lanes) for _ in range(2)]
+    for state in range(STATES):
+        buffers[0].store(state * lanes, cast(0, np.float32).spread(lanes))
+    for four_steps in count(0, steps, 4):
+        for half in 0, 1:
+            step = four_steps + 2 * half
+            branches = [branch(step), branch(step + 1)]
+            for k, word in enumerate(_two_steps(buffers[half], buffers[1 - half], branches, lanes)):
+                decisions.store((2 * step + k) * stride, word)
+    metrics = [buffers[0].load_lanes(state * lanes, lanes) for state in range(STATES)]
     least, best = reduce(minimum, metrics), cast(0, np.uint32).spread(lanes)
     for state in reversed(range(STATES)):
         best = where(metrics[state] == least, state, best)

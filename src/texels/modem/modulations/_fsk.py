@@ -68,13 +68,14 @@ class Fsk(Modulation):
         found = find_signal(segments, spectra, width, 0.4, self.carrier, self.is_real)
         mixed, rate = segments.mixed(spectra.offset, found.frequency, found.gain), math.ceil(3 * width)
         signal = filtered(segments, mixed, _low_pass, width + 0.1, 4, (segments.per_symbol, rate))
-        products = signal[:, 1:] * signal[:, :-1].conj()
+        products = xp.roll(signal, -1, axis=1)
+        products *= signal.conj()
         # Where the envelope dips, the phase slips in clicks, so those samples count for less.
-        size = abs(products)
-        usual = correlated(device, size, np.full(32 * rate + 1, 1 / (32 * rate + 1))) + SILENCE
-        frequency = xp.angle(products) * xp.minimum(size / usual, 1) * (rate / (2 * math.pi))
+        size = abs(products).reshape(segments.count, -1, BLOCK * rate)
+        size /= correlated(device, size.mean(axis=2), np.full(3, 1 / 3))[..., None] + SILENCE
+        weights = xp.minimum(size, 1).reshape(products.shape) * (rate / (2 * math.pi * deviation))
         audio = xp.zeros((segments.count, signal.shape[1] + 2 * padding_of(rate)), np.complex64)
-        audio[:, padding_of(rate) : padding_of(rate) + frequency.shape[1]] = frequency / deviation
+        audio[:, padding_of(rate) : -padding_of(rate)] = xp.angle(products) * weights
         sliced, offset = self._sliced(segments, audio, rate)
         sliced.evidence[:, 0] = found.contrast
         return sliced._replace(frequency=found.frequency[:, None] + offset * deviation)

@@ -24,6 +24,7 @@ class Psk(Modulation):
         found = find_signal(segments, spectra, 1, self.rolloff, self.carrier, self.is_real)
         mixed = segments.mixed(spectra.offset, found.frequency, found.gain)
         signal = filtered(segments, mixed, root_raised_cosine, self.rolloff, span_of(self.rolloff))
+        del mixed
         result = self.recover(device, signal, found)
         if len(rows := xp.flatnonzero(found.has_tone)):
             # A tone may be an interferer, or the signal's own idle pattern, so both are tried.
@@ -70,4 +71,4 @@ class Bpsk(Psk):
 
 class Qpsk(Psk):
     bits_per_symbol, symmetry, zero = 2, 4, -math.sqrt(0.5)
-    fewest_symbols, windows = 8192, (128, 512, 1024, 4096)
+    fewest_symbols, windows = 8192, (128, 1024, 4096, 512)

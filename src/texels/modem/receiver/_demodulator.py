@@ -97,11 +97,18 @@ class Demodulator:
         self.margin = TRACK_SYMBOLS * min(math.ceil(self.core / 16 / TRACK_SYMBOLS), 3)
         self.hop = math.ceil(self.core * signal.per_symbol)
         self.count = math.ceil(source.length / self.hop)
-        usual = CPU_BATCH * min(thread_count(), 8) if device == CPU else GPU_BATCH
+        usual = CPU_BATCH * min(thread_count(), 4) if device == CPU else GPU_BATCH
         self.rows = max((batch_size or usual) // max(self.hop, 4 * self.core), 1)
         self._lateness, self._tail, self._turn, self._points = -0.25, np.zeros(0), 0, 0
 
+    @property
+    def most_symbols(self) -> int:
+        return self.count * (self.core + 2 * self.margin)
+
     def __iter__(self) -> Iterator[Batch]:
+        # Once glibc has freed a block this large, it keeps the batches' memory for reuse. Otherwise
+        # their page faults take a third of the time.
+        np.empty(31 << 20, np.uint8)
         for first in range(0, self.count, self.rows):
             yield self._batch(first, min(self.rows, self.count - first))
 

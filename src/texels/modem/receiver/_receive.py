@@ -17,7 +17,7 @@ from texels.modem.receiver._signal import Signal
 from texels.modem.receiver._sources import is_file, open_source
 from texels.modem.receiver._survey import Survey
 from texels.modem.receiver._transmit import DEFAULT_PER_SYMBOL, check_link
-from texels.runtime import Call, Native, array_module, positive, to_host
+from texels.runtime import Call, Native, array_module, check_fits, positive, to_host
 
 # A gap is taken to have held a whole number of frames if it is within this many bits, and this
 # share, of their length.
@@ -88,20 +88,25 @@ def receive(
         is_real = given.is_real and not given.is_soft
         signal = Signal(modulation, symbol_rate, sample_rate, rolloff, carrier, deviation, is_real)
         demodulator = None if given.is_soft else Demodulator(given, signal, call.device, batch_size)
-        survey, symbols, llr, found = Survey(), [], [], []
+        survey, found, bits = Survey(), [], signal.modulation.bits_per_symbol
+        most = (demodulator.most_symbols if demodulator else given.length // bits) * bool(keep_symbols)
+        check_fits(most * (8 + 4 * bits), call.device, "keeping the symbols (keep_symbols=True)")
+        symbols, llr = call.xp.empty(most, np.complex64), call.xp.empty(most * bits, np.float32)
 
         def surveyed(batches: Iterable[Batch]) -> Iterator[Native]:
+            done = 0
             for batch in batches:
                 survey.add(batch)
                 if keep_symbols:
-                    symbols.append(batch.symbols)
-                    llr.append(batch.llr)
+                    symbols[done : done + len(batch.symbols)] = batch.symbols
+                    llr[done * bits : done * bits + len(batch.llr)] = batch.llr
+                    done += len(batch.symbols)
                 yield batch.llr
                 if progress:
                     progress(batch.end / given.length)
 
         stream = surveyed(demodulator or soft_batches(given, signal, call.device))
-        frames, problem = [], None
+        frames, problem = [call.xp.empty((0, link.frame_length if link else 0), np.uint8)], None
         with suppress(_NothingDecoded), ExitStack() as stack:
             file = output and stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
             for result in _decoded(stream, link, call.device, found) if link else stream:
@@ -115,23 +120,19 @@ def receive(
                 problem = diagnose(demodulator, signal, link, survey, failed)
                 raise _NothingDecoded
 
-        def joined(parts: list[Native], dtype: type, *shape: int) -> Any:
-            whole = call.xp.concatenate(parts) if len(parts) > 1 else None
-            return call.result((parts or [call.xp.empty((0, *shape), dtype)])[0] if whole is None else whole)
-
         starts, failed_starts, corrected = (
             np.concatenate([np.zeros(0, np.int64), *(getattr(part, name) for part in found)])
             for name in ("bit_offset", "failed", "corrected")
         )
-        edges, bits = survey.symbol_edges(), signal.modulation.bits_per_symbol
+        edges = survey.symbol_edges()
         times = edges / symbol_rate
         if demodulator:
             times = np.minimum(np.arange(len(edges)) * demodulator.hop, given.length) / sample_rate
         time, esn0_db, frequency = survey.tracks()
         return Reception(
-            symbols=joined(symbols, np.complex64),
-            llr=joined(llr, np.float32),
-            frames=joined(frames, np.uint8, link.frame_length if link else 0),
+            symbols=call.result(symbols[: edges[-1]]),
+            llr=call.result(llr[: edges[-1] * bits]),
+            frames=call.result(call.xp.concatenate(frames)),
             time=time,
             esn0_db=esn0_db,
             frequency=frequency,

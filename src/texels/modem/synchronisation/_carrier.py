@@ -18,7 +18,8 @@ from texels.runtime import Native, array_module, compiled, fourier, move
 
 MOST_STEP = 3  # bins from one window to the next
 STEP_COST = 0.0, 0.7, 2.0, 3.5  # in units of the noise's mean power in a bin
-STRONG = 14  # a line's power in those units, above which a longer window is not tried
+# A line's power in those units, above which no other window is tried: for the first, and the rest.
+STRONG, ENOUGH = 14, 8
 LINE_FOUND = 6  # the best path through noise has a mean of about 3.5
 FIT_WINDOWS = 2.5
 SHORTEST, MEMORY = 1, 96  # in blocks
@@ -116,17 +117,17 @@ def _frequency(device: str, padded: Native, size: int, blocks: int, noise: Noise
 
 
 def find_line(device: str, series: Native, present: Native, sizes: Sequence[int], noise: Noise = white) -> Line:
-    """Find the strongest line in each row, with spectrogram windows of these rising sizes.
+    """Find the strongest line in each row, with spectrogram windows of these sizes, tried in turn.
 
     `present` is near 1 for each block that has any signal or noise, and otherwise near 0.
     """
     xp, (rows, length), blocks = array_module(device), series.shape, present.shape[1]
     sizes = [size for size in sizes if size <= max(length, sizes[0])]
-    padded = xp.zeros((rows, length + 2 * sizes[-1]), np.complex64)
-    padded[:, sizes[-1] : -sizes[-1]] = series
+    padded = xp.zeros((rows, length + 2 * max(sizes)), np.complex64)
+    padded[:, max(sizes) : -max(sizes)] = series
     frequency, strength = _frequency(device, padded, sizes[0], blocks, noise)
     for size in sizes[1:]:
-        weak = xp.flatnonzero(((strength < STRONG) & (present > 0.5))[:, 16:-16].any(axis=1))
+        weak = xp.flatnonzero(((strength < (STRONG if size == sizes[1] else ENOUGH)) & (present > 0.5))[:, 16:-16].any(axis=1))
         if not len(weak):
             break
         longer = _frequency(device, padded if len(weak) == rows else padded[weak], size, blocks, noise)

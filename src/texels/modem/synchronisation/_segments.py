@@ -19,13 +19,14 @@ from texels.compiler import (
     repeat,
     where,
 )
-from texels.modem.synchronisation._blocks import phasor
-from texels.runtime import Native, array_module, compiled, flat, move
+from texels.modem.synchronisation._blocks import channel_sum, phasor
+from texels.runtime import Native, address_of, array_module, compiled, flat, move
 
 OVERSAMPLING = 3  # samples a symbol after the matched filter, the fewest that keep |y|² unaliased
 MOST_SPAN = 16  # symbols that a filter reaches to each side
-PHASES = 256  # of a polyphase filter, in each symbol
+PHASES = 128  # of a polyphase filter, in each symbol
 TAP_MULTIPLE = 8
+GROUP = 4  # outputs of a filter that are made together
 
 Pulse = Callable[[np.ndarray, float], np.ndarray]
 """An impulse response, as a function of the time in symbols and of one parameter."""
@@ -106,40 +107,48 @@ def _mix(
         group.store(out, join_channels([x * cosine + y * sine, y * cosine - x * sine]))
 
 
-@lru_cache(maxsize=16)
-def _filter_bank(pulse: Pulse, shape: float, span: int, per_symbol: float, device: str) -> Native:
-    """Return a row of taps for each fraction of a sample. Each tap is doubled, for I and Q."""
-    taps, phases = -(-2 * span * per_symbol // TAP_MULTIPLE) * TAP_MULTIPLE, PHASES / per_symbol
-    fractions = (np.arange(math.ceil(phases)) + 0.5) / math.ceil(phases)
-    distance = np.arange(taps) - (taps // 2 - 1) - fractions[:, None]
-    taper = np.sin(np.pi / 2 * np.clip(4 - 8 * abs(distance) / taps, 0, 1))
-    bank = pulse(distance / per_symbol, shape) * taper / per_symbol
-    return move(np.repeat(bank, 2, axis=1), device, np.float32)
+@lru_cache(maxsize=8)
+def _filter_bank(
+    pulse: Pulse, shape: float, span: int, per_symbol: float, step: float, device: str
+) -> tuple[Native, int]:
+    """Return taps as [fraction of a sample, piece, output, tap], and the samples before the first.
+
+    The outputs of a group are `step` apart and read the same samples. Taps are doubled, for I and Q.
+    """
+    spread, phases = (GROUP - 1) * step, math.ceil(PHASES / per_symbol)
+    taps = math.ceil((2 * span * per_symbol + spread) / TAP_MULTIPLE) * TAP_MULTIPLE
+    reach = (taps - spread) / 2
+    places = (np.arange(phases)[:, None] + 0.5) / phases + np.arange(GROUP) * step
+    distance = np.arange(taps) - (int(reach) - 1) - places[..., None]
+    taper = np.sin(np.pi / 2 * np.clip(4 - 4 * abs(distance) / reach, 0, 1))
+    bank = np.repeat(pulse(distance / per_symbol, shape) * taper / per_symbol, 2, axis=-1)
+    bank = bank.reshape(phases, GROUP, -1, 2 * TAP_MULTIPLE).swapaxes(1, 2)
+    memory = np.empty(bank.size + 16, np.float32)
+    aligned = memory[-address_of(memory) % 64 // 4 :][: bank.size].reshape(bank.shape)
+    aligned[:] = bank
+    return move(aligned, device), int(reach) - 1
 
 
-@compiled(grain=1 << 14, tiled=False)
+@compiled(grain=1 << 12, tiled=False)
 def _filter(span: Span, samples: Array, first: Value, step: Value, bank: Array, out: Array) -> None:
-    """Filter at `first` plus multiples of `step`, which has 32 bits of fraction."""
-    phases, width = bank.shape
-    source, piece = samples.shifted(2 * (span.row[0] * samples.shape[1] + first)), 2 * TAP_MULTIPLE
-    for group in span.groups(4):
-        places = [(group.column + k) * step for k in range(group.lanes)]
-        starts = [(2 * (at >> 32), ((at & 2**32 - 1) * phases >> 32) * width) for at in places]
-        zeros = (cast(0, np.float32).spread(1, piece),) * group.lanes
-        sums = join_lanes(repeat(width // piece, partial(_add_taps, source, bank, starts), zeros))
-        while sums.channels > 2:
-            half = sums.channels // 2
-            sums = sums.channel(0, half) + sums.channel(half, half)
-        group.store(out, sums)
+    """Make a group of outputs at `first` plus each multiple of `step`, which has 32 bits of fraction."""
+    (phases, pieces, _, _), piece = bank.shape, 2 * TAP_MULTIPLE
+    row = samples.shifted(2 * (span.row[0] * samples.shape[1] + first))
+    for group in span.groups():
+        place = group.column * step
+        taps = bank.shifted(((place & 2**32 - 1) * phases >> 32) * (pieces * GROUP * piece))
+        zeros = (cast(0, np.float32).spread(1, piece),) * GROUP
+        sums = join_lanes(repeat(pieces, partial(_add_taps, row.shifted(2 * (place >> 32)), taps), zeros))
+        sums = channel_sum(sums, keep=2)
+        group.store(out, sums.shuffle(range(2 * GROUP), 1))
 
 
-def _add_taps(
-    source: Array, bank: Array, starts: list[tuple[Value, Value]], k: Value, sums: tuple[Value, ...]
-) -> tuple[Value, ...]:
+def _add_taps(source: Array, taps: Array, k: Value, sums: tuple[Value, ...]) -> tuple[Value, ...]:
     piece = 2 * TAP_MULTIPLE
+    samples = source.load(k * piece, piece, 2)
     return tuple(
-        total + source.load(at + k * piece, piece, 2) * bank.load(phase + k * piece, piece, piece)
-        for total, (at, phase) in zip(sums, starts, strict=True)
+        total + samples * taps.load((k * GROUP + j) * piece, piece, piece)
+        for j, total in enumerate(sums)
     )
 
 
@@ -156,8 +165,8 @@ def filtered(
     `rates` are the samples a symbol before and after; by default the recording's and 3.
     """
     device, (before, after) = segments.device, rates or (segments.per_symbol, OVERSAMPLING)
-    bank = _filter_bank(pulse, shape, span, before, device)
+    bank, lead = _filter_bank(pulse, shape, span, before, before / after, device)
     out = array_module(device).empty((len(mixed), segments.symbols * after), np.complex64)
-    first, step = padding_of(before) - (bank.shape[1] // 4 - 1), round(2**32 * before / after)
-    _filter.run(device, out.shape, mixed, first, step, bank, flat(out))
+    first, step = padding_of(before) - lead, round(2**32 * GROUP * before / after)
+    _filter.run(device, (len(out), out.shape[1] // GROUP), mixed, first, step, bank, flat(out))
     return out
