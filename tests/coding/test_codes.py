@@ -9,7 +9,7 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from texels.coding import Link, ReedSolomon, crc, randomise
+from texels.coding import Convolutional, Link, ReedSolomon, crc, randomise
 
 # The rows of the matrix from the conventional basis to the dual one, from the top bit down.
 TO_DUAL = 0x8D, 0xEF, 0xEC, 0x86, 0xFA, 0x99, 0xAF, 0x7B
@@ -105,5 +105,5 @@ def test_refusals(call, message):
 def test_kernels_compile_for_the_gpu(ptx):
     link = Link(8, reed_solomon=ReedSolomon())
     with ptx("coding"):
-        tx.coding.Convolutional().decode([1.0, -1.0])
+        Convolutional().decode([1.0, -1.0])
         assert crc(link.decode(link.encode(b"12345678")).frames, "crc32") == zlib.crc32(b"12345678")

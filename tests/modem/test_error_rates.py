@@ -71,3 +71,23 @@ def test_no_errors_gives_an_upper_bound(device):
     found = simulate_ber(qam(4), 30, max_bits=256_000, device=device)
     assert (found.bits, found.ber, found.ber_interval[0]) == (256_000, 0, 0)
     assert found.ser_interval[1] == pytest.approx(-np.log(0.025) / 128_000, rel=1e-4)
+
+
+def test_coded_rates_agree_with_the_code_s_known_curve(device):
+    options = {"errors": 4000, "device": device, "code": tx.coding.Convolutional()}
+    rates = tx.modem.simulate_ber(tx.modem.qam(4), [2, 3], **options)
+    assert rates.ber_interval[1, 0] < 3.6e-4 < rates.ber_interval[1, 1]  # as libfec measures
+    np.testing.assert_allclose(rates.ser, rates.ser_theory, rtol=0.01)
+    assert (rates.fer_interval[:, 0] < rates.fer).all() and "FER" in str(rates)
+
+
+@pytest.mark.parametrize("channel, ebn0_db", [("awgn", 5.7), ("rayleigh", 15.0)])
+def test_reed_solomon_s_frame_error_rate_is_binomial(device, channel, ebn0_db):
+    from scipy.stats import binom
+
+    link = tx.coding.Link(223, reed_solomon=tx.coding.ReedSolomon())
+    options = {"errors": None, "max_bits": 2e6, "confidence": 0.999, "channel": channel}
+    for code in link, link.reed_solomon:
+        rates = tx.modem.simulate_ber(tx.modem.psk(2), ebn0_db, code=code, device=device, **options)
+        wanted = binom.sf(16, 255, 1 - (1 - rates.ser_theory) ** 8)
+        assert rates.fer_interval[0] < wanted < rates.fer_interval[1] and wanted > 0.01

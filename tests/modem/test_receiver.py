@@ -1,0 +1,194 @@
+"""The receiver on real recordings, and on signals whose frames, noise and carrier are known."""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import texels as tx
+from texels.modem import receive, transmit
+
+sys.path.insert(0, str(Path(__file__).parent))
+from channel import CONCATENATED as LINK
+from channel import good_frames, impaired, noise, signal
+
+RATE = 9600
+WEAK = {"bpsk": 1.0, "qpsk": 4.0, "oqpsk": 4.0, "fsk": 9.0}  # Es/N0, a little above threshold
+MODULATIONS = pytest.mark.parametrize("name", WEAK)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("file", "profile"),
+    [("meteor_m2_2018_150k", "meteor-lrpt"), ("by701", "by701"), ("trisat", "trisat")],
+)
+def test_every_known_frame_of_the_real_recordings(data, device, file, profile):
+    path = data / "recordings" / f"{file}.wav"
+    found = receive(path, **tx.modem.profile(profile), device=device)
+    assert found.frames.tobytes() == path.with_suffix(".frames").read_bytes()
+
+
+def test_the_pulse_is_komm_s_and_the_symbols_are_the_constellation_s(device, rng):
+    komm, data = pytest.importorskip("komm"), rng.bytes(40)
+    for name in "bpsk", "qpsk":
+        symbols, times = tx.modem.constellation(name).modulate(data), np.arange(400) / 3.3 - 16
+        pulse = komm.RaisedCosinePulse(0.4).root().waveform
+        wanted = pulse(times[:, None] - np.arange(len(symbols))) @ symbols
+        found = transmit(data, name, 10, 33, 0.4, device=device)
+        np.testing.assert_allclose(found[:400], wanted, atol=3e-3)
+
+
+def test_a_signal_that_transmit_did_not_make(rng):
+    frames = rng.integers(0, 256, (5, 223), np.uint8)
+    levels = np.repeat(1 - 2.0 * np.unpackbits(LINK.encode(frames)), 10)
+    tones = np.exp(2j * np.pi * np.cumsum(levels) * 0.07)
+    for name, samples in ("bpsk", levels), ("fsk", tones):
+        found = receive(impaired(rng, samples, 10, 9, 0.3, silence=99), name, 1, 10, link=LINK)
+        assert good_frames(found.frames, frames) == 5
+    audio = 0.5 + np.pad(levels, 999) + rng.standard_normal(len(levels) + 1998)
+    assert good_frames(receive(audio, "fsk", 1, 10, link=LINK).frames, frames) == 5
+
+
+@MODULATIONS
+@pytest.mark.parametrize("per_symbol", [2, 2.083, 5, 21.7])
+def test_any_sample_rate_with_offset_drift_and_clock_error(device, rng, name, per_symbol):
+    frames, samples = signal(rng, name, 12, per_symbol, ppm=100)
+    samples = impaired(rng, samples, per_symbol, WEAK[name], 0.05, 2e-7, silence=3000)
+    found = receive(samples, name, RATE, RATE * per_symbol, link=LINK, device=device)
+    assert good_frames(found.frames, frames) == 12 and found.lost == 0
+    period = LINK.cadu_length * 16 / (2 if "q" in name else 1) / 1.0001
+    np.testing.assert_allclose(found.frame_time * RATE, 3016 + period * np.arange(12), atol=60)
+    during = (found.time > found.frame_time[1]) & (found.time < found.frame_time[-1])
+    middle = len(samples) / per_symbol / 2
+    wanted = RATE * (0.05 + 2e-7 * (found.time * RATE - middle))
+    np.testing.assert_allclose(found.frequency[during], wanted[during], atol=200 if name == "fsk" else 3)
+
+
+def test_the_loss_against_perfect_synchronisation_is_under_half_a_decibel(device, rng):
+    frames, samples = signal(rng, "qpsk", 400, ppm=100)
+    ideal = 1 - 2.0 * np.unpackbits(LINK.encode(frames))
+    ideal += rng.standard_normal(len(ideal)) * 10 ** (-1.6 / 20)
+    assert len(LINK.decode(ideal).frames) < 0.99 * 400
+    samples = impaired(rng, samples, 4, 2.1, 0.05, 1e-7)
+    found = receive(samples, "qpsk", 72e3, 288e3, link=LINK, device=device)
+    assert good_frames(found.frames, frames) >= 0.99 * 400
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk", "oqpsk"])
+@pytest.mark.parametrize("esn0_db", [0, 6, 20])
+def test_es_n0_and_the_scale_of_the_llrs(device, rng, name, esn0_db):
+    samples = impaired(rng, signal(rng, name, 30, ppm=50)[1], 4, esn0_db, 0.05)
+    found = receive(samples, name, 72e3, 288e3, device=device)
+    assert np.percentile(abs(found.esn0_db - esn0_db), 80) < 0.5
+    table = tx.modem.constellation("bpsk" if name == "bpsk" else "qpsk")
+    wanted = table.llr(found.symbols, 10 ** (-esn0_db / 10)).ravel()
+    assert np.median(found.llr / wanted) == pytest.approx(1, abs=0.12)
+
+
+@MODULATIONS
+def test_interferers_dc_and_real_or_mirrored_samples(device, rng, name):
+    frames, samples = signal(rng, name, 10, 8, ppm=-4000)
+    time, centred = np.arange(len(samples)) / 8, impaired(rng, samples, 8, WEAK[name] + 1, 0.05)
+    neighbour = signal(rng, "qpsk", 21, 7.9)[1][: len(time)] * np.exp(2j * np.pi * 1.6 * time)
+    shifted = impaired(rng, samples, 8, WEAK[name] + 4, 1.9)
+    cases = [(centred + 10 * neighbour + 20, 0), (shifted.real, 17e3), (1e-6 * shifted.conj(), 17e3)]
+    if name != "fsk":
+        cases += [(centred + 2 * np.exp(2j * np.pi * 0.2 * time), 0), (shifted.real, 0)]
+    for given, carrier in cases:
+        found = receive(given, name, RATE, 8 * RATE, carrier=carrier, link=LINK, device=device)
+        assert good_frames(found.frames, frames) == 10
+
+
+@MODULATIONS
+def test_a_fade_loses_only_the_frames_in_it(rng, name):
+    frames, samples = signal(rng, name, 30)
+    frame = np.linspace(0, 30, len(samples))
+    samples *= np.clip(abs(frame - 15) - 1, 0, 1)
+    found = receive(impaired(rng, samples, 4, WEAK[name] + 6, 0.05), name, 1, 4, link=LINK)
+    assert good_frames(found.frames, frames) >= 26
+    assert found.esn0_db[len(found.time) // 2] < -4 < found.esn0_db[5]
+
+
+@pytest.mark.parametrize("name", ["bpsk", "qpsk", "fsk"])
+def test_bursts_of_one_frame_each_with_its_own_carrier(rng, name):
+    frames, parts = [], []
+    for _ in range(6):
+        sent, burst = signal(rng, name, 1)
+        frames.append(sent[0])
+        parts.append(impaired(rng, burst, 4, 12, rng.uniform(-0.02, 0.02), 0, rng.integers(9000)))
+    found = receive(np.concatenate(parts), name, RATE, 4 * RATE, link=LINK)
+    assert good_frames(found.frames, frames) == 6
+
+
+def test_a_slow_signal_with_a_fast_doppler_shift(rng):
+    frames, samples = signal(rng, "bpsk", 4, 10)
+    found = receive(impaired(rng, samples, 10, 7, 0, 150 / 1200**2), "bpsk", 1200, 12e3, link=LINK)
+    assert good_frames(found.frames, frames) == 4
+
+
+@MODULATIONS
+def test_the_result_does_not_depend_on_the_batch_size(rng, name):
+    samples = impaired(rng, signal(rng, name, 25, ppm=300)[1], 4, WEAK[name], 0.05, silence=9000)
+    whole, done = receive(samples, name, 4800, 19200, link=LINK), []
+    for size in 1, 100_000:
+        found = receive(samples, name, 4800, 19200, link=LINK, batch_size=size, progress=done.append)
+        for field in "symbols", "llr", "frames", "esn0_db", "frequency", "frame_time":
+            assert np.array_equal(getattr(found, field), getattr(whole, field)), field
+    assert len(done) > 6 and done[-1] == 1
+
+
+def test_gpu_arrays_stay_on_the_gpu(cupy, rng):
+    frames, samples = signal(rng, "qpsk", 40)
+    samples = impaired(rng, samples, 4, 8, 0.05)
+    here, there = (receive(x, "qpsk", 1, 4, link=LINK) for x in (samples, cupy.asarray(samples)))
+    assert np.array_equal(there.frames.get(), frames)
+    assert np.median(abs(there.symbols.get() - here.symbols)) < 1e-3
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"symbol_rate": 7200}, "timing failed: the signal has a symbol rate of 9,600, not 7,200"),
+        ({"modulation": "bpsk"}, "decodes as qpsk"),
+        ({"link": replace(LINK, differential=True)}, "differential = false"),
+        ({"link": replace(LINK, frame_length=200)}, "259 bytes apart"),
+        ({"link": replace(LINK, reed_solomon=tx.coding.ReedSolomon("conventional"))}, '"dual"'),
+        ({"link": replace(LINK, marker=b"abcd")}, "marker 61626364 is not in the bits"),
+        ({"source": noise(np.random.default_rng(1), 100_000)}, "frequency search failed"),
+        ({"source": np.zeros(5000, np.complex64)}, "frequency search failed"),
+        ({"source": np.ones(3)}, "failed"),
+    ],
+)
+def test_a_failure_names_its_stage(rng, changes, message):
+    samples = impaired(rng, signal(rng, "qpsk", 10)[1], 4, 8, 0.05)
+    settings = {"source": samples, "modulation": "qpsk", "symbol_rate": RATE, "link": LINK}
+    found = receive(**settings | changes, sample_rate=4 * RATE)
+    assert message in found.problem and not len(found.frames)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"modulation": "8psk"}, "must be one of bpsk"),
+        ({"sample_rate": None}, "give sample_rate"),
+        ({"sample_rate": 1}, "1 samples a symbol"),
+        ({"symbol_rate": -1}, "positive"),
+        ({"rolloff": 35}, "rolloff"),
+        ({"carrier": 137e6}, "not on the air"),
+        ({"deviation": 0.5}, "is for fsk"),
+        ({"link": "ccsds"}, "must be a texels.coding.Link"),
+        ({"format": "cu8"}, "give its path"),
+        ({"source": np.ones((9, 3))}, "rows of I and Q"),
+        ({"source": np.append(np.ones(70_001, complex), np.nan)}, "sample 70,001: .* not finite"),
+    ],
+)
+def test_bad_arguments(changes, message):
+    settings = {"source": np.ones(99), "modulation": "qpsk", "symbol_rate": 1, "sample_rate": 4}
+    with pytest.raises((TypeError, ValueError), match=message):
+        receive(**settings | changes)
