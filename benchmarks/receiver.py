@@ -24,7 +24,14 @@ def gnuradio(work, values, dtype):
     script = Path(__file__).with_name("receiver_gnuradio.py")
     with tempfile.TemporaryDirectory() as folder:
         values.tofile(source := Path(folder) / "input")
-        command = ["/usr/bin/python3", "-E", script, work, source, target := Path(folder) / "output"]
+        command = [
+            "/usr/bin/python3",
+            "-E",
+            script,
+            work,
+            source,
+            target := Path(folder) / "output",
+        ]
         done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode:
             print("GNU Radio is left out:", done.stderr.strip().splitlines()[-1])
@@ -51,9 +58,14 @@ def viterbi(device):
         code, rng = tx.coding.Convolutional(rate=rate), np.random.default_rng(0)
         bits = rng.integers(0, 2, length, np.uint8)
         llr = 1 - 2 * code.encode(bits).astype(np.float32)
-        llr += rng.standard_normal(len(llr), np.float32) * (len(llr) / length / 2 / 10 ** (db / 10)) ** 0.5
+        llr += (
+            rng.standard_normal(len(llr), np.float32)
+            * (len(llr) / length / 2 / 10 ** (db / 10)) ** 0.5
+        )
         given = resident(llr, device, 16 if length > 1 << 20 else 1)
-        speed = length * len(given) / len(llr) / seconds(lambda c=code, g=given: c.decode(g), device)
+        speed = (
+            length * len(given) / len(llr) / seconds(lambda c=code, g=given: c.decode(g), device)
+        )
         cells = [round(speed / 1e6), (code.decode(llr, device=device) != bits).mean()]
         if device == "cpu" and length == 1 << 23:
             taken, found = gnuradio("viterbi", llr, np.uint8)
@@ -88,9 +100,15 @@ def whole(device):
 
             def call(path=path):
                 options = {"link": CONCATENATED, "keep_symbols": False, "device": device}
-                tx.modem.receive(path, "qpsk", RATE, 4 * RATE, output=path.with_suffix(".bin"), **options)
+                tx.modem.receive(
+                    path, "qpsk", RATE, 4 * RATE, output=path.with_suffix(".bin"), **options
+                )
 
-            row(f"{len(samples):,} samples", len(samples) / seconds(call) / 1e6, peak_bytes(call) / 1e6)
+            row(
+                f"{len(samples):,} samples",
+                len(samples) / seconds(call) / 1e6,
+                peak_bytes(call) / 1e6,
+            )
 
 
 def loss(device):

@@ -43,5 +43,7 @@ if __name__ == "__main__":
         start = time.process_time()
         graph.run()
         times.append(time.process_time() - start)
-    np.array(chain[-1].data()).astype(np.uint8 if work == "viterbi" else np.complex64).tofile(target)
+    np.array(chain[-1].data()).astype(np.uint8 if work == "viterbi" else np.complex64).tofile(
+        target
+    )
     print(min(times))

@@ -94,7 +94,7 @@ def test_help_says_what_demap_takes(modem):
         ("map in.bin -c dvbs2_16apsk_1_2 -o s.cf32", "code rate"),
         ("demap in.bin -c qpsk -o out.bin", "byte 200000: ends part way"),
         ("demap nan.npy -c qpsk -o out.bin", "symbol 1:"),
-        ("demap nan.npy -c qpsk --llr exact -o out.bin", "--noise-variance"),
+        ("demap nan.npy -c qpsk --noise-variance 1 -o out.bin", "--llr"),
         ("demap absent.cf32 -c qpsk", "No such file"),
         ("ber -c qpsk --ebn0 0:9:0", "--ebn0"),
         ("ber -c qpsk --channel rician", "rayleigh"),

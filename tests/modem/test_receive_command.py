@@ -22,7 +22,9 @@ def sent():
     """Frames, and rows of I and Q that carry them by the plain CCSDS profile at 48 kHz."""
     rng = np.random.default_rng(0)
     frames, samples = signal(rng, "bpsk", 5, 5)
-    return frames, impaired(rng, samples, 5, 9, 1.2, silence=500).view(np.float32).reshape(-1, 2) / 6
+    return frames, impaired(rng, samples, 5, 9, 1.2, silence=500).view(np.float32).reshape(
+        -1, 2
+    ) / 6
 
 
 def write_24_bits(path, pairs):
@@ -98,7 +100,9 @@ def test_a_failure_keeps_the_old_output_and_still_draws(command, tmp_path, sent)
     done = command("modem", "receive", source, "--profile", "ccsds", *words)
     assert done.status == 1 and "symbol rate of 9,600, not 4,800" in done.err
     assert output.read_text() == "old" and len(list(tmp_path.iterdir())) == 3
-    assert "overwrite" in command("modem", "receive", source, "--profile", "ccsds", "-o", source).err
+    assert (
+        "overwrite" in command("modem", "receive", source, "--profile", "ccsds", "-o", source).err
+    )
     assert "give --modulation" in command("modem", "receive", source).err
 
 
@@ -161,3 +165,10 @@ def test_demap_estimates_the_noise_as_it_changes(command, tmp_path, name, esn0_d
     assert "estimated Es/N0" in command("modem", "demap", source, *words).out
     ratios = np.load(tmp_path / "llr.npy") / table.llr(symbols, variance, "maxlog")
     assert abs(10 * np.log10(np.median(ratios.reshape(8, -1), axis=1))).max() < 0.5
+
+
+def test_the_demo_s_chain(tmp_path, device, monkeypatch):
+    from texels.demos._downlink import run
+
+    monkeypatch.setattr("texels.demos._telemetry.PACKETS", 500)
+    assert "500 packets sent" in run(tmp_path, device) and (tmp_path / "downlink.png").exists()

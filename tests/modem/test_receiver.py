@@ -39,9 +39,10 @@ def test_the_pulse_is_komm_s_and_the_symbols_are_the_constellation_s(device, rng
     for name in "bpsk", "qpsk":
         symbols, times = tx.modem.constellation(name).modulate(data), np.arange(400) / 3.3 - 16
         pulse = komm.RaisedCosinePulse(0.4).root().waveform
-        wanted = pulse(times[:, None] - np.arange(len(symbols))) @ symbols
+        distance = times[:, None] - np.arange(len(symbols))
+        wanted = (pulse(distance) * (abs(distance) < 16)) @ symbols
         found = transmit(data, name, 10, 33, 0.4, device=device)
-        np.testing.assert_allclose(found[:400], wanted, atol=3e-3)
+        np.testing.assert_allclose(found[:400], wanted, atol=1e-3)
 
 
 def test_a_signal_that_transmit_did_not_make(rng):
@@ -67,7 +68,9 @@ def test_any_sample_rate_with_offset_drift_and_clock_error(device, rng, name, pe
     during = (found.time > found.frame_time[1]) & (found.time < found.frame_time[-1])
     middle = len(samples) / per_symbol / 2
     wanted = RATE * (0.05 + 2e-7 * (found.time * RATE - middle))
-    np.testing.assert_allclose(found.frequency[during], wanted[during], atol=200 if name == "fsk" else 3)
+    np.testing.assert_allclose(
+        found.frequency[during], wanted[during], atol=0.05 * RATE if name == "fsk" else 3
+    )
 
 
 def test_the_loss_against_perfect_synchronisation_is_under_half_a_decibel(device, rng):
@@ -97,7 +100,11 @@ def test_interferers_dc_and_real_or_mirrored_samples(device, rng, name):
     time, centred = np.arange(len(samples)) / 8, impaired(rng, samples, 8, WEAK[name] + 1, 0.05)
     neighbour = signal(rng, "qpsk", 21, 7.9)[1][: len(time)] * np.exp(2j * np.pi * 1.6 * time)
     shifted = impaired(rng, samples, 8, WEAK[name] + 4, 1.9)
-    cases = [(centred + 10 * neighbour + 20, 0), (shifted.real, 17e3), (1e-6 * shifted.conj(), 17e3)]
+    cases = [
+        (centred + 10 * neighbour + 20, 0),
+        (shifted.real, 17e3),
+        (1e-6 * shifted.conj(), 17e3),
+    ]
     if name != "fsk":
         cases += [(centred + 2 * np.exp(2j * np.pi * 0.2 * time), 0), (shifted.real, 0)]
     for given, carrier in cases:
@@ -137,7 +144,9 @@ def test_the_result_does_not_depend_on_the_batch_size(rng, name):
     samples = impaired(rng, signal(rng, name, 25, ppm=300)[1], 4, WEAK[name], 0.05, silence=9000)
     whole, done = receive(samples, name, 4800, 19200, link=LINK), []
     for size in 1, 100_000:
-        found = receive(samples, name, 4800, 19200, link=LINK, batch_size=size, progress=done.append)
+        found = receive(
+            samples, name, 4800, 19200, link=LINK, batch_size=size, progress=done.append
+        )
         for field in "symbols", "llr", "frames", "esn0_db", "frequency", "frame_time":
             assert np.array_equal(getattr(found, field), getattr(whole, field)), field
     assert len(done) > 6 and done[-1] == 1

@@ -121,7 +121,10 @@ def test_float32_kernels_for_the_gpu(ptx):
             c.llr(y, 0.1, "maxlog")
         c.llr(y, 0.1)
         tx.modem.simulate_ber(c, 3)
-    assert not any(".f64" in text for text in code)
+        assert not any(".f64" in text for text in code)
+        tx.modem.simulate_ber(c, 3, code=tx.coding.ReedSolomon(), channel="rayleigh")
+        for name in "qpsk", "oqpsk", "fsk":
+            tx.modem.receive(tx.modem.transmit(bytes(range(256)), name, 1), name, 1, 4)
 
 
 @pytest.mark.parametrize("name", ["qpsk", "nr_64qam", "dvbs2_32apsk_3_4"])

@@ -23,7 +23,10 @@ from texels.cli._common import (
 )
 from texels.cli._repeats import WarnOfRepeats
 
-app = typer.Typer(no_args_is_help=True, help="Receive a satellite's pass; map bytes to symbols and back; simulate error rates.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Receive a satellite's pass; map bytes to symbols and back; simulate error rates.",
+)
 app.command()(_modem_receive.receive)
 app.command()(_modem_receive.profile)
 
@@ -93,7 +96,8 @@ def demap(
     ] = None,
     llr: Annotated[str | None, typer.Option(help="Write soft bits: exact or maxlog.")] = None,
     noise_variance: Annotated[
-        float | None, typer.Option(help="For --llr: N0 = E|n|², after any --normalise. Else estimated.")
+        float | None,
+        typer.Option(help="For --llr: N0 = E|n|², after any --normalise. Else estimated."),
     ] = None,
     positive: Annotated[int, typer.Option(help="The bit that a positive LLR stands for.")] = 0,
     bit_order: BitOrderOption = "msb",
@@ -143,7 +147,9 @@ def demap(
     evm = f"EVM {demapper.evm:.2%} ({decibels:.1f} dB)"
     print(f"{len(recording):,} symbols of {constellation.name}; {evm} from the nearest points")
     if demapper.esn0_db is not None:
-        print(f"The soft bits are scaled by an estimated Es/N0, of {demapper.esn0_db:.1f} dB overall")
+        print(
+            f"The soft bits are scaled by an estimated Es/N0, of {demapper.esn0_db:.1f} dB overall"
+        )
     if plot:
         texels.modem.plot_symbols(
             constellation, demapper.plotted, f"{constellation.name}: {evm}", plot

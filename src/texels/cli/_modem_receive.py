@@ -43,7 +43,9 @@ def receive(
     symbol_rate: Annotated[float | None, _for_signal("In baud.")] = None,
     sample_rate: Annotated[float | None, _for_signal("In Hz. By default, the file's own.")] = None,
     rolloff: Annotated[float | None, _for_signal("Of the root raised cosine pulse.")] = None,
-    carrier: Annotated[float | None, _for_signal("Where to expect it in the recording, in Hz.")] = None,
+    carrier: Annotated[
+        float | None, _for_signal("Where to expect it in the recording, in Hz.")
+    ] = None,
     deviation: Annotated[float | None, _for_signal("Of FSK, in Hz.")] = None,
     format: Annotated[
         str | None,
@@ -64,7 +66,9 @@ def receive(
         list[int] | None, _for_tables("--plan-apid", help="The APID that a CSV file defines.")
     ] = None,
     root: Annotated[str | None, _for_tables(help="XTCE's root container, if in doubt.")] = None,
-    table_format: Annotated[str | None, _for_tables(help="parquet (default), csv or netcdf.")] = None,
+    table_format: Annotated[
+        str | None, _for_tables(help="parquet (default), csv or netcdf.")
+    ] = None,
     device: DeviceOption = "cpu",
     show_timing: TimingOption = False,
 ) -> None:
@@ -78,7 +82,11 @@ def receive(
     for name in "modulation", "symbol_rate":
         if name not in settings:
             raise ValueError(f"give --{name.replace('_', '-')}, or a --profile that has it")
-    inputs = [source, *(plan or ()), *([Path(profile)] if profile and Path(profile).is_file() else ())]
+    inputs = [
+        source,
+        *(plan or ()),
+        *([Path(profile)] if profile and Path(profile).is_file() else ()),
+    ]
     if not plan and (apid or root or table_format):
         raise ValueError("--plan-apid, --root and --table-format are for tables: give --plan too")
     if plan and (output is None or "link" not in settings):
@@ -112,7 +120,9 @@ def receive(
             _write_tables(target, frames, loaded, table_format or "parquet", inputs)
 
 
-def _write_tables(path: Path, frames: "Frames", plan: "Plan", format: str, inputs: list[Path]) -> None:
+def _write_tables(
+    path: Path, frames: "Frames", plan: "Plan", format: str, inputs: list[Path]
+) -> None:
     """Decode a file of frames into tables in its own folder."""
     # Arrow's own allocator holds on to what it has freed, which doubles the peak.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -63,10 +63,15 @@ class Fsk(Modulation):
         rows = xp.arange(segments.count)
         return Synchronised(*(xp.stack(part)[best, rows] for part in zip(*tried, strict=True)))
 
-    def _discriminated(self, segments: Segments, spectra: Spectra, deviation: float) -> Synchronised:
+    def _discriminated(
+        self, segments: Segments, spectra: Spectra, deviation: float
+    ) -> Synchronised:
         device, xp, width = segments.device, array_module(segments.device), 2 * deviation + 0.6
         found = find_signal(segments, spectra, width, 0.4, self.carrier, self.is_real)
-        mixed, rate = segments.mixed(spectra.offset, found.frequency, found.gain), math.ceil(3 * width)
+        mixed, rate = (
+            segments.mixed(spectra.offset, found.frequency, found.gain),
+            math.ceil(3 * width),
+        )
         signal = filtered(segments, mixed, _low_pass, width + 0.1, 4, (segments.per_symbol, rate))
         products = xp.roll(signal, -1, axis=1)
         products *= signal.conj()
@@ -84,7 +89,11 @@ class Fsk(Modulation):
         self, segments: Segments, audio: Native, per_symbol: float
     ) -> tuple[Synchronised, Native]:
         """Return the points of a discriminator's padded output, and its mean around each block."""
-        device, xp, rates = segments.device, array_module(segments.device), (per_symbol, OVERSAMPLING)
+        device, xp, rates = (
+            segments.device,
+            array_module(segments.device),
+            (per_symbol, OVERSAMPLING),
+        )
         signal = filtered(segments, audio, root_raised_cosine, POST_DETECTION_ROLLOFF, 4, rates)
         blocks = signal.reshape(segments.count, -1, BLOCK * OVERSAMPLING)
         # A discriminator is loudest between bursts, so each block's weight falls with its power.

@@ -89,7 +89,9 @@ class Demodulator:
     def __init__(self, source: Source, signal: Signal, device: str, batch_size: int | None) -> None:
         self.source, self.signal, self.device = source, signal, device
         self.modulation: Modulation = signal.modulation
-        most = MOST_SYMBOLS if signal.symbol_rate < LEAST_RATE else MOST_SECONDS * signal.symbol_rate
+        most = (
+            MOST_SYMBOLS if signal.symbol_rate < LEAST_RATE else MOST_SECONDS * signal.symbol_rate
+        )
         most = min(max(most, self.modulation.fewest_symbols), MOST_SAMPLES / signal.per_symbol)
         units = math.ceil(source.length / signal.per_symbol / TRACK_SYMBOLS)
         self.count = math.ceil(units / (min(most, MOST_SYMBOLS) // TRACK_SYMBOLS))
@@ -151,7 +153,10 @@ class Demodulator:
         self._points += len(points)
 
         # A recording's last entry covers only its whole quarters, and needs two of them.
-        starts, per_symbol = np.arange(first, first + count)[:, None] * self.hop, self.signal.per_symbol
+        starts, per_symbol = (
+            np.arange(first, first + count)[:, None] * self.hop,
+            self.signal.per_symbol,
+        )
         sample = starts + np.arange(0, self.core, TRACK_SYMBOLS) * per_symbol
         lengths = np.minimum(self.source.length - sample, TRACK_SYMBOLS * per_symbol)
         is_kept = (lengths >= TRACK_SYMBOLS / 2 * per_symbol) | (sample == 0)
@@ -159,7 +164,10 @@ class Demodulator:
         def track(values: Native) -> np.ndarray:
             skipped = self.margin // TRACK_SYMBOLS
             parts = values.reshape(count, segments.symbols // TRACK_SYMBOLS, 4, -1).mean(axis=3)
-            whole = np.arange(4) < np.maximum(lengths * 4.001 // (TRACK_SYMBOLS * per_symbol), 1)[..., None]
+            whole = (
+                np.arange(4)
+                < np.maximum(lengths * 4.001 // (TRACK_SYMBOLS * per_symbol), 1)[..., None]
+            )
             return np.asarray(to_host(parts)[:, skipped:-skipped].mean(axis=2, where=whole))
 
         return Batch(
@@ -220,7 +228,9 @@ def soft_batches(source: Source, signal: Signal, device: str) -> Iterator[Batch]
         scaled = points.real.reshape(-1, STRETCH) / amplitude[0, :, None]
         llr = (scaled * (2 * snr[0, :, None])).reshape(-1)[: len(values)]
         symbols = scaled.reshape(-1)[: len(values)] * np.float32(signal.modulation.zero)
-        esn0_db = 10 * np.log10(to_host(snr).reshape(1, -1, unit // STRETCH).mean(axis=2) * bits / 2)
+        esn0_db = 10 * np.log10(
+            to_host(snr).reshape(1, -1, unit // STRETCH).mean(axis=2) * bits / 2
+        )
         time = (start + (np.arange(esn0_db.size)[None] + 0.5) * unit) / bits / signal.symbol_rate
         yield Batch(
             start + len(values),

@@ -43,7 +43,9 @@ def diagnose(
     if link and samples is not None and (name := _other_modulation(samples, signal, link)):
         return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
     if not band and not clock:
-        return f"the frequency search failed: no signal of {signal.symbol_rate:,.10g} baud stands out"
+        return (
+            f"the frequency search failed: no signal of {signal.symbol_rate:,.10g} baud stands out"
+        )
     if not clock:
         return f"symbol timing failed: no clock is within 1% of {signal.symbol_rate:,.10g} baud"
     if not carrier:
@@ -60,10 +62,16 @@ def _markers(link: Link, llr: np.ndarray) -> np.ndarray:
 def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
     """Yield the link with other convolutional and differential codes, and their descriptions."""
     rates = "1/2", "2/3", "3/4", "5/6", "7/8"
-    codes = None, *(Convolutional(rate=rate) for rate in rates), Convolutional(inverted=(False, False))
+    codes = (
+        None,
+        *(Convolutional(rate=rate) for rate in rates),
+        Convolutional(inverted=(False, False)),
+    )
     for code in codes:
         for differential in False, True:
-            words = f"{code or 'no convolutional code'} and differential = {str(differential).lower()}"
+            words = (
+                f"{code or 'no convolutional code'} and differential = {str(differential).lower()}"
+            )
             yield replace(link, convolutional=code, differential=differential), words
 
 
@@ -77,7 +85,9 @@ def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> s
     seen = f"{max(failed, len(markers)):,} markers were found"
     if len(markers) > 1:
         spacing = round(np.diff(markers).min() * link.cadu_length / link._coded_length)
-        if spacing < link.cadu_length or (spacing % link.cadu_length and np.ptp(np.diff(markers)) < 8):
+        if spacing < link.cadu_length or (
+            spacing % link.cadu_length and np.ptp(np.diff(markers)) < 8
+        ):
             seen += f", {spacing:,} bytes apart (the link's CADUs have {link.cadu_length:,})"
     if link.reed_solomon is None or not failed:
         return f"frame synchronisation failed: {seen}, but none has a whole frame after it"
@@ -104,7 +114,11 @@ def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | 
 def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
     """Return the frequency of the clearest line in the envelope, trying bands of many widths."""
     size = 1 << len(samples).bit_length() - 1
-    spectrum, best, rate = np.fft.fft(samples[:size].astype(complex) - samples.mean()), float(LINE_FOUND), None
+    spectrum, best, rate = (
+        np.fft.fft(samples[:size].astype(complex) - samples.mean()),
+        float(LINE_FOUND),
+        None,
+    )
     highest = size * 101 // 200  # Lines above this are aliases.
     if signal.is_real and not signal.modulation.is_baseband:
         spectrum[size // 2 :], highest = 0, size * 2 // 5
@@ -117,7 +131,14 @@ def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
         if signal.modulation.symmetry == 1 and not signal.modulation.is_baseband:
             detected = (np.roll(band, -1) * np.roll(band, 2).conj()).imag
             detected -= detected.mean()
-        power = abs(np.fft.rfft((detected / (detected.std() + 1e-300)) ** 2)[width // 8 : width * 7 // 8].reshape(-1, 128)) ** 2
+        power = (
+            abs(
+                np.fft.rfft((detected / (detected.std() + 1e-300)) ** 2)[
+                    width // 8 : width * 7 // 8
+                ].reshape(-1, 128)
+            )
+            ** 2
+        )
         ratio = (power / (np.median(power, axis=1, keepdims=True) + 1e-30)).ravel()
         ratio = ratio[: highest - width // 8]
         if ratio.max() > best:

@@ -22,7 +22,13 @@ KEYS: dict[str, Any] = {
         "convolutional": {"polynomials": list, "inverted": list, "rate": str},
         "reed_solomon": {"basis": str, "interleave": int},
     },
-    "frames": {"insert_zone": int, "crc": bool, "ocf": bool, "fhec": bool, "virtual_channels": list},
+    "frames": {
+        "insert_zone": int,
+        "crc": bool,
+        "ocf": bool,
+        "fhec": bool,
+        "virtual_channels": list,
+    },
 }
 KINDS = {
     str: "text in quotes",

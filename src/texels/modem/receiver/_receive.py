@@ -84,12 +84,16 @@ def receive(
         if given.is_soft:
             sample_rate = DEFAULT_PER_SYMBOL * positive("symbol_rate", symbol_rate)
         elif sample_rate is None and (sample_rate := given.sample_rate) is None:
-            raise ValueError(f"the rate of {given.name} is unknown: give sample_rate (--sample-rate)")
+            raise ValueError(
+                f"the rate of {given.name} is unknown: give sample_rate (--sample-rate)"
+            )
         is_real = given.is_real and not given.is_soft
         signal = Signal(modulation, symbol_rate, sample_rate, rolloff, carrier, deviation, is_real)
         demodulator = None if given.is_soft else Demodulator(given, signal, call.device, batch_size)
         survey, found, bits = Survey(), [], signal.modulation.bits_per_symbol
-        most = (demodulator.most_symbols if demodulator else given.length // bits) * bool(keep_symbols)
+        most = (demodulator.most_symbols if demodulator else given.length // bits) * bool(
+            keep_symbols
+        )
         check_fits(most * (8 + 4 * bits), call.device, "keeping the symbols (keep_symbols=True)")
         symbols, llr = call.xp.empty(most, np.complex64), call.xp.empty(most * bits, np.float32)
 
@@ -108,7 +112,9 @@ def receive(
         stream = surveyed(demodulator or soft_batches(given, signal, call.device))
         frames, problem = [call.xp.empty((0, link.frame_length if link else 0), np.uint8)], None
         with suppress(_NothingDecoded), ExitStack() as stack:
-            file = output and stack.enter_context(stack.enter_context(atomic_output(output)).open("wb"))
+            file = output and stack.enter_context(
+                stack.enter_context(atomic_output(output)).open("wb")
+            )
             for result in _decoded(stream, link, call.device, found) if link else stream:
                 if file:
                     file.write(np.ascontiguousarray(to_host(result)).data)

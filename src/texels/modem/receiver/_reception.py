@@ -90,7 +90,9 @@ class Reception:
                 hertz = np.fft.fftfreq(len(self._spectrum), 1 / self._signal.sample_rate)
                 order = np.argsort(hertz)[len(hertz) // 2 * self._signal.is_real :]
                 relative = (self._spectrum + 1e-300) / (self._spectrum.max() + 1e-300)
-                spectrum.plot(hertz[order] / 1e3, 10 * np.log10(relative[order] + 1e-12), linewidth=1)
+                spectrum.plot(
+                    hertz[order] / 1e3, 10 * np.log10(relative[order] + 1e-12), linewidth=1
+                )
             points = self._plotted
             if self._signal.modulation.symmetry == 1:
                 plane.hist(points.real, 80, (-2.5, 2.5))
@@ -100,10 +102,15 @@ class Reception:
                 plane.set(title="Constellation", xlabel="I", ylabel="Q", aspect="equal")
                 plane.set(xlim=(-2.2, 2.2), ylim=(-2.2, 2.2))
             shown = np.where(self.esn0_db > WEAKEST_DB, self.frequency, np.nan)
-            for axes, track, label in (quality, self.esn0_db, "Es/N0 (dB)"), (drift, shown, "carrier (Hz)"):
+            for axes, track, label in (
+                (quality, self.esn0_db, "Es/N0 (dB)"),
+                (drift, shown, "carrier (Hz)"),
+            ):
                 axes.plot(self.time, track, linewidth=1)
                 marks = np.interp(self.frame_time, self.time, track)
-                axes.plot(self.frame_time, marks, "o", markersize=3, color="C2", label="good frames")
+                axes.plot(
+                    self.frame_time, marks, "o", markersize=3, color="C2", label="good frames"
+                )
                 axes.set(xlabel="time (s)", ylabel=label, xlim=(0, self.time[0] + self.time[-1]))
                 axes.ticklabel_format(useOffset=False)
                 axes.grid(alpha=0.3)

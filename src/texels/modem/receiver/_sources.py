@@ -66,7 +66,9 @@ def _array(array: Native, is_soft: bool, device: str) -> Source:
     is_real = array.dtype.kind != "c"
     is_pairs = is_real and array.ndim == 2 and array.shape[1] == 2
     if not array.size or not (array.ndim == 1 or is_pairs):
-        raise ValueError(f"the samples must be one row, or rows of I and Q, not of shape {array.shape}")
+        raise ValueError(
+            f"the samples must be one row, or rows of I and Q, not of shape {array.shape}"
+        )
     if is_soft and not is_real:
         raise TypeError("soft symbols must be real: give rows of I and Q")
     if is_soft:
@@ -85,7 +87,9 @@ def _soft_file(path: Path, dtype: np.dtype, device: str) -> Source:
     file = LocalFile(path)
     length, spare = divmod(file.path.stat().st_size, dtype.itemsize)
     if spare or not length:
-        raise FormatError(f"{path}: the file {'ends part way through a number' if spare else 'is empty'}")
+        raise FormatError(
+            f"{path}: the file {'ends part way through a number' if spare else 'is empty'}"
+        )
 
     def read(start: int, stop: int) -> Native:
         values = np.fromfile(file.path, dtype, stop - start, offset=start * dtype.itemsize)

@@ -32,7 +32,9 @@ class Survey:
         locked = (batch.evidence[:, 1:] > 1).all(axis=1)
         quality = np.where(recorded, batch.esn0_db, -10).mean(axis=1)
         unlocked = np.where(np.isinf(batch.evidence[:, 0]), quality, batch.evidence[:, 0])
-        ranks = list(zip(locked.tolist(), np.where(locked, quality, unlocked).tolist(), strict=True))
+        ranks = list(
+            zip(locked.tolist(), np.where(locked, quality, unlocked).tolist(), strict=True)
+        )
         if max(ranks) > self._rank:
             self._rank, row = max(ranks), ranks.index(max(ranks))
             first, bits = batch.counts[:row].sum(), len(batch.llr) // max(len(batch.symbols), 1)

@@ -57,7 +57,9 @@ class Demapper:
             message = f"{spare_bits} bits do not fill a last byte; --pad keeps them"
             warnings.warn(message, stacklevel=2)
 
-    def write_llrs(self, output: Path, noise_variance: float | None, method: str, positive: int) -> None:
+    def write_llrs(
+        self, output: Path, noise_variance: float | None, method: str, positive: int
+    ) -> None:
         """Write the LLRs as float32, with the arguments of `Constellation.llr`.
 
         With no `noise_variance`, it is estimated as it changes through the recording.

@@ -17,7 +17,10 @@ class NoiseEstimator:
 
     def __init__(self, constellation: Constellation, is_normalised: bool, device: str) -> None:
         self.constellation, self.is_normalised, self.device = constellation, is_normalised, device
-        count, rng = max(min(1 << 16, (1 << 22) // len(constellation)), 4096), np.random.default_rng(0)
+        count, rng = (
+            max(min(1 << 16, (1 << 22) // len(constellation)), 4096),
+            np.random.default_rng(0),
+        )
         sent = np.resize(constellation.points, count).astype(np.complex64)
         noise = rng.standard_normal(2 * count, np.float32).view(np.complex64)
         noise *= (constellation.energy / np.mean(abs(noise) ** 2)) ** 0.5

@@ -125,7 +125,9 @@ class CodedChannel:
 
     def _encode(self, device: str, frames: Native) -> Native:
         link, xp = self.link, array_module(device)
-        outer = Link(link.frame_length, None, link.reed_solomon, link.randomised, False, link.marker)
+        outer = Link(
+            link.frame_length, None, link.reed_solomon, link.randomised, False, link.marker
+        )
         cadus = outer.encode(frames).reshape(len(frames), -1)
         bits = xp.unpackbits(cadus[:, len(link.marker) - self.marker_bytes :].reshape(-1))
         if link.differential:

@@ -78,7 +78,9 @@ class ErrorRates:
 
     def _coded_table(self) -> str:
         columns, title = self.columns(), f"{100 * self.confidence:g}% interval"
-        lines = [f"Eb/N0 dB     bits   errors {'BER':<8} {title:<20}   frames   errors {'FER':<8} {title}"]
+        lines = [
+            f"Eb/N0 dB     bits   errors {'BER':<8} {title:<20}   frames   errors {'FER':<8} {title}"
+        ]
         for k, db in enumerate(columns["ebn0_db"]):
             cells = [f"{db:8g}"]
             for unit, name in ("bit", "ber"), ("frame", "fer"):

@@ -180,7 +180,9 @@ def _sweep_coded(
                 variance = constellation.energy / (data_bits * 10 ** (db / 10))
                 draws = np.uint64(seed), np.float32(db + 0.0).view(np.uint32)
                 expected = error_rates(constellation.points, variance, fading)[1]
-                rows.append(coded.count_until(call.device, draws, variance, fading, errors, max_bits))
+                rows.append(
+                    coded.count_until(call.device, draws, variance, fading, errors, max_bits)
+                )
                 theory.append(expected)
                 if progress:
                     progress(len(rows))

@@ -116,7 +116,9 @@ def _frequency(device: str, padded: Native, size: int, blocks: int, noise: Noise
     return Line(interpolated(device, frequency, places), interpolated(device, strength, places))
 
 
-def find_line(device: str, series: Native, present: Native, sizes: Sequence[int], noise: Noise = white) -> Line:
+def find_line(
+    device: str, series: Native, present: Native, sizes: Sequence[int], noise: Noise = white
+) -> Line:
     """Find the strongest line in each row, with spectrogram windows of these sizes, tried in turn.
 
     `present` is near 1 for each block that has any signal or noise, and otherwise near 0.
@@ -127,10 +129,16 @@ def find_line(device: str, series: Native, present: Native, sizes: Sequence[int]
     padded[:, max(sizes) : -max(sizes)] = series
     frequency, strength = _frequency(device, padded, sizes[0], blocks, noise)
     for size in sizes[1:]:
-        weak = xp.flatnonzero(((strength < (STRONG if size == sizes[1] else ENOUGH)) & (present > 0.5))[:, 16:-16].any(axis=1))
+        weak = xp.flatnonzero(
+            ((strength < (STRONG if size == sizes[1] else ENOUGH)) & (present > 0.5))[
+                :, 16:-16
+            ].any(axis=1)
+        )
         if not len(weak):
             break
-        longer = _frequency(device, padded if len(weak) == rows else padded[weak], size, blocks, noise)
+        longer = _frequency(
+            device, padded if len(weak) == rows else padded[weak], size, blocks, noise
+        )
         is_better = strength[weak] < xp.minimum(longer[1], STRONG)
         for track, found in zip((frequency, strength), longer, strict=True):
             track[weak] = xp.where(is_better, found, track[weak])

@@ -56,7 +56,9 @@ def measure_levels(device: str, points: Native, axes: int) -> Levels:
     mean, power = moments[..., 0], moments[..., 1] + np.float32(1e-30)
     present = (power > SILENCE * power.mean(axis=1, keepdims=True) + 1e-29).astype(np.float32)
     # Logarithms keep a stretch that is cut by the end of a burst from spoiling its neighbours.
-    variance = xp.log(xp.maximum(1 - mean * mean / power, 1e-6)) + np.float32(BIAS / (STRETCH * axes))
+    variance = xp.log(xp.maximum(1 - mean * mean / power, 1e-6)) + np.float32(
+        BIAS / (STRETCH * axes)
+    )
     variance = smoothed(device, variance, present, 1, 64)
     variances, ratios = (move(table, device) for table in _folded_normal())
     snr = xp.exp(xp.interp(variance, variances, ratios))

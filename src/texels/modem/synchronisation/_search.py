@@ -41,7 +41,10 @@ class Found(NamedTuple):
 
 def spectra_of(segments: Segments) -> Spectra:
     """Average periodograms that are spread evenly over each segment."""
-    xp, size = array_module(segments.device), 1 << math.ceil(math.log2(BINS_PER_SYMBOL * segments.per_symbol) - 0.5)
+    xp, size = (
+        array_module(segments.device),
+        1 << math.ceil(math.log2(BINS_PER_SYMBOL * segments.per_symbol) - 0.5),
+    )
     count = min(PERIODOGRAMS, max(2 * segments.length // (size * PARTS), 1))
     stride = (segments.length - size) // (PARTS * count - 1)
     shape = segments.count, PARTS * count, 2 * size
@@ -57,11 +60,18 @@ def spectra_of(segments: Segments) -> Spectra:
     squares = spectrum.view(np.float32).reshape(segments.count, PARTS, count, -1)
     squares *= squares
     squares = squares.sum(axis=2)
-    return Spectra(offset, (squares[..., ::2] + squares[..., 1::2]) / np.float32(1.5 * count), count)
+    return Spectra(
+        offset, (squares[..., ::2] + squares[..., 1::2]) / np.float32(1.5 * count), count
+    )
 
 
 def find_signal(
-    segments: Segments, spectra: Spectra, width: float, rolloff: float, carrier: float, is_real: bool
+    segments: Segments,
+    spectra: Spectra,
+    width: float,
+    rolloff: float,
+    carrier: float,
+    is_real: bool,
 ) -> Found:
     """Find a band that is `width` symbol rates wide, with dips beyond its roll-off on each side."""
     device, xp, power = segments.device, array_module(segments.device), spectra.power
@@ -77,18 +87,24 @@ def find_signal(
 
     def band(centre: float, half_width: float) -> Native:
         low, high = (size + round(centre * bins) + s * round(half_width * bins) for s in (-1, 1))
-        return (sums[..., high : high + size] - sums[..., low - 1 : low - 1 + size]) / (high - low + 1)
+        return (sums[..., high : high + size] - sums[..., low - 1 : low - 1 + size]) / (
+            high - low + 1
+        )
 
     edges = width / 2 + 0.3 * rolloff + 0.03, width / 2 + 0.5 * rolloff + 0.1
     dips = [xp.minimum(*(band(side * edge, 0.04) for edge in edges)) for side in (-1, 1)]
     averaged = spectra.averaged * np.array([PARTS] + [1] * PARTS)[:, None]
-    contrast = (band(0, 0.35 * width) - xp.maximum(*dips)) * move(averaged**0.5 / SIGNIFICANT, device)
+    contrast = (band(0, 0.35 * width) - xp.maximum(*dips)) * move(
+        averaged**0.5 / SIGNIFICANT, device
+    )
 
     frequencies = np.fft.fftfreq(size, 1 / segments.per_symbol)
     distance = np.minimum(abs(frequencies - carrier), abs(frequencies + carrier) + 0.5) / width
     penalty = DISTANCE_PENALTY * distance / (distance + 1)
     if is_real:
-        penalty[(frequencies < 0.3 * width) | (frequencies > segments.per_symbol / 2 - 0.3)] = np.inf
+        penalty[(frequencies < 0.3 * width) | (frequencies > segments.per_symbol / 2 - 0.3)] = (
+            np.inf
+        )
     best = (xp.minimum(contrast.max(axis=1), CLEAR) - move(penalty, device)).argmax(axis=1)
 
     def around(centre: Native, reach: float) -> Native:

@@ -74,7 +74,13 @@ class Segments:
         steps = xp.rint(frequency.astype(float) * (2**32 / self.per_symbol)).astype(np.int64)
         settings = offset.astype(np.complex64), steps, gain.astype(np.float32)
         _mix.run(
-            self.device, out.shape, flat(self.samples), self.hop, self.recorded, *settings, flat(out)
+            self.device,
+            out.shape,
+            flat(self.samples),
+            self.hop,
+            self.recorded,
+            *settings,
+            flat(out),
         )
         return out
 
@@ -138,7 +144,9 @@ def _filter(span: Span, samples: Array, first: Value, step: Value, bank: Array, 
         place = group.column * step
         taps = bank.shifted(((place & 2**32 - 1) * phases >> 32) * (pieces * GROUP * piece))
         zeros = (cast(0, np.float32).spread(1, piece),) * GROUP
-        sums = join_lanes(repeat(pieces, partial(_add_taps, row.shifted(2 * (place >> 32)), taps), zeros))
+        sums = join_lanes(
+            repeat(pieces, partial(_add_taps, row.shifted(2 * (place >> 32)), taps), zeros)
+        )
         sums = channel_sum(sums, keep=2)
         group.store(out, sums.shuffle(range(2 * GROUP), 1))
 

@@ -20,7 +20,13 @@ State = tuple[Value, ...]
 
 
 def _smooth_row(
-    row: Value, values: Array, weights: Array, shortest: Value, memory: Value, work: Array, out: Array
+    row: Value,
+    values: Array,
+    weights: Array,
+    shortest: Value,
+    memory: Value,
+    work: Array,
+    out: Array,
 ) -> None:
     length, decay = values.shape[1], fast_exp2(-1.4427 / (shortest * constants(2 ** np.arange(8))))
     retained, zeros = 1 - 1 / memory, cast(0, np.float32).spread(1, WINDOWS)
@@ -56,7 +62,9 @@ def _smooth_row(
         own, (x, y, weight, later) = read(k), load(k)
         errors = least = earlier + later
         while least.channels > 1:
-            least = minimum(*(least.channel(j, least.channels // 2) for j in (0, least.channels // 2)))
+            least = minimum(
+                *(least.channel(j, least.channels // 2) for j in (0, least.channels // 2))
+            )
         share = fast_exp2((1 - errors / least) * (2 * memory)) + TINY
         share = share / (channel_sum(share) * (weight + own[2]))
         parts = [channel_sum((x + own[0]) * share), channel_sum((y + own[1]) * share)]
