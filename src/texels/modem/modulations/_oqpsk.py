@@ -19,7 +19,6 @@ from texels.modem.synchronisation._segments import OVERSAMPLING, root_raised_cos
 from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR, clock_line, delay_of, resampled
 from texels.runtime import Native, array_module
 
-
 MOST_OFFSET = 0.125  # of the lines, which is twice the error of the frequency search
 AGREEMENT = 1e-3  # between two estimates of a frequency that are of the same line
 

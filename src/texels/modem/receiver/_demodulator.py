@@ -123,9 +123,11 @@ class Demodulator:
         samples = source.read(max(start, 0), min(stop, source.length))
         if start < 0 or stop > source.length:
             edge = min(source.length, self.hop)
-            before = source.read(0, edge).mean().repeat(max(-start, 0))
-            after = source.read(source.length - edge, source.length).mean()
-            samples = xp.concatenate([before, samples, after.repeat(max(stop - source.length, 0))])
+            before, after = (
+                xp.zeros(max(missing, 0), np.complex64) + source.read(at, at + edge).mean()
+                for missing, at in ((-start, 0), (stop - source.length, source.length - edge))
+            )
+            samples = xp.concatenate([before, samples, after])
         recorded = -start, source.length - start
         return Segments(self.device, samples, recorded, count, self.hop, symbols, per_symbol)
 

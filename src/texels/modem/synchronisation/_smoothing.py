@@ -95,7 +95,7 @@ def smoothed(
     out, work = xp.empty_like(given), xp.empty(given.size * STORED, np.float32)
     constants = np.float32(shortest), np.float32(memory)
     _smooth.run(device, len(given), given, xp.ascontiguousarray(weights), *constants, work, out)
-    return out if values.dtype.kind == "c" else out.real
+    return out if values.dtype.kind == "c" else xp.ascontiguousarray(out.real)
 
 
 @compiled(tiled=False)

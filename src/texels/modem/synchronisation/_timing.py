@@ -16,7 +16,7 @@ from texels.modem.synchronisation._blocks import (
 )
 from texels.modem.synchronisation._segments import OVERSAMPLING
 from texels.modem.synchronisation._smoothing import smoothed
-from texels.runtime import Native, array_module, compiled, flat, fourier, move
+from texels.runtime import Native, array_module, compiled, flat, fourier
 from texels.texture import Sampler, Texture
 
 MOST_CLOCK_ERROR = 0.01
