@@ -16,14 +16,14 @@ from texels.modem.synchronisation._segments import (
     padding_of,
     root_raised_cosine,
 )
-from texels.modem.synchronisation._smoothing import correlated
+from texels.modem.synchronisation._smoothing import blurred
 from texels.modem.synchronisation._timing import find_timing, resampled
 from texels.runtime import Native, array_module
 
 MINIMUM_SHIFT = 0.25  # the deviation of MSK
 DEVIATIONS = 0.25, 0.5, 1.0, 2.0  # that are tried if none is given
 POST_DETECTION_ROLLOFF = 0.7
-OFFSET_BLOCKS = 65  # over which the discriminator's mean is taken
+OFFSET_BLOCKS = 36  # to each side, over which the discriminator's mean is taken
 
 
 def _gaussian_pulse(t: np.ndarray, product: float) -> np.ndarray:
@@ -77,7 +77,7 @@ class Fsk(Modulation):
         products *= signal.conj()
         # Where the envelope dips, the phase slips in clicks, so those samples count for less.
         size = abs(products).reshape(segments.count, -1, BLOCK * rate)
-        size /= correlated(device, size.mean(axis=2), np.full(3, 1 / 3))[..., None] + SILENCE
+        size /= blurred(device, size.mean(axis=2), 3)[..., None] + SILENCE
         weights = xp.minimum(size, 1).reshape(products.shape) * (rate / (2 * math.pi * deviation))
         audio = xp.zeros((segments.count, signal.shape[1] + 2 * padding_of(rate)), np.complex64)
         audio[:, padding_of(rate) : -padding_of(rate)] = xp.angle(products) * weights
@@ -98,9 +98,9 @@ class Fsk(Modulation):
         blocks = signal.reshape(segments.count, -1, BLOCK * OVERSAMPLING)
         # A discriminator is loudest between bursts, so each block's weight falls with its power.
         power = (blocks.real**2).mean(axis=2)
-        weights, window = power / (power + SILENCE) ** 2 + SILENCE, np.hanning(OFFSET_BLOCKS)
-        means = blocks.real.mean(axis=2)
-        offset = correlated(device, means * weights, window) / correlated(device, weights, window)
+        weights = power / (power + SILENCE) ** 2 + SILENCE
+        sums = blurred(device, blocks.real.mean(axis=2) * weights, OFFSET_BLOCKS)
+        offset = sums / blurred(device, weights, OFFSET_BLOCKS)
         blocks -= (offset * (power > SILENCE))[..., None]
         timing = find_timing(device, signal)
         passed = xp.full(segments.count, np.inf)

@@ -12,14 +12,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from texels.compiler import Array, Span, Static, Value, join_channels, maximum, minimum, when
+from texels.compiler import (
+    Array,
+    Span,
+    Static,
+    Value,
+    cast,
+    clip,
+    join_channels,
+    maximum,
+    minimum,
+    repeat,
+    when,
+)
 from texels.modem.modulations import Modulation, Synchronised
 from texels.modem.receiver._signal import Signal
 from texels.modem.receiver._sources import Source
 from texels.modem.synchronisation._blocks import BLOCK, interpolated
 from texels.modem.synchronisation._noise import STRETCH, measure_levels
 from texels.modem.synchronisation._search import spectra_of
-from texels.modem.synchronisation._segments import Segments, padding_of
+from texels.modem.synchronisation._segments import Segments, length_of, padding_of
 from texels.runtime import CPU, Native, array_module, compiled, flat, move, thread_count, to_host
 
 TRACK_SYMBOLS = 512  # between the entries of Es/N0 and frequency
@@ -28,7 +40,8 @@ MOST_SECONDS = 2.5  # likewise, so that Doppler shift does not leave the matched
 MOST_SAMPLES = 1 << 23
 LEAST_RATE = 50  # Slower symbol rates are taken to be in units other than Hz.
 OVERLAP = 128  # the points that two segments compare
-CPU_BATCH, GPU_BATCH = 1 << 20, 1 << 27  # samples
+CPU_BATCH, UPLOADED_BATCH = 1 << 20, 1 << 24  # samples
+GPU_BYTES = 256  # of a GPU's memory for each sample of a batch, which uses about a quarter of them
 
 
 class Batch(NamedTuple):
@@ -83,6 +96,20 @@ def _join(
             out.store(llr, join_channels([x, y][:axes]) * (2 * snr * zero / abs(zero)))
 
 
+@compiled(tiled=False)
+def _means(span: Span, values: Array, skip: Value, size: Value, ends: Array, out: Array) -> None:
+    """Average runs of `size` values in each row, but none that are beyond the row's end."""
+    row = span.row[0]
+    for group in span.groups():
+        start = skip + group.column * size
+        run, length = (
+            values.shifted(row * values.shape[1] + start),
+            clip(ends[row] - start, 1, size),
+        )
+        total = repeat(length, lambda k, total, run=run: total + run.load(k), cast(0, values.dtype))  # type: ignore[misc]
+        group.store(out, total / length)
+
+
 class Demodulator:
     """Iterating over it yields the batches of a source of samples, in order."""
 
@@ -99,9 +126,11 @@ class Demodulator:
         self.margin = TRACK_SYMBOLS * min(math.ceil(self.core / 16 / TRACK_SYMBOLS), 3)
         self.hop = math.ceil(self.core * signal.per_symbol)
         self.count = math.ceil(source.length / self.hop)
-        usual = CPU_BATCH * min(thread_count(), 4) if device == CPU else GPU_BATCH
+        usual = CPU_BATCH * min(thread_count(), 4) if device == CPU else UPLOADED_BATCH
+        if device != CPU and source.is_on_gpu:
+            usual = array_module(device).cuda.Device().mem_info[1] // GPU_BYTES
         self.rows = max((batch_size or usual) // max(self.hop, 4 * self.core), 1)
-        self._lateness, self._tail, self._turn, self._points = -0.25, np.zeros(0), 0, 0
+        self._lateness, self._tail, self._turn, self._points = -0.25, None, 0, 0
 
     @property
     def most_symbols(self) -> int:
@@ -119,7 +148,7 @@ class Demodulator:
         per_symbol, source, xp = self.signal.per_symbol, self.source, array_module(self.device)
         symbols, padding = self.core + 2 * self.margin, padding_of(per_symbol)
         start = first * self.hop - round(self.margin * per_symbol) - padding
-        stop = start + (count - 1) * self.hop + math.ceil(symbols * per_symbol) + 2 * padding
+        stop = start + (count - 1) * self.hop + length_of(symbols, per_symbol)
         samples = source.read(max(start, 0), min(stop, source.length))
         if start < 0 or stop > source.length:
             edge = min(source.length, self.hop)
@@ -154,29 +183,31 @@ class Demodulator:
         symbols = modulation.symbols_of(device, points, llr, self._points)
         self._points += len(points)
 
-        # A recording's last entry covers only its whole quarters, and needs two of them.
-        starts, per_symbol = (
-            np.arange(first, first + count)[:, None] * self.hop,
-            self.signal.per_symbol,
+        per_symbol, starts = self.signal.per_symbol, np.arange(first, first + count) * self.hop
+        recorded = np.minimum((self.source.length - starts) / per_symbol, self.core)
+        # A recording's last entry is kept if it is half full, or is the only one.
+        entries = np.arange(0, self.core, TRACK_SYMBOLS, np.float32)
+        lengths = np.minimum(recorded.astype(np.float32)[:, None] - entries, TRACK_SYMBOLS)
+        time = (
+            starts[:, None] / self.signal.sample_rate
+            + (entries + lengths / 2) / self.signal.symbol_rate
         )
-        sample = starts + np.arange(0, self.core, TRACK_SYMBOLS) * per_symbol
-        lengths = np.minimum(self.source.length - sample, TRACK_SYMBOLS * per_symbol)
-        is_kept = (lengths >= TRACK_SYMBOLS / 2 * per_symbol) | (sample == 0)
+        is_short = lengths < TRACK_SYMBOLS / 2
+        is_short[0, 0] &= first > 0
+        time[is_short] = np.nan
 
         def track(values: Native) -> np.ndarray:
-            skipped = self.margin // TRACK_SYMBOLS
-            parts = values.reshape(count, segments.symbols // TRACK_SYMBOLS, 4, -1).mean(axis=3)
-            whole = (
-                np.arange(4)
-                < np.maximum(lengths * 4.001 // (TRACK_SYMBOLS * per_symbol), 1)[..., None]
-            )
-            return np.asarray(to_host(parts)[:, skipped:-skipped].mean(axis=2, where=whole))
+            means, density = xp.empty(time.shape, np.float32), values.shape[1] / segments.symbols
+            ends = move((recorded + self.margin) * density, device, np.int64)
+            layout = round(self.margin * density), round(TRACK_SYMBOLS * density), ends
+            _means.run(device, means.shape, values, *layout, means)
+            return to_host(means)
 
         return Batch(
             min((first + count) * self.hop, self.source.length),
             symbols,
             llr,
-            np.where(is_kept, (sample + lengths / 2) / self.signal.sample_rate, np.nan),
+            time,
             10 * np.log10(track(levels.snr) * modulation.bits_per_symbol / 2),
             track(found.frequency) * self.signal.symbol_rate,
             cuts[:, 1] // modulation.points_per_symbol,
@@ -203,14 +234,14 @@ class Demodulator:
 
     def _turns(self, points: Native, cuts: np.ndarray) -> np.ndarray:
         """Return the rotation that makes each segment agree with the one before, where they meet."""
+        xp, symmetry = array_module(self.device), self.modulation.symmetry
         starts = cuts[:, 0] + np.arange(len(cuts)) * points.shape[1]
-        places = np.stack([starts, starts + cuts[:, 1]])[..., None] + np.arange(OVERLAP)
-        heads, tails = to_host(points.take(move(places, self.device)))
-        before = np.concatenate([[self._tail if len(self._tail) else heads[0]], tails[:-1]])
-        symmetry = self.modulation.symmetry
-        angles = np.angle((before * heads.conj()).sum(axis=1))
+        ends = move(np.stack([starts, starts + cuts[:, 1]]), self.device)
+        heads, tails = points.take(ends[..., None] + xp.arange(OVERLAP))
+        before = xp.concatenate([heads[:1] if self._tail is None else self._tail, tails[:-1]])
+        angles = np.angle(to_host((before * heads.conj()).sum(axis=1)))
         turns = self._turn + np.cumsum(np.rint(angles * symmetry / (2 * np.pi)).astype(int))
-        self._tail, self._turn = tails[-1], int(turns[-1]) % symmetry
+        self._tail, self._turn = tails[-1:], int(turns[-1]) % symmetry
         return np.asarray(np.array([1, 1j, -1, -1j])[turns % symmetry * 4 // symmetry])
 
 

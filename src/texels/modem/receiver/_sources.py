@@ -26,6 +26,7 @@ class Source(NamedTuple):
     is_real: bool
     is_soft: bool = False
     sample_rate: float | None = None
+    is_on_gpu: bool = False
 
     def refuse_not_finite(self, start: int, stop: int, xp: Any) -> None:
         """Raise an error that names the first value in this range that cannot be used."""
@@ -80,7 +81,15 @@ def _array(array: Native, is_soft: bool, device: str) -> Source:
             return numbers if is_soft else numbers.view(np.complex64)
         return move(array[start:stop], device, np.complex64)
 
-    return Source("the samples", len(array), read, is_real and not is_pairs, is_soft)
+    return Source(
+        "the samples",
+        len(array),
+        read,
+        is_real and not is_pairs,
+        is_soft,
+        None,
+        not isinstance(array, np.ndarray),
+    )
 
 
 def _soft_file(path: Path, dtype: np.dtype, device: str) -> Source:

@@ -22,7 +22,9 @@ class Survey:
 
     def add(self, batch: Batch) -> None:
         recorded = ~np.isnan(batch.time)
-        self._tracks.append(np.stack([batch.time, batch.esn0_db, batch.frequency])[:, recorded])
+        self._tracks.append(
+            np.stack([each[recorded] for each in (batch.time, batch.esn0_db, batch.frequency)])
+        )
         self._counts.append(batch.counts)
         self.evidence = np.maximum(self.evidence, batch.evidence.max(axis=0))
         if batch.spectrum is not None:

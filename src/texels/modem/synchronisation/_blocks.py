@@ -6,12 +6,25 @@ each end of each block, and is linear between them.
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
 
-from texels.compiler import Array, Span, Static, Value, cast, fma, join_channels, rint
-from texels.runtime import Native, array_module, compiled, flat
+from texels.compiler import (
+    Array,
+    Span,
+    Static,
+    Value,
+    cast,
+    clip,
+    fma,
+    join_channels,
+    minimum,
+    rint,
+    where,
+)
+from texels.runtime import Native, array_module, compiled, flat, fourier, move
 
 BLOCK = 16
 SILENCE = 1e-4  # of a segment's mean power, under which a block counts as empty
@@ -113,11 +126,54 @@ def knots_of(device: str, centres: Native) -> Native:
     return (padded[:, 1:] + padded[:, :-1]) * np.float32(0.5)
 
 
+@compiled(grain=1 << 14, tiled=False)
+def _interpolate(span: Span, track: Array, places: Array, out: Array) -> None:
+    row, last = span.row[0], track.shape[1] - 1
+    for group in span.groups():
+        place = clip(places[minimum(row, places.shape[0] - 1), group.column], 0, last)
+        below = minimum(place.astype(np.int64), last - 1)
+        low, high = track[row, below], track[row, below + 1]
+        group.store(out, low + (high - low) * (place - below))
+
+
 def interpolated(device: str, track: Native, places: Native) -> Native:
-    """Return each row of a track at fractional indices, holding its ends."""
-    xp, last = array_module(device), track.shape[1] - 1
-    places = xp.clip(places, 0, last)
-    below = xp.clip(places.astype(np.int64), 0, last - 1)
-    at = below + xp.arange(len(track))[:, None] * (last + 1)
-    low, high = track.take(at), track.take(at + 1)
-    return low + (high - low) * (places - below).astype(track.dtype)
+    """Return each row of a track at its own fractional indices, or at one row of them for all.
+
+    The track's ends are held.
+    """
+    out = array_module(device).empty((len(track), places.shape[1]), track.dtype)
+    _interpolate.run(device, out.shape, track, places, out)
+    return out
+
+
+@compiled(grain=1 << 14, threads=128, tiled=False)
+def _cut_windows(
+    span: Span,
+    series: Array,
+    starts: Array,
+    length: Value,
+    first: Value,
+    hop: Value,
+    taper: Array,
+    out: Array,
+) -> None:
+    row, window = span.row
+    source, offset = series.shifted(2 * starts[row]), first + window * hop
+    for group in span.groups(16):
+        at = offset + group.column
+        is_inside = (at >= 0) & (at + group.lanes <= length)
+        pairs = replace(group, first=where(is_inside, at, 0)).load(source, 2)
+        group.store(out, pairs * where(is_inside, taper.load_lanes(group.column, group.lanes), 0))
+
+
+def spectrogram(
+    device: str, series: Native, starts: Native, length: int, places: range, taper: np.ndarray
+) -> Native:
+    """Return the spectra of windows at some places, in the rows of `length` that begin at `starts`.
+
+    A row is zero beyond its ends. A window that crosses one must do so at a multiple of 16.
+    """
+    out = array_module(device).empty((len(starts), len(places), len(taper)), np.complex64)
+    layout = starts, length, places.start, places.step, move(taper, device, np.float32)
+    _cut_windows.run(device, out.shape, flat(series), *layout, flat(out))
+    return fourier(device, out)

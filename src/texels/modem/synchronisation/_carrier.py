@@ -12,16 +12,22 @@ from typing import NamedTuple
 import numpy as np
 
 from texels.compiler import Array, Team, Value, cast, clip, count, maximum, repeat, when, where
-from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, unwrapped
-from texels.modem.synchronisation._smoothing import correlated, fitted_line, smoothed
-from texels.runtime import Native, array_module, compiled, fourier, move
+from texels.modem.synchronisation._blocks import (
+    BLOCK,
+    derotated,
+    interpolated,
+    spectrogram,
+    unwrapped,
+)
+from texels.modem.synchronisation._smoothing import blurred, fitted_line, smoothed
+from texels.runtime import Native, array_module, compiled, move
 
 MOST_STEP = 3  # bins from one window to the next
 STEP_COST = 0.0, 0.7, 2.0, 3.5  # in units of the noise's mean power in a bin
 # A line's power in those units, above which no other window is tried: for the first, and the rest.
 STRONG, ENOUGH = 14, 8
 LINE_FOUND = 6  # the best path through noise has a mean of about 3.5
-FIT_WINDOWS = 2.5
+FIT_WINDOWS, STRENGTH_WINDOWS = 8, 4  # to each side
 SHORTEST, MEMORY = 1, 96  # in blocks
 
 
@@ -87,21 +93,13 @@ def _best_path(
         repeat(windows, back, repeat(bins, lambda k, best: better(best, last.load(k), k), start)[1])
 
 
-def _frequency(device: str, padded: Native, size: int, blocks: int, noise: Noise) -> Line:
-    """Find the line with one size of window.
-
-    The rows of `padded` have equal numbers of zeros at each end.
-    """
-    xp, rows, hop = array_module(device), len(padded), size // 2
-    windows, first = -(-blocks * BLOCK // hop) + 1, (padded.shape[1] - blocks * BLOCK) // 2 - hop
-    pieces = xp.lib.stride_tricks.as_strided(
-        padded.view(np.float32)[:, 2 * first :],
-        (rows, windows, 2 * size),
-        (8 * padded.shape[1], 8 * hop, 4),
-    )
+def _frequency(device: str, series: Native, chosen: Native, size: int, noise: Noise) -> Line:
+    """Find the line in the chosen rows, with one size of window."""
+    xp, rows, length, hop = array_module(device), len(chosen), series.shape[1], size // 2
     n = np.arange(size)  # Alternating signs put zero frequency in the middle bin.
-    taper = np.repeat(np.sin(np.pi * (n + 0.5) / size) * (1 - 2 * (n % 2)), 2)
-    spectrum = fourier(device, (pieces * move(taper, device, np.float32)).view(np.complex64))
+    taper = np.sin(np.pi * (n + 0.5) / size) * (1 - 2 * (n % 2))
+    spectrum = spectrogram(device, series, chosen * length, length, range(-hop, length, hop), taper)
+    windows, blocks = spectrum.shape[1], length // BLOCK
     score = xp.zeros((rows, windows + 1, size + 2 * MOST_STEP), np.float32)
     path, peaks = xp.empty((rows, windows), np.float32), xp.empty((3, rows, windows), np.float32)
     scales = move(1 / (noise(n / size - 0.5) * hop), device, np.float32)
@@ -110,8 +108,7 @@ def _frequency(device: str, padded: Native, size: int, blocks: int, noise: Noise
     shift = xp.clip((above - below) / xp.maximum(4 * peak - 2 * (above + below), 0.1), -1, 1)
     weights = xp.minimum(peaks[1], 100) ** 2 + np.float32(0.01)
     frequency = fitted_line(device, path + shift - hop, weights, FIT_WINDOWS) / size
-    taps = np.hanning(9)[1:-1]
-    strength = correlated(device, peaks[1], taps / taps.sum())
+    strength = blurred(device, peaks[1], STRENGTH_WINDOWS)
     places = (xp.arange(blocks, dtype=np.float32)[None] + 0.5) * (BLOCK / hop)
     return Line(interpolated(device, frequency, places), interpolated(device, strength, places))
 
@@ -123,11 +120,9 @@ def find_line(
 
     `present` is near 1 for each block that has any signal or noise, and otherwise near 0.
     """
-    xp, (rows, length), blocks = array_module(device), series.shape, present.shape[1]
+    xp, (rows, length) = array_module(device), series.shape
     sizes = [size for size in sizes if size <= max(length, sizes[0])]
-    padded = xp.zeros((rows, length + 2 * max(sizes)), np.complex64)
-    padded[:, max(sizes) : -max(sizes)] = series
-    frequency, strength = _frequency(device, padded, sizes[0], blocks, noise)
+    frequency, strength = _frequency(device, series, xp.arange(rows), sizes[0], noise)
     for size in sizes[1:]:
         weak = xp.flatnonzero(
             ((strength < (STRONG if size == sizes[1] else ENOUGH)) & (present > 0.5))[
@@ -136,9 +131,7 @@ def find_line(
         )
         if not len(weak):
             break
-        longer = _frequency(
-            device, padded if len(weak) == rows else padded[weak], size, blocks, noise
-        )
+        longer = _frequency(device, series, weak, size, noise)
         is_better = strength[weak] < xp.minimum(longer[1], STRONG)
         for track, found in zip((frequency, strength), longer, strict=True):
             track[weak] = xp.where(is_better, found, track[weak])

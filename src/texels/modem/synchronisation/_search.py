@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from texels.modem.synchronisation._blocks import spectrogram
 from texels.modem.synchronisation._segments import OVERSAMPLING, Segments
 from texels.runtime import Native, array_module, fourier, move
 
@@ -47,13 +48,14 @@ def spectra_of(segments: Segments) -> Spectra:
     )
     count = min(PERIODOGRAMS, max(2 * segments.length // (size * PARTS), 1))
     stride = (segments.length - size) // (PARTS * count - 1)
-    shape = segments.count, PARTS * count, 2 * size
     window = np.sin(np.pi * np.arange(size) / size) ** 2 * (2 / size)
-    pieces = xp.lib.stride_tricks.as_strided(
-        segments.samples.view(np.float32), shape, (8 * segments.hop, 8 * stride, 4)
+    starts, places = (
+        xp.arange(segments.count) * segments.hop,
+        range(0, PARTS * count * stride, stride),
     )
-    windowed = pieces * move(np.repeat(window, 2), segments.device, np.float32)
-    spectrum = fourier(segments.device, windowed.view(np.complex64))
+    spectrum = spectrogram(
+        segments.device, segments.samples, starts, segments.length, places, window
+    )
     offset = spectrum[:, :, 0].mean(axis=1)
     for line, share in (0, 1), (1, -0.5), (-1, -0.5):  # the transform of the window
         spectrum[:, :, line] -= share * offset[:, None]

@@ -15,12 +15,13 @@ from texels.compiler import (
     clip,
     join_channels,
     join_lanes,
+    on_gpu,
     register_bytes,
     repeat,
     where,
 )
 from texels.modem.synchronisation._blocks import channel_sum, phasor
-from texels.runtime import Native, address_of, array_module, compiled, flat, move
+from texels.runtime import CPU, Native, address_of, array_module, compiled, flat, move
 
 OVERSAMPLING = 3  # samples a symbol after the matched filter, the fewest that keep |y|² unaliased
 MOST_SPAN = 16  # symbols that a filter reaches to each side
@@ -60,12 +61,8 @@ class Segments:
     per_symbol: float  # samples
 
     @property
-    def padding(self) -> int:
-        return padding_of(self.per_symbol)
-
-    @property
     def length(self) -> int:
-        return math.ceil(self.symbols * self.per_symbol) + 2 * self.padding
+        return length_of(self.symbols, self.per_symbol)
 
     def mixed(self, offset: Native, frequency: Native, gain: Native) -> Native:
         """Return the segments less a DC `offset`, scaled, and moved down by cycles a symbol."""
@@ -86,7 +83,12 @@ class Segments:
 
 
 def padding_of(per_symbol: float) -> int:
-    return math.ceil(MOST_SPAN * per_symbol) + 2 * TAP_MULTIPLE
+    return 2 * math.ceil((MOST_SPAN + 1) * per_symbol / 2) + 2 * TAP_MULTIPLE
+
+
+def length_of(symbols: int, per_symbol: float) -> int:
+    """Return the samples in a segment with its padding. Both are even numbers."""
+    return 2 * math.ceil(symbols * per_symbol / 2) + 2 * padding_of(per_symbol)
 
 
 @compiled(grain=1 << 15, tiled=False)
@@ -119,44 +121,49 @@ def _filter_bank(
 ) -> tuple[Native, int]:
     """Return taps as [fraction of a sample, piece, output, tap], and the samples before the first.
 
-    The outputs of a group are `step` apart and read the same samples. Taps are doubled, for I and Q.
+    The outputs of a group are `step` apart and read the same samples. For the CPU each tap is
+    doubled, for I and Q. The GPU loads two samples at once, so its fractions span two.
     """
     spread, phases = (GROUP - 1) * step, math.ceil(PHASES / per_symbol)
-    taps = math.ceil((2 * span * per_symbol + spread) / TAP_MULTIPLE) * TAP_MULTIPLE
-    reach = (taps - spread) / 2
-    places = (np.arange(phases)[:, None] + 0.5) / phases + np.arange(GROUP) * step
-    distance = np.arange(taps) - (int(reach) - 1) - places[..., None]
+    taps = math.ceil((2 * span * per_symbol + spread + 3) / TAP_MULTIPLE) * TAP_MULTIPLE
+    lead = math.ceil((taps - spread - 3) / 4 - 0.5) * 2
+    reach, stride = min(lead + 1, taps - lead - spread - 2), 1 if device == CPU else 2
+    places = (np.arange(stride * phases)[:, None] + 0.5) / phases + np.arange(GROUP) * step
+    distance = np.arange(taps) - lead - places[..., None]
     taper = np.sin(np.pi / 2 * np.clip(4 - 4 * abs(distance) / reach, 0, 1))
-    bank = np.repeat(pulse(distance / per_symbol, shape) * taper / per_symbol, 2, axis=-1)
-    bank = bank.reshape(phases, GROUP, -1, 2 * TAP_MULTIPLE).swapaxes(1, 2)
+    bank = np.repeat(pulse(distance / per_symbol, shape) * taper / per_symbol, 2 // stride, axis=-1)
+    bank = bank.reshape(len(bank), GROUP, taps // TAP_MULTIPLE, -1).swapaxes(1, 2)
     memory = np.empty(bank.size + 16, np.float32)
     aligned = memory[-address_of(memory) % 64 // 4 :][: bank.size].reshape(bank.shape)
     aligned[:] = bank
-    return move(aligned, device), int(reach) - 1
+    return move(aligned, device), lead
 
 
 @compiled(grain=1 << 12, tiled=False)
 def _filter(span: Span, samples: Array, first: Value, step: Value, bank: Array, out: Array) -> None:
     """Make a group of outputs at `first` plus each multiple of `step`, which has 32 bits of fraction."""
-    (phases, pieces, _, _), piece = bank.shape, 2 * TAP_MULTIPLE
+    (phases, pieces, _, width), stride = bank.shape, 2 if on_gpu() else 1
     row = samples.shifted(2 * (span.row[0] * samples.shape[1] + first))
     for group in span.groups():
-        place = group.column * step
-        taps = bank.shifted(((place & 2**32 - 1) * phases >> 32) * (pieces * GROUP * piece))
-        zeros = (cast(0, np.float32).spread(1, piece),) * GROUP
-        sums = join_lanes(
-            repeat(pieces, partial(_add_taps, row.shifted(2 * (place >> 32)), taps), zeros)
-        )
-        sums = channel_sum(sums, keep=2)
+        place = group.column * step >> stride - 1
+        taps = bank.shifted(((place & 2**32 - 1) * phases >> 32) * (pieces * GROUP * width))
+        add = partial(_add_taps, row.shifted(2 * stride * (place >> 32)), taps)
+        zeros = (cast(0, np.float32).spread(1, 2 if on_gpu() else 2 * TAP_MULTIPLE),) * GROUP
+        sums = channel_sum(join_lanes(repeat(pieces, add, zeros)), keep=2)
         group.store(out, sums.shuffle(range(2 * GROUP), 1))
 
 
 def _add_taps(source: Array, taps: Array, k: Value, sums: tuple[Value, ...]) -> tuple[Value, ...]:
-    piece = 2 * TAP_MULTIPLE
-    samples = source.load(k * piece, piece, 2)
+    size = 2 * TAP_MULTIPLE
+    samples = source.load(k * size, size, multiple=4)
+    if not on_gpu():
+        return tuple(
+            s + samples * taps.load((k * GROUP + j) * size, size) for j, s in enumerate(sums)
+        )
+    rows = [taps.load((k * GROUP + j) * TAP_MULTIPLE, TAP_MULTIPLE, 4) for j in range(GROUP)]
     return tuple(
-        total + samples * taps.load((k * GROUP + j) * piece, piece, piece)
-        for j, total in enumerate(sums)
+        sum((samples.channel(2 * i, 2) * tap for i, tap in enumerate(row.split())), total)
+        for row, total in zip(rows, sums, strict=True)
     )
 
 

@@ -5,11 +5,24 @@ alone, and the windows are blended according to their recent errors: leave-one-o
 A steady, weak signal so gets a long window, and a fade or phase noise gets a short one.
 """
 
-from functools import partial
+import math
+from functools import cache, partial
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, cast, fast_exp2, join_channels, minimum, repeat
+from texels.compiler import (
+    Array,
+    Span,
+    Team,
+    Value,
+    cast,
+    clip,
+    fast_exp2,
+    join_channels,
+    minimum,
+    repeat,
+    shared,
+)
 from texels.modem.synchronisation._blocks import channel_sum, constants
 from texels.runtime import Native, array_module, compiled, move
 
@@ -19,8 +32,29 @@ TINY = 1e-12  # keeps sums from becoming subnormal, which is slow
 State = tuple[Value, ...]
 
 
-def _smooth_row(
-    row: Value,
+def _carried(team: Team, totals: State, factor: Value, backwards: bool) -> State:
+    """Return the state that a linear recurrence has when it reaches this thread's part of a row.
+
+    Over a part, the recurrence multiplies its state by `factor` and adds `totals`.
+    """
+    size, rank = WINDOWS * (len(totals) + 1), team.rank
+    parts = shared(np.float32, team.size * size)
+    for j, value in enumerate((*totals, factor)):
+        parts.store(rank * size + j * WINDOWS, value.spread(1, WINDOWS), WINDOWS)
+    team.wait()
+
+    def advance(k: Value, state: State) -> State:
+        first = (team.size - 1 - k if backwards else k) * size
+        *added, kept = (parts.load(first + j, WINDOWS, WINDOWS) for j in range(0, size, WINDOWS))
+        return tuple(old * kept + new for old, new in zip(state, added, strict=True))
+
+    zeros = (cast(0, np.float32).spread(1, WINDOWS),) * len(totals)
+    return repeat(team.size - 1 - rank if backwards else rank, advance, zeros)
+
+
+@compiled(team=True, threads=32, grain=2)
+def _smooth(
+    team: Team,
     values: Array,
     weights: Array,
     shortest: Value,
@@ -28,59 +62,75 @@ def _smooth_row(
     work: Array,
     out: Array,
 ) -> None:
-    length, decay = values.shape[1], fast_exp2(-1.4427 / (shortest * constants(2 ** np.arange(8))))
-    retained, zeros = 1 - 1 / memory, cast(0, np.float32).spread(1, WINDOWS)
+    """Smooth a row. On the GPU each thread takes a part, and is handed the states at its ends."""
+    width, is_shared = values.shape[1], team.size > 1
+    each = (width + team.size - 1) // team.size
+    first, length = team.index * width + team.rank * each, clip(width - team.rank * each, 0, each)
+    log_decay = -math.log2(math.e) / (shortest * constants(2 ** np.arange(WINDOWS)))
+    log_retained = -math.log2(math.e) / memory
+    decay, retained = fast_exp2(log_decay), fast_exp2(log_retained)
+    zeros = cast(0, np.float32).spread(1, WINDOWS)
 
     def read(k: Value) -> State:
-        weight, (x, y) = weights[row, k] + TINY, values.load(2 * (row * length + k), 2, 2).split()
+        weight, (x, y) = weights.load(first + k) + TINY, values.load(2 * (first + k), 2, 2).split()
         return x * weight + TINY**2, y * weight + TINY**2, weight
 
-    def load(k: Value) -> State:
-        at = (row * length + k) * STORED
-        return tuple(work.load(at + j * WINDOWS, WINDOWS, WINDOWS) for j in range(4))
+    def added(k: Value, sums: State) -> State:
+        return tuple((total + new) * decay for total, new in zip(sums, read(k), strict=True))
+
+    def load(k: Value, parts: int) -> State:
+        at = (first + k) * STORED
+        return tuple(work.load(at + j * WINDOWS, WINDOWS, WINDOWS) for j in range(parts))
 
     def store(k: Value, parts: State) -> None:
         for j, part in enumerate(parts):
-            work.store((row * length + k) * STORED + j * WINDOWS, part, WINDOWS)
+            work.store((first + k) * STORED + j * WINDOWS, part, WINDOWS)
 
     def error(own: State, others: State) -> Value:
-        dx, dy = (own[j] / own[2] - others[j] / others[2] for j in (0, 1))
+        inverses = 1 / own[2], 1 / others[2]
+        dx, dy = (own[j] * inverses[0] - others[j] * inverses[1] for j in (0, 1))
         return (dx * dx + dy * dy) * own[2] + TINY**2
 
     def forward(k: Value, sums: State) -> State:
         store(k, sums)
-        return tuple((total + new) * decay for total, new in zip(sums, read(k), strict=True))
+        return added(k, sums)
 
     def backward(step: Value, state: State) -> State:
-        (*sums, errors), k = state, length - 1 - step
-        own, others = read(k), tuple(a + b for a, b in zip(load(k), sums, strict=False))
-        errors = errors * retained + error(own, others)
-        store(k, (*others, errors))
-        return *((total + new) * decay for total, new in zip(sums, own, strict=True)), errors
+        (*sums, later, at_end), k = state, length - 1 - step
+        x, y, weight = (a + b for a, b in zip(load(k, 3), sums, strict=True))
+        own_error = error(read(k), others := (x, y, weight + TINY))
+        store(k, (*others, later := later * retained + own_error))
+        if is_shared:
+            at_end += own_error * fast_exp2(log_retained * (step + 1))
+        return *added(k, tuple(sums)), later, at_end
 
     def blend(k: Value, earlier: Value) -> Value:
-        own, (x, y, weight, later) = read(k), load(k)
+        own, (x, y, weight, later) = read(k), load(k, 4)
+        if is_shared:
+            later += beyond * fast_exp2(log_retained * (length - k))
         errors = least = earlier + later
-        while least.channels > 1:
-            least = minimum(
-                *(least.channel(j, least.channels // 2) for j in (0, least.channels // 2))
-            )
-        share = fast_exp2((1 - errors / least) * (2 * memory)) + TINY
+        while (half := least.channels // 2) > 0:
+            least = minimum(least.channel(0, half), least.channel(half, half))
+        share = fast_exp2((1 - errors * (1 / least)) * (2 * memory)) + TINY
         share = share / (channel_sum(share) * (weight + own[2]))
         parts = [channel_sum((x + own[0]) * share), channel_sum((y + own[1]) * share)]
-        out.store(2 * (row * length + k), join_channels(parts), 2)
+        out.store(2 * (first + k), join_channels(parts), 2)
         return (earlier + error(own, (x, y, weight))) * retained
 
-    empty = zeros, zeros, zeros + TINY
-    repeat(length, forward, empty)
-    repeat(length, backward, (*empty, zeros))
-    repeat(length, blend, zeros)
-
-
-@compiled(grain=2, threads=32)
-def _smooth(span: Span, *arguments: object) -> None:
-    for group in span.groups():
-        _smooth_row(group.first, *arguments)  # type: ignore[arg-type]
+    before: State = (zeros,) * 3
+    after, earlier = before, zeros
+    if is_shared:
+        factor = fast_exp2(log_decay * length)
+        before = _carried(team, repeat(length, added, before), factor, False)
+        reverse = repeat(length, lambda k, sums: added(length - 1 - k, sums), after)
+        after = _carried(team, reverse, factor, True)
+    repeat(length, forward, before)
+    *_, at_start, at_end = repeat(length, backward, (*after, zeros, zeros))
+    if is_shared:
+        factor = fast_exp2(log_retained * length)
+        (earlier,) = _carried(team, (at_end,), factor, False)
+        (beyond,) = _carried(team, (at_start,), factor, True)
+    repeat(length, blend, earlier)
 
 
 def smoothed(
@@ -110,21 +160,32 @@ def _add_tap(values: Array, taps: Array, k: Value, total: Value) -> Value:
     return total + values.load_lanes(k, total.lanes) * taps[k]
 
 
-def correlated(device: str, values: Native, taps: np.ndarray) -> Native:
-    """Correlate real rows with an odd number of taps. Beyond its ends, a row is zero."""
-    xp, (rows, length), half = array_module(device), values.shape, len(taps) // 2
-    padded = xp.zeros((rows, length + 2 * half + 32), np.float32)
-    padded[:, half : half + length] = values
+@cache
+def _window(device: str, reach: int, power: int) -> Native:
+    """Return a Gaussian that is cut at three deviations, times a power of the distance in those."""
+    distance = np.linspace(-3, 3, 2 * reach + 1)
+    window = np.exp(-(distance**2) / 2)
+    return move(window / window.sum() * distance**power, device, np.float32)
+
+
+def blurred(device: str, values: Native, reach: int, power: int = 0) -> Native:
+    """Sum real rows in a Gaussian window, whose deviation is a third of `reach`.
+
+    Each value is also weighted by a `power` of its distance. Beyond its ends, a row is zero. With
+    no power, the weights add up to 1.
+    """
+    xp, (rows, length) = array_module(device), values.shape
+    padded = xp.zeros((rows, length + 2 * reach + 32), np.float32)
+    padded[:, reach : reach + length] = values
     out = xp.empty(values.shape, np.float32)
-    _correlate.run(device, out.shape, padded, move(taps, device, np.float32), out)
+    _correlate.run(device, out.shape, padded, _window(device, reach, power), out)
     return out
 
 
-def fitted_line(device: str, values: Native, weights: Native, width: float) -> Native:
-    """Return a weighted local linear regression, in a Gaussian window of this deviation."""
-    distance = np.arange(-round(3 * width), round(3 * width) + 1) / width
-    window = np.exp(-(distance**2) / 2)
-    w0, w1, w2 = (correlated(device, weights, window * distance**k) for k in range(3))
-    v0, v1 = (correlated(device, weights * values, window * distance**k) for k in range(2))
+def fitted_line(device: str, values: Native, weights: Native, reach: int) -> Native:
+    """Return a weighted local linear regression, in the window of `blurred`."""
+    w0, w1, w2 = (blurred(device, weights, reach, k) for k in range(3))
+    weighted = weights * values
+    v0, v1 = (blurred(device, weighted, reach, k) for k in range(2))
     mean, centre = v0 / w0, w1 / w0
     return mean - centre * (v1 / w0 - mean * centre) / (w2 / w0 - centre * centre + 0.01)
