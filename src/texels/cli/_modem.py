@@ -211,7 +211,7 @@ def ber(
     if code is not None and scheduler is not None:
         raise ValueError("--code cannot go with --scheduler")
     run = (
-        partial(texels.modem.simulate_ber, code=code and _code(code))
+        partial(texels.modem.simulate_ber, code=None if code is None else _code(code))
         if scheduler is None
         else partial(texels.cluster.simulate_ber, scheduler=scheduler)
     )

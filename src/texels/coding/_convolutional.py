@@ -127,7 +127,7 @@ class Convolutional:
         periods = -(-length // steps)
         register = xp.zeros((*rows, MEMORY + periods * steps), np.uint8)
         register[..., MEMORY : MEMORY + length] = bits
-        outputs = []
+        outputs: list[Native] = []
         for polynomial, inverted in zip(self.polynomials, self.inverted or (), strict=True):
             taps = (k for k in range(MEMORY + 1) if polynomial >> k & 1)
             terms = (register[..., k : k + periods * steps] for k in taps)

@@ -78,7 +78,8 @@ class SoftDecoder:
     def _decode_window(self, soft: Native, origin: int, device: str) -> DecodedFrames:
         """Return the undecided frames that start before the next window."""
         first, limit = self._decided - origin, self._next_window - origin
-        parts, starts = [], np.zeros(0, np.int64)
+        parts: list[DecodedFrames] = []
+        starts = np.zeros(0, np.int64)
         gaps, latest = self._gaps(starts, len(soft), limit), -SLIP
         untried, is_ranked = sorted(self._alignments, key=lambda a: a != self._latest), False
         while untried and gaps.size:

@@ -91,7 +91,7 @@ def _two_steps(metrics: Array, survivors: Array, branches: list, lanes: int) -> 
 
 
 def _reader(
-    group: LaneGroup, llr: Array, row: Value, first: Value, width: Value
+    group: LaneGroup, llr: Array, row: Value, first: Value, width: int
 ) -> Callable[[Value], Value]:
     """Return a function for each lane's soft bit at an offset from `first`, or 0 outside its row.
 

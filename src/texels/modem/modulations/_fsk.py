@@ -29,7 +29,7 @@ OFFSET_BLOCKS = 36  # to each side, over which the discriminator's mean is taken
 def _gaussian_pulse(t: np.ndarray, product: float) -> np.ndarray:
     """Return one symbol of NRZ after a Gaussian filter with this bandwidth-time product."""
     scale, erf = math.pi * product * math.sqrt(2 / math.log(2)), np.vectorize(math.erf)
-    return np.asarray(erf(scale * (t + 0.5)) - erf(scale * (t - 0.5))) / 2
+    return np.asarray((erf(scale * (t + 0.5)) - erf(scale * (t - 0.5))) / 2)
 
 
 def _low_pass(t: np.ndarray, width: float) -> np.ndarray:

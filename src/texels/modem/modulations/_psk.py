@@ -71,4 +71,5 @@ class Bpsk(Psk):
 
 class Qpsk(Psk):
     bits_per_symbol, symmetry, zero = 2, 4, -math.sqrt(0.5)
-    fewest_symbols, windows = 8192, (128, 1024, 4096, 512)
+    fewest_symbols = 8192
+    windows: ClassVar[tuple[int, ...]] = 128, 1024, 4096, 512

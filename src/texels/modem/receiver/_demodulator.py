@@ -130,7 +130,8 @@ class Demodulator:
         if device != CPU and source.is_on_gpu:
             usual = array_module(device).cuda.Device().mem_info[1] // GPU_BYTES
         self.rows = max((batch_size or usual) // max(self.hop, 4 * self.core), 1)
-        self._lateness, self._tail, self._turn, self._points = -0.25, None, 0, 0
+        self._lateness, self._turn, self._points = -0.25, 0, 0
+        self._tail: Native = None  # the points just after the last segment's end
 
     @property
     def most_symbols(self) -> int:
@@ -176,7 +177,6 @@ class Demodulator:
         turns = move(self._turns(found.points, cuts), device, np.complex64)
         points = xp.empty(int(cuts[:, 1].sum()), np.complex64)
         llr = xp.empty(len(points) * modulation.axes, np.float32)
-        levels = levels._make(map(xp.ascontiguousarray, levels))
         layout = move(cuts, device), turns, tuple(levels), np.float32(modulation.zero)
         outputs = Static(modulation.axes), flat(points), flat(llr)
         _join.run(device, found.points.shape, found.points, *layout, *outputs)
@@ -186,7 +186,7 @@ class Demodulator:
         per_symbol, starts = self.signal.per_symbol, np.arange(first, first + count) * self.hop
         recorded = np.minimum((self.source.length - starts) / per_symbol, self.core)
         # A recording's last entry is kept if it is half full, or is the only one.
-        entries = np.arange(0, self.core, TRACK_SYMBOLS, np.float32)
+        entries = np.arange(0, self.core, TRACK_SYMBOLS, dtype=np.float32)
         lengths = np.minimum(recorded.astype(np.float32)[:, None] - entries, TRACK_SYMBOLS)
         time = (
             starts[:, None] / self.signal.sample_rate
@@ -238,7 +238,9 @@ class Demodulator:
         starts = cuts[:, 0] + np.arange(len(cuts)) * points.shape[1]
         ends = move(np.stack([starts, starts + cuts[:, 1]]), self.device)
         heads, tails = points.take(ends[..., None] + xp.arange(OVERLAP))
-        before = xp.concatenate([heads[:1] if self._tail is None else self._tail, tails[:-1]])
+        if self._tail is None:  # Any reference will do, so long as every device has the same one.
+            self._tail = xp.ones_like(heads[:1])
+        before = xp.concatenate([self._tail, tails[:-1]])
         angles = np.angle(to_host((before * heads.conj()).sum(axis=1)))
         turns = self._turn + np.cumsum(np.rint(angles * symmetry / (2 * np.pi)).astype(int))
         self._tail, self._turn = tails[-1:], int(turns[-1]) % symmetry

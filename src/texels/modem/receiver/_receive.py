@@ -90,7 +90,8 @@ def receive(
         is_real = given.is_real and not given.is_soft
         signal = Signal(modulation, symbol_rate, sample_rate, rolloff, carrier, deviation, is_real)
         demodulator = None if given.is_soft else Demodulator(given, signal, call.device, batch_size)
-        survey, found, bits = Survey(), [], signal.modulation.bits_per_symbol
+        found: list[DecodedFrames] = []
+        survey, bits = Survey(), signal.modulation.bits_per_symbol
         most = (demodulator.most_symbols if demodulator else given.length // bits) * bool(
             keep_symbols
         )

@@ -31,7 +31,7 @@ class Survey:
             total = batch.spectrum.sum(axis=0, dtype=float)
             self.spectrum = total if self.spectrum is None else self.spectrum + total
         # A segment that is in lock is judged by its Es/N0, and any other by its spectrum.
-        locked = (batch.evidence[:, 1:] > 1).all(axis=1)
+        locked = batch.evidence[:, 1:].min(axis=1) > 1
         quality = np.where(recorded, batch.esn0_db, -10).mean(axis=1)
         unlocked = np.where(np.isinf(batch.evidence[:, 0]), quality, batch.evidence[:, 0])
         ranks = list(

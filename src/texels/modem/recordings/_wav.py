@@ -19,7 +19,7 @@ def is_wav(head: bytes) -> bool:
 
 def _chunks(stream: BinaryIO, order: str) -> tuple[bytes, int, int]:
     """Return the format chunk, and the place and the stated size of the samples."""
-    found = {}
+    found: dict[bytes, bytes] = {}
     while True:
         name, size = struct.unpack(f"{order}4sI", stream.read(8))
         start = stream.tell()

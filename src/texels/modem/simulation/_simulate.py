@@ -145,7 +145,9 @@ def _sweep_coded(
     from texels.modem.simulation._theory import error_rates
 
     decibels, fading = _checked(constellation, ebn0_db, seed, channel, errors, max_bits, confidence)
-    coded, rows, theory = CodedChannel.of(constellation, code), [], []
+    coded = CodedChannel.of(constellation, code)
+    rows: list[CodedCounts] = []
+    theory: list[float] = []
 
     def rates(decibels: np.ndarray) -> ErrorRates:
         totals = np.array(rows, np.int64).reshape(*decibels.shape, len(CodedCounts._fields))

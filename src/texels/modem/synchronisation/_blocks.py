@@ -5,7 +5,7 @@ each end of each block, and is linear between them.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import reduce
 
@@ -42,7 +42,7 @@ def phasor(turns: Value) -> tuple[Value, Value]:
     return cosine * cosine - sine * sine, 2 * sine * cosine
 
 
-def constants(numbers: Sequence[float]) -> Value:
+def constants(numbers: Iterable[float]) -> Value:
     return join_channels([cast(number, np.float32) for number in numbers])
 
 
