@@ -45,7 +45,7 @@ def _clock_line(span: Span, filtered: Array, line: Array, present: Array) -> Non
     for group in span.groups():
         pieces = {k: filtered.load(group.first * size + k, 16, 16) for k in range(0, size, 16)}
         real, imag, energy = (
-            channel_sum(sum(x * x * constants(table[k : k + 16]) for k, x in pieces.items()))  # type: ignore[arg-type, misc]
+            channel_sum(sum(x * x * constants(table[k : k + 16]) for k, x in pieces.items()))  # type: ignore[arg-type]
             for table in tables
         )
         scale = 1 / (energy + SILENCE * BLOCK * OVERSAMPLING)
