@@ -57,7 +57,12 @@ class ReedSolomon:
         return symbols
 
     def encode(self, data: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Return each row of uint8, or some bytes, with the parity after it."""
+        """Return each row of uint8, or some bytes, with the parity after it.
+
+        >>> import texels as tx
+        >>> tx.coding.ReedSolomon(interleave=4).encode(bytes(892)).shape
+        (1020,)
+        """
         with Call(data, device=device) as call:
             return call.result(self._encode(call.device, byte_rows(call, data, "data")))
 
@@ -75,6 +80,13 @@ class ReedSolomon:
 
         That number is -1 if any codeword of the row has too many errors. Such a codeword's data
         are returned as they were received.
+
+        >>> import texels as tx
+        >>> code = tx.coding.ReedSolomon()
+        >>> block = code.encode(b"telemetry")
+        >>> block[:17] ^= 0xFF
+        >>> int(code.decode(block)[1])
+        -1
         """
         with Call(blocks, device=device) as call:
             data, corrected = self._decode(call.device, byte_rows(call, blocks, "blocks"))

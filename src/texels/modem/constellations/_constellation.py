@@ -51,20 +51,42 @@ class Constellation:
 
     @property
     def points(self) -> np.ndarray:
-        """The points in order of label, as read-only complex128."""
+        """The points in order of label, as read-only complex128.
+
+        >>> import texels as tx
+        >>> tx.modem.psk(2).points
+        array([ 1.+0.j, -1.+0.j])
+        """
         return self._points
 
     @property
     def name(self) -> str:
+        """The name that plots and tables show.
+
+        >>> import texels as tx
+        >>> tx.modem.qam(16).name
+        '16qam'
+        """
         return self._name
 
     @property
     def energy(self) -> float:
-        """The mean energy Es, which is the mean of |x|² over the points."""
+        """The mean energy Es, which is the mean of |x|² over the points.
+
+        >>> import texels as tx
+        >>> tx.modem.Constellation([-3, -1, 1, 3]).energy
+        5.0
+        """
         return float(np.mean(np.abs(self._points) ** 2))
 
     @property
     def bits_per_symbol(self) -> int:
+        """The bits in a label. The number of points must be a power of two.
+
+        >>> import texels as tx
+        >>> tx.modem.qam(64).bits_per_symbol
+        6
+        """
         if len(self) & (len(self) - 1):
             raise ValueError(f"work on bits needs a power of two of points, not {len(self)}")
         return len(self).bit_length() - 1
@@ -94,7 +116,12 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """Return `points[labels]` for labels of any shape, and refuse any out of range."""
+        """Return `points[labels]` for labels of any shape, and refuse any out of range.
+
+        >>> import texels as tx
+        >>> tx.modem.psk(2).map([0, 1, 1]).real
+        array([ 1., -1., -1.], dtype=float32)
+        """
         with Call(labels, out, device=device) as call:
             digits = _checks.read_digits(call, labels, "labels", len(self))
             return self._look_up(call, digits, digits.shape, 1, dtype, out)
@@ -171,7 +198,12 @@ class Constellation:
         out: AnyArray = None,
         device: str | None = None,
     ) -> AnyArray:
-        """Return the symbols for bits along the last axis, most significant bit first."""
+        """Return the symbols for bits along the last axis, most significant bit first.
+
+        >>> import texels as tx
+        >>> tx.modem.Constellation([0, 1, 2, 3]).modulate_bits([1, 0, 1, 1]).real
+        array([2., 3.], dtype=float32)
+        """
         digits_per_symbol = self.bits_per_symbol
         with Call(bits, out, device=device) as call:
             rows = call.xp.atleast_1d(_checks.read_digits(call, bits, "bits", 2))
@@ -186,6 +218,10 @@ class Constellation:
         """Return the label of each symbol's nearest point: uint8, or uint16 past 256 points.
 
         A symbol that is not finite has no nearest point, and is refused.
+
+        >>> import texels as tx
+        >>> tx.modem.psk(2).decide([0.8 + 0.3j, -0.1])
+        array([0, 1], dtype=uint8)
         """
         with Call(symbols, out, device=device) as call:
             given, float_type = _checks.read_symbols(call, symbols)
@@ -214,6 +250,11 @@ class Constellation:
         """Undo `modulate`: pack the nearest labels along the last axis into uint8.
 
         A last byte that is not full is filled with zero bits, or with `trim` is dropped.
+
+        >>> import texels as tx
+        >>> c = tx.modem.qam(16)
+        >>> c.demodulate(c.modulate(b"hi") + 0.1).tobytes()
+        b'hi'
         """
         bits = self.bits_per_symbol
         one_of("bit_order", bit_order, _checks.BIT_ORDERS)
@@ -231,7 +272,12 @@ class Constellation:
 
     @eager
     def demodulate_bits(self, symbols: AnyArray, *, device: str | None = None) -> AnyArray:
-        """Undo `modulate_bits`: return uint8 zeros and ones along the last axis."""
+        """Undo `modulate_bits`: return uint8 zeros and ones along the last axis.
+
+        >>> import texels as tx
+        >>> tx.modem.Constellation([0, 1, 2, 3]).demodulate_bits([2.2, 2.9])
+        array([1, 0, 1, 1], dtype=uint8)
+        """
         digits_per_symbol = self.bits_per_symbol
         with Call(symbols, device=device) as call:
             given, float_type = _checks.read_symbols(call, symbols)
@@ -309,6 +355,10 @@ class Constellation:
 
         x is the point of the label that was `sent`, or by default the nearest, which reads low once
         decisions go wrong.
+
+        >>> import texels as tx
+        >>> round(tx.modem.psk(2).evm([1.1, -0.9]), 3)
+        0.1
         """
         with Call(symbols, sent, device=device) as call:
             given, _ = _checks.read_symbols(call, symbols)

@@ -127,7 +127,12 @@ STANDARD_POINTS: dict[str, Callable[[], np.ndarray]] = {
 
 
 def names() -> list[str]:
-    """Return the names of the standard constellations."""
+    """Return the names of the standard constellations.
+
+    >>> import texels as tx
+    >>> "dvbs2_8psk" in tx.modem.names()
+    True
+    """
     return list(STANDARD_POINTS)
 
 

@@ -25,7 +25,7 @@ class Reception:
         llr: Their soft bits in one row, as float32, scaled by the Es/N0 at their time.
         frames: The good frames as uint8, one in each row.
         time: The seconds from the start for `esn0_db` and `frequency`, every 512 symbols.
-        esn0_db: Es/N0. Noise alone reads under about -5 dB.
+        esn0_db: Es/N0. For FSK it is that of the discriminator's output, which is lower.
         frequency: The carrier's frequency in the recording, in Hz.
         frame_time: The seconds from the start to each good frame.
         corrected: The bytes that the Reed-Solomon code corrected in each good frame.
@@ -101,7 +101,10 @@ class Reception:
                 plane.plot(points.real, points.imag, ".", markersize=1.5, alpha=0.4)
                 plane.set(title="Constellation", xlabel="I", ylabel="Q", aspect="equal")
                 plane.set(xlim=(-2.2, 2.2), ylim=(-2.2, 2.2))
-            shown = np.where(self.esn0_db > WEAKEST_DB, self.frequency, np.nan)
+            is_known = self._spectrum is not None and not self._signal.modulation.is_baseband
+            shown = np.where((self.esn0_db > WEAKEST_DB) & is_known, self.frequency, np.nan)
+            if not is_known:
+                drift.text(0.5, 0.5, "the input has no carrier", ha="center", transform=drift.transAxes)
             for axes, track, label in (
                 (quality, self.esn0_db, "Es/N0 (dB)"),
                 (drift, shown, "carrier (Hz)"),

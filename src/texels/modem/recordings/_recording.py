@@ -67,7 +67,15 @@ class Recording:
         return self._samples.rate
 
     def read(self, start: int = 0, count: int | None = None) -> np.ndarray:
-        """Return `count` samples from `start` on, or as many as remain. By default, all."""
+        """Return `count` samples from `start` on, or as many as remain. By default, all.
+
+        >>> import texels as tx
+        >>> import pathlib, tempfile, numpy as np
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "ramp.cf32"
+        >>> np.arange(5, dtype=np.complex64).tofile(path)
+        >>> tx.modem.Recording(path).read(start=2, count=2).real
+        array([2., 3.], dtype=float32)
+        """
         if not 0 <= operator.index(start) <= len(self):
             raise ValueError(f"start must be from 0 to {len(self):,}, not {start}")
         if count is not None and operator.index(count) < 0:
@@ -82,7 +90,15 @@ class Recording:
         return self._samples.file.stat().st_size if self._samples.file else 0
 
     def blocks(self, size: int = BLOCK_SAMPLES) -> Iterator[np.ndarray]:
-        """Return an iterator over all the samples, `size` at a time."""
+        """Return an iterator over all the samples, `size` at a time.
+
+        >>> import texels as tx
+        >>> import pathlib, tempfile, numpy as np
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "ramp.cf32"
+        >>> np.arange(5, dtype=np.complex64).tofile(path)
+        >>> [len(block) for block in tx.modem.Recording(path).blocks(2)]
+        [2, 2, 1]
+        """
         if operator.index(size) < 1:
             raise ValueError(f"a block must have at least 1 sample, not {size}")
         return (self.read(start, size) for start in range(0, len(self), size))
