@@ -6,10 +6,12 @@ GNU Radio runs in the system's Python, which is where Debian's `gnuradio` packag
 import subprocess
 import sys
 import tempfile
+import time
+import timeit
 from pathlib import Path
 
 import numpy as np
-from harness import arguments, gpu_seconds, heading, peak_bytes, race, row
+from harness import arguments, gpu_seconds, heading, peak_bytes, row
 
 import texels as tx
 
@@ -40,8 +42,10 @@ def gnuradio(work, values, dtype):
 
 
 def seconds(call, device="cpu"):
-    call()
-    return race({"": call})[""] if device == "cpu" else gpu_seconds(call, 1, 5)
+    """On the CPU, the least processor time of a few calls, which is how GNU Radio is timed too."""
+    if device != "cpu":
+        return gpu_seconds(call, 1, 5)
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=6))
 
 
 def resident(values, device, copies):
@@ -114,8 +118,8 @@ def whole(device):
 def loss(device):
     """Frame error rates with an offset of 5%, drift and 100 ppm, and with perfect synchronisation."""
     heading("Es/N0 (dB)", "perfect", "qpsk", "oqpsk")
-    table, link, frames = tx.modem.constellation("qpsk"), CONCATENATED, 3000
-    levels, rates = np.array([1.6, 1.8, 2.0, 2.2]), []
+    table, link, frames = tx.modem.constellation("qpsk"), CONCATENATED, 2000
+    levels, rates = np.array([1.7, 1.9, 2.1]), []
     for db in levels:
         ebn0 = db - 10 * np.log10(link.frame_length / link.cadu_length)
         options = {"errors": None, "max_bits": 4 * frames * 8 * link.frame_length, "device": device}
