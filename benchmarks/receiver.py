@@ -4,7 +4,6 @@ GNU Radio runs in the system's Python, which is where Debian's `gnuradio` packag
 """
 
 import subprocess
-import sys
 import tempfile
 import time
 import timeit
@@ -12,11 +11,9 @@ from pathlib import Path
 
 import numpy as np
 from harness import arguments, gpu_seconds, heading, peak_bytes, row
+from radio_channel import CONCATENATED, impaired, signal
 
 import texels as tx
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests" / "modem"))
-from channel import CONCATENATED, impaired, signal
 
 RATE = 1e6
 

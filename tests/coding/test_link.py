@@ -91,3 +91,11 @@ def test_real_cadus_are_encoded_as_they_were_received(data, device):
     found = link.decode(cadus, device=device)
     assert found.corrected.tolist() == [0] * 65
     assert np.array_equal(link.encode(found.frames, device=device), cadus)
+
+
+def test_a_sparse_frame_is_not_also_read_one_bit_late():
+    link, frames = Link(223, None, ReedSolomon(), False), np.zeros((20, 223), np.uint8)
+    frames[:, 0] = np.arange(20)
+    rows = np.unpackbits(link.encode(frames)).reshape(20, -1)
+    stream = np.concatenate([np.append(row, [0] * (k % 3 == 1)) for k, row in enumerate(rows)])
+    assert np.array_equal(link.decode(np.packbits(stream.astype(np.uint8))).frames, frames)

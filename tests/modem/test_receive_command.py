@@ -1,20 +1,16 @@
 """`texels modem receive` and `profile`, on files of every kind, and estimates of noise in `demap`."""
 
 import json
-import sys
 import tracemalloc
-from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet
 import pytest
+from radio_channel import CONCATENATED as LINK
+from radio_channel import impaired, signal
 from scipy.io import wavfile
 
 import texels as tx
-
-sys.path.insert(0, str(Path(__file__).parent))
-from channel import CONCATENATED as LINK
-from channel import impaired, signal
 
 
 @pytest.fixture(scope="module")

@@ -1,18 +1,14 @@
 """The receiver on real recordings, and on signals whose frames, noise and carrier are known."""
 
-import sys
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
+from radio_channel import CONCATENATED as LINK
+from radio_channel import good_frames, impaired, noise, signal
 
 import texels as tx
 from texels.modem import receive, transmit
-
-sys.path.insert(0, str(Path(__file__).parent))
-from channel import CONCATENATED as LINK
-from channel import good_frames, impaired, noise, signal
 
 RATE = 9600
 WEAK = {"bpsk": 1.0, "qpsk": 4.0, "oqpsk": 4.0, "fsk": 9.0}  # Es/N0, a little above threshold

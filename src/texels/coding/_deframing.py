@@ -100,6 +100,7 @@ def frames_at(
             early = slice(PARITY // 2 * code.interleave)
             good[row] = 2 * int((frames[row, early] != blocks[row, early]).sum()) <= corrected[row]
     failed = ~good & (markers.confirmed | (markers.errors <= CERTAIN_ERRORS))
+    good[good] = ~_is_outranked(markers.take(good), synchroniser.period)
     if not good.all():
         frames = frames[move(np.flatnonzero(good), device)]
     return DecodedFrames(
@@ -119,6 +120,18 @@ def _is_constant(frames: Native, sequence: Native) -> np.ndarray:
         sent = to_host(frames[suspects] ^ sequence[: frames.shape[1]])
         constant[suspects] = (sent == sent[:, :1]).all(axis=1)
     return constant
+
+
+def _is_outranked(markers: Markers, period: int) -> np.ndarray:
+    """Return which frames mostly overlap a neighbour that has a better marker.
+
+    A block that is nearly all zeros can pass the code even when it is read a bit early or late.
+    """
+    is_close, rise = np.diff(markers.bit) < period // 2, np.diff(markers.errors)
+    outranked = np.zeros(len(markers.bit), bool)
+    outranked[1:] = is_close & (rise >= 0)
+    outranked[:-1] |= is_close & (rise < 0)
+    return outranked
 
 
 def _may_be_rotated(markers: Markers, period: int) -> np.ndarray:

@@ -232,14 +232,25 @@ class Demodulator:
             self._lateness, place = begin + length - high, place + length
         return np.array(cuts, np.int64)
 
+    def _first_points(self) -> Native:
+        """Return the raw samples at the first points' nominal times, as a reference of phase.
+
+        It is the same on every device, and keeps the phase of a signal that has no offset.
+        """
+        step, number = self.modulation.points_per_symbol, np.arange(OVERLAP)
+        places = np.rint(number * self.signal.per_symbol / step).astype(np.int64)
+        places = np.minimum(places, self.source.length - 1)
+        samples = self.source.read(0, int(places[-1]) + 1)[move(places[None], self.device)]
+        return samples * move(1j ** (number * (1 - step) % 4), self.device, np.complex64)
+
     def _turns(self, points: Native, cuts: np.ndarray) -> np.ndarray:
         """Return the rotation that makes each segment agree with the one before, where they meet."""
         xp, symmetry = array_module(self.device), self.modulation.symmetry
         starts = cuts[:, 0] + np.arange(len(cuts)) * points.shape[1]
         ends = move(np.stack([starts, starts + cuts[:, 1]]), self.device)
         heads, tails = points.take(ends[..., None] + xp.arange(OVERLAP))
-        if self._tail is None:  # Any reference will do, so long as every device has the same one.
-            self._tail = xp.ones_like(heads[:1])
+        if self._tail is None:
+            self._tail = self._first_points()
         before = xp.concatenate([self._tail, tails[:-1]])
         angles = np.angle(to_host((before * heads.conj()).sum(axis=1)))
         turns = self._turn + np.cumsum(np.rint(angles * symmetry / (2 * np.pi)).astype(int))

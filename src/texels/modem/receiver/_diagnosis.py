@@ -15,7 +15,7 @@ from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR
 from texels.runtime import CPU, to_host
 
 MOST_SAMPLES = 1 << 19  # in the search for a symbol rate
-LINE_FOUND = 30  # times the median power nearby; noise reaches about 20
+LINE_FOUND = 50  # times the median power nearby; noise reaches about 30
 
 
 def diagnose(

@@ -104,7 +104,9 @@ class Reception:
             is_known = self._spectrum is not None and not self._signal.modulation.is_baseband
             shown = np.where((self.esn0_db > WEAKEST_DB) & is_known, self.frequency, np.nan)
             if not is_known:
-                drift.text(0.5, 0.5, "the input has no carrier", ha="center", transform=drift.transAxes)
+                drift.text(
+                    0.5, 0.5, "the input has no carrier", ha="center", transform=drift.transAxes
+                )
             for axes, track, label in (
                 (quality, self.esn0_db, "Es/N0 (dB)"),
                 (drift, shown, "carrier (Hz)"),
