@@ -130,7 +130,11 @@ class Demodulator:
         if device != CPU and source.is_on_gpu:
             usual = array_module(device).cuda.Device().mem_info[1] // GPU_BYTES
         self.rows = max((batch_size or usual) // max(self.hop, 4 * self.core), 1)
-        self._lateness, self._turn, self._points = -0.25, 0, 0
+        self._end, self._high = (
+            0,
+            0.25,
+        )  # where the last segment was cut, and where it ideally ended
+        self._turn, self._points = 0, 0
         self._tail: Native = None  # the points just after the last segment's end
 
     @property
@@ -224,13 +228,21 @@ class Demodulator:
         numbers = times = move(ends / per_symbol, self.device)
         for _ in range(3):
             numbers = times - interpolated(self.device, found.delay, numbers / BLOCK)
-        cuts, place, last = [], 0, found.points.shape[1] - OVERLAP - step
-        for low, high in (to_host(numbers) * step).tolist():
-            begin = min(max(round(low + self._lateness), 0), last)
-            length = max(math.ceil((min(high, last) - begin) / step - 0.25) * step, 0)
-            cuts.append((begin, length, place))
-            self._lateness, place = begin + length - high, place + length
-        return np.array(cuts, np.int64)
+        low, high = to_host(numbers).T * step
+        # A segment's end, less this shift, is the same point in the next segment's numbering.
+        shifts = np.rint(np.append(self._high, high[:-1]) - low).astype(np.int64)
+        parity, last = (
+            (self._end - np.cumsum(shifts)) % step,
+            found.points.shape[1] - OVERLAP - step,
+        )
+        stops = (
+            np.ceil((np.minimum(high, last) - parity) / step - 0.25).astype(np.int64) * step
+            + parity
+        )
+        begins = np.clip(np.append(self._end, stops[:-1]) - shifts, 0, last)
+        counts = np.maximum(stops - begins, 0) // step * step
+        self._end, self._high = int(stops[-1]), float(high[-1])
+        return np.stack([begins, counts, np.cumsum(counts) - counts], axis=1)
 
     def _first_points(self) -> Native:
         """Return the raw samples at the first points' nominal times, as a reference of phase.
