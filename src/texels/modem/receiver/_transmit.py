@@ -48,8 +48,11 @@ def transmit(
         bits = call.xp.unpackbits((link.encode(payload) if link else payload).reshape(-1))
         samples = signal.modulation.waveform(call.device, bits, signal.per_symbol)
         if carrier:
-            angles = call.xp.arange(len(samples)) * (2 * math.pi * carrier / sample_rate)
-            samples *= call.xp.exp(1j * angles).astype(np.complex64)
+            # A product of coarse and fine phasors is much quicker than one for each sample.
+            step, side = 2j * math.pi * carrier / sample_rate, math.isqrt(len(samples)) + 1
+            coarse, fine = (call.xp.exp(call.xp.arange(side) * (step * k)) for k in (side, 1))
+            phasors = coarse.astype(np.complex64)[:, None] * fine.astype(np.complex64)
+            samples *= phasors.reshape(-1)[: len(samples)]
         return call.result(samples)
 
 
