@@ -7,7 +7,14 @@ nav:
   - Grids: [textures.md, filters.md, images.md, frameworks.md]
   - Bits: [bits.md, timestamps.md]
   - Telemetry: [telemetry.md, plans.md, xtce.md, downlink.md, live.md, findings.md, encoding.md]
-  - Radio: [modem.md, coding.md]
+  - Radio:
+      - modem.md
+      - modem-profiles.md
+      - modem-receiver.md
+      - modem-constellations.md
+      - modem-error-rates.md
+      - modem-files.md
+      - coding.md
   - Orbits:
       - orbits.md
       - orbits-equilibria.md
@@ -17,7 +24,13 @@ nav:
       - orbits-results.md
       - orbits-validation.md
       - orbits-speed.md
-  - Fluid flow: [fluid.md]
+  - Fluid flow:
+      - fluid.md
+      - fluid-bodies.md
+      - fluid-scalars.md
+      - fluid-scenes.md
+      - fluid-advection.md
+      - fluid-validation.md
   - For every tool: [kernels.md, devices.md, clusters.md, speed.md, reference.md, changelog.md]
   - Contributing: [architecture.md, language.md]
 plugins:

@@ -87,6 +87,10 @@ class Solver:
     >>> flow.run(until=0.5)
     >>> flow.velocity.shape, flow.time, flow.divergence < 1e-5
     ((16, 16, 2), 0.5, True)
+    >>> flow.steps > 0, flow.courant <= 1, flow.energy < 0.5, flow.axes[0][:2].tolist()
+    (True, True, True, [0.03125, 0.09375])
+    >>> flow.pressure.shape, flow.force.shape, list(flow.scalars), bool(flow.solid.any())
+    ((16, 16), (16, 16, 2), [], False)
     """
 
     def __init__(
@@ -247,25 +251,57 @@ class Solver:
 
     @property
     def obstacle_forces(self) -> np.ndarray:
-        """The fluid's force on each obstacle, a row each: drag and lift, in a flow along x."""
+        """The fluid's force on each obstacle, a row each: drag and lift, in a flow along x.
+
+        >>> import texels as tx
+        >>> disc = tx.fluid.Body(lambda x, y: (x - 0.5) ** 2 + (y - 0.5) ** 2 - 0.04)
+        >>> flow = tx.fluid.Solver((32, 32), viscosity=0.1, obstacles=disc, force=(0, -1))
+        >>> flow.step(0.01)
+        >>> round(float(flow.obstacle_forces[0, 1]), 2)  # Its buoyancy is its area.
+        0.13
+        """
         with self._call():
             return self._stepper.loads()[0].copy()
 
     @property
     def obstacle_torques(self) -> np.ndarray:
-        """The fluid's torque on each obstacle about its centre: a number in 2D, and a row in 3D."""
+        """The fluid's torque on each obstacle about its centre: a number in 2D, and a row in 3D.
+
+        >>> import texels as tx
+        >>> disc = tx.fluid.Body(lambda x, y: (x - 0.5) ** 2 + (y - 0.5) ** 2 - 0.04, angle=lambda t: t)
+        >>> flow = tx.fluid.Solver((32, 32), viscosity=0.1, obstacles=disc)
+        >>> flow.run(0.1)
+        >>> bool(flow.obstacle_torques[0] < 0)  # The fluid resists the turn.
+        True
+        """
         with self._call():
             return self._stepper.loads()[1].copy()
 
     @property
     def side_fluxes(self) -> dict[str, np.ndarray]:
-        """For each scalar, what enters the box in unit time, at `[axis, 0]` (low) and `[axis, 1]`."""
+        """For each scalar, what enters the box in unit time, at `[axis, 0]` (low) and `[axis, 1]`.
+
+        >>> import texels as tx
+        >>> walls = tx.fluid.Wall(scalars={"heat": 1}), tx.fluid.Wall(scalars={"heat": 0})
+        >>> heat = tx.fluid.Scalar(lambda x, y: 1 - y, diffusivity=2)
+        >>> flow = tx.fluid.Solver((8, 8), sides=["periodic", walls], scalars={"heat": heat})
+        >>> flow.side_fluxes["heat"][1].round(3).tolist()
+        [2.0, -2.0]
+        """
         with self._call():
             return {name: each.side_fluxes() for name, each in self._stepper.scalars.items()}
 
     @property
     def obstacle_fluxes(self) -> dict[str, np.ndarray]:
-        """For each scalar, what each obstacle gives to the fluid in unit time."""
+        """For each scalar, what each obstacle gives to the fluid in unit time.
+
+        >>> import texels as tx
+        >>> disc = tx.fluid.Body(lambda x, y: (x - 0.5) ** 2 + (y - 0.5) ** 2 - 0.04, scalars={"heat": 1})
+        >>> heat = tx.fluid.Scalar(diffusivity=0.1)
+        >>> flow = tx.fluid.Solver((32, 32), obstacles=disc, scalars={"heat": heat})
+        >>> bool(flow.obstacle_fluxes["heat"][0] > 0)
+        True
+        """
         with self._call():
             return {name: each.obstacle_fluxes() for name, each in self._stepper.scalars.items()}
 
@@ -285,6 +321,12 @@ class Solver:
 
         A `dt` is cut into several steps if the central scheme could not take it stably, or if a body
         would move more than two cells.
+
+        >>> import texels as tx
+        >>> flow = tx.fluid.Solver((8, 8), sides="periodic", viscosity=0.1, velocity=(1, 0))
+        >>> flow.step(0.01)
+        >>> flow.time, flow.steps
+        (0.01, 1)
         """
         if dt is None:
             self._step(math.inf, self._setup.cfl, follow_decay=True)
@@ -301,6 +343,13 @@ class Solver:
         """Advance to the time `until`, calling `each_step(flow)` after each step.
 
         Ctrl-C takes effect between steps, so the flow can then be saved, or run on.
+
+        >>> import texels as tx
+        >>> flow = tx.fluid.Solver((8, 8), sides="periodic", viscosity=0.1, velocity=(1, 0))
+        >>> times = []
+        >>> flow.run(0.25, lambda flow: times.append(flow.time))
+        >>> times[-1]
+        0.25
         """
         if (until := not_negative("until", until)) < self.time:
             raise ValueError(f"until={until} is before the flow's time, {self.time}")
@@ -342,7 +391,14 @@ class Solver:
             state.time, state.steps = reached, state.steps + 1
 
     def save(self, path: PathLike) -> None:
-        """Write netCDF (.nc), from which `load` resumes, or VTK (.vtk) for ParaView."""
+        """Write netCDF (.nc), from which `load` resumes, or VTK (.vtk) for ParaView.
+
+        >>> import pathlib, tempfile, texels as tx
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "flow.vtk"
+        >>> tx.fluid.Solver((8, 8)).save(path)
+        >>> path.read_bytes()[:14]
+        b'# vtk DataFile'
+        """
         suffix, setup = Path(path).suffix.lower(), self._setup
         if suffix not in (".nc", ".vtk"):
             raise ValueError(f"cannot write {path}: a flow is saved as .nc or .vtk")
@@ -371,6 +427,12 @@ class Solver:
 
         Functions of time cannot be saved. If the flow had any, give the `sides`, `obstacles` or
         `force` that held them again, as they were given to `Solver`. They replace the saved ones.
+
+        >>> import pathlib, tempfile, texels as tx
+        >>> path = pathlib.Path(tempfile.mkdtemp()) / "flow.nc"
+        >>> tx.fluid.Solver((8, 8), sides="periodic", velocity=(1, 0)).save(path)
+        >>> tx.fluid.Solver.load(path).energy
+        0.5
         """
         device = resolve(CPU if device is None else device)
         saved = read_checkpoint(path)

@@ -1,6 +1,7 @@
 """`encode`, which builds packets from a plan and columns of values."""
 
 import io
+import operator
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from typing import Any
@@ -44,7 +45,7 @@ SPARE_BYTES = 32  # that `write_fields` needs
 
 def encode(
     plan: Plan | PathLike,
-    name: str,
+    name: str | int,
     columns: Mapping[str, Any],
     raw: bool = False,
     *,
@@ -52,6 +53,7 @@ def encode(
 ) -> bytes:
     """Return packets of the type called `name`, end to end, with a packet for each row of `columns`.
 
+    A type that is named after its APID, such as "apid81", can also be given by the number.
     `columns` is a decoded `Table`, or a mapping from names to columns like a table's. A single
     value serves for every row. They are engineering values unless `raw`. The primary header, the
     values that identify the type, and the fields that hold an array's length can be left out.
@@ -60,12 +62,12 @@ def encode(
 
     >>> import texels as tx
     >>> plan = tx.telemetry.Plan({81: tx.Layout({"mode": "u4", "level": "i12"})})
-    >>> tx.telemetry.encode(plan, "apid81", {"mode": 2, "level": [-6, -7]}).hex(" ", 8)
+    >>> tx.telemetry.encode(plan, 81, {"mode": 2, "level": [-6, -7]}).hex(" ", 8)
     '0051c00000012ffa 0051c00100012ff9'
     """
     if (loaded := as_plan(plan)) is None:
         raise TypeError("encode needs a plan")
-    lineage = _lineage(loaded, name)
+    lineage = _lineage(loaded, name if isinstance(name, str) else f"apid{operator.index(name)}")
     container, trailer = (
         lineage[-1],
         CHECKSUM_BYTES * bool(check and one_of("check", check, CHECKSUMS)),
