@@ -267,3 +267,12 @@ def test_the_length_of_a_launch_changes_nothing(method, device, monkeypatch):
         options = {"plasma": plasma, "acceleration": 200, "rotation": 2e4, "perturbation": ripple}
         ends.append(trace(SOLOVEV, alphas, 4e-3, method, device=device, **options).position)
     assert_array_equal(*ends)
+
+
+def test_a_full_orbit_that_is_resumed_within_a_step_has_the_same_collisions(device):
+    plasma = Plasma([0, 1], 5e19, 3e3, 3e3)
+    ions = Particles.ensemble(SOLOVEV, 20, species="deuteron", energy=8e4, rho=0.4)
+    options = {"plasma": plasma, "acceleration": 100, "device": device}
+    whole = trace(SOLOVEV, ions, 0.01, **options)
+    resumed = trace(SOLOVEV, ions, 0.00325, **options).resume(0.00675, device=device)
+    assert_allclose(resumed.position, whole.position, atol=0.01)

@@ -104,7 +104,7 @@ def test_refusals(tmp_path, columns, message):
 
 def test_values_that_contradict_the_plan(tmp_path):
     plan = plan_of(tmp_path, {"a": 8})
-    with pytest.raises(ValueError, match="APID do not identify"):
+    with pytest.raises(ValueError, match="not of this type, by APID"):
         encode(plan, "P", {"a": 1, "APID": 82})
     with pytest.raises(ValueError, match="LENGTH gives row 0 a length of 12"):
         encode(plan, "P", {"a": 1, "LENGTH": 5})

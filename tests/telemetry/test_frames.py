@@ -121,3 +121,35 @@ def test_commands(command, tmp_path):
     assert (tmp_path / "apid81.bin").read_bytes() == b"".join(sent)
     assert "60 packets" in command("telemetry", "decode", *options, "-o", tmp_path / "out").out
     assert "--frames BYTES" in command("telemetry", "info", source, "--cadu").err
+
+
+@pytest.mark.parametrize("aos", [False, True])
+@pytest.mark.parametrize("damage", ["cut", "inserted", "long noise", "late start"])
+def test_bare_frames_are_found_again(damage, aos):
+    packets = some_packets(300)
+    frames, noise = frames_of(packets, 256, aos=aos), np.random.default_rng(1).bytes(2000)
+    rows = {
+        "cut": [*frames[:10], frames[10][:100], *frames[11:]],
+        "inserted": [*frames[:10], noise[:37], *frames[10:]],
+        "long noise": [*frames[:10], noise, *frames[10:]],
+        "late start": [frames[0][100:], *frames[1:]],
+    }[damage]
+    expected = Frames(256).packets(b"".join(row for row in rows if len(row) == 256))
+    found = Frames(256).packets(data := b"".join(rows))
+    assert found.data.tobytes() == expected.data.tobytes() and len(found) > 290
+    reported = [*found.report["frame"], *found.report["stray"]]
+    assert sum(f.length for f in reported if "frame" in f.detail) == len(data) - 256 * sum(
+        len(row) == 256 for row in rows
+    )
+    for size in 100, 700, 3001:
+        pieces = batches(data, frames=Frames(256), size=size)
+        offsets = [table.offset for batch in pieces for table in batch.values()]
+        assert np.concatenate(offsets).tolist() == found.offset.tolist()
+
+
+def test_options_that_do_not_fit_the_frames_are_named():
+    data = b"".join(frames_of(some_packets(), 256, channel=1))
+    (finding,) = Frames(256, virtual_channels=[3]).packets(data).report
+    assert finding.detail.endswith("they have 1")
+    with pytest.raises(tx.FormatError, match="TM frames, which have no"):
+        Frames(256, fhec=True).packets(data)

@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import threading
@@ -107,3 +108,20 @@ def test_the_command_listens_on_loopback_rotates_and_ends_at_ctrl_c(tmp_path):
             run.send_signal(signal.SIGINT)
     assert run.returncode == 0
     assert pq.read_table(tmp_path / "apid81.000001.parquet")["packet_index"].to_pylist() == [1]
+
+
+def test_a_reset_connection_keeps_what_arrived_and_a_new_run_keeps_that(tmp_path, command):
+    def serve(listener):
+        with listener.accept()[0] as connection:
+            connection.sendall(b"".join(PACKETS))
+            time.sleep(0.3)
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    for name in "apid81.parquet", "apid81.000001.parquet":
+        with socket.create_server((LOOPBACK, 0)) as listener:
+            (server := threading.Thread(target=serve, args=[listener])).start()
+            address = f"tcp://{LOOPBACK}:{listener.getsockname()[1]}"
+            run = command("telemetry", "decode", address, "-o", tmp_path)
+            server.join()
+        assert run.status == 1 and f"{address}: Connection reset" in run.err
+        assert pq.read_table(tmp_path / name).num_rows == len(PACKETS)

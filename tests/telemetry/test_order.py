@@ -1,3 +1,4 @@
+import itertools
 import struct
 
 import numpy as np
@@ -106,3 +107,11 @@ def test_the_parallel_scan_finds_what_one_thread_does(monkeypatch, device, damag
     found = index(tx.runtime.move(data, tx.runtime.resolve(device)))
     assert np.array_equal(found, wanted) and list(found.report) == list(wanted.report)
     assert len(found) == 30_000 - 2 * damaged
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+def test_a_later_pass_can_join_two_that_are_far_apart(order):
+    ranges = range(10_000), range(9000, 21_000), range(20_000, 30_000)
+    passes = [b"".join(packet(k.to_bytes(2), count=k) for k in each) for each in ranges]
+    found = index([passes[k] for k in order], merge=True)
+    assert found.packets(81)[:, 6:].copy().view(">u2").ravel().tolist() == list(range(30_000))

@@ -237,12 +237,13 @@ def decode(
     _print_alarms(reading.alarms)
     if not written:
         raise ValueError(f"no packet was decoded: {reading.summary()}. See {output / 'report.csv'}")
-    if earlier := other_tables(output, written + inputs):
+    if not reading.is_live and (earlier := other_tables(output, written + inputs)):
         warnings.warn(
             f"{output} also holds tables that this run did not write: {', '.join(earlier)}",
             stacklevel=1,
         )
-    _warn_of_findings(reading, f". All are in {output / 'report.csv'}")
+    report = output / ("report*.csv" if reading.is_live else "report.csv")
+    _warn_of_findings(reading, f". All are in {report}")
 
 
 @app.command()

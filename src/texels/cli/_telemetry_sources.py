@@ -4,7 +4,7 @@ import inspect
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -70,6 +70,7 @@ class SourceOptions:
     interleave: Annotated[
         int | None, _for_frames(help="The code's depth. By default, the least that holds a frame.")
     ] = None
+    readings: list["FileReading"] = field(default_factory=list, init=False)
 
     @property
     def paths(self) -> list[Path]:
@@ -119,6 +120,7 @@ class SourceOptions:
                 advance_to(size, "" if packets is None else counted(packets, "packet"))
 
             reading = FileReading(self.files, framing, show, self.follow)
+            self.readings.append(reading)
             with _ending_on_ctrl_c(reading):
                 yield reading
 
@@ -151,7 +153,10 @@ def with_source_options(command: Callable[..., None]) -> Callable[..., None]:
 
     @wraps(command)
     def run(**given: Any) -> None:
-        command(SourceOptions(**{name: given.pop(name) for name in shared}), **given)
+        command(source := SourceOptions(**{name: given.pop(name) for name in shared}), **given)
+        for reading in source.readings:
+            if reading.failure:
+                raise reading.failure
 
     parameters = [files, *own, *options]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

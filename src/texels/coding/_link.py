@@ -127,6 +127,8 @@ class Link:
                 found = SoftDecoder(self).flush(soft, call.device)
             else:
                 stream = byte_rows(call, data, "data").reshape(-1)
+                if len(stream) >= 8 * self.cadu_length and int(stream.max()) == 1:
+                    raise ValueError("data has one bit in each byte: pack it, with np.packbits")
                 found = LinkDecoder(self).flush(stream, call.device)
             return replace(found, frames=call.result(found.frames))
 

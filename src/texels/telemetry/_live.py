@@ -24,6 +24,14 @@ IDLE_SECONDS = 0.5
 UDP_BUFFER_BYTES = 8 << 20  # asked of the system, to hold what arrives while a batch is decoded
 
 
+class TruncatedError(FormatError):
+    """A file became shorter while it was followed."""
+
+
+BREAKS = ConnectionError, TimeoutError, TruncatedError
+"""What ends a live source in the middle, and leaves all that came before it good."""
+
+
 def is_address(item: Any) -> bool:
     """Return whether an input is "-", for standard input, or the address of a socket."""
     return isinstance(item, str) and (item == "-" or item.lower().startswith(("tcp://", "udp://")))
@@ -103,7 +111,7 @@ class _GrowingFileFeed:
         if received := self.file.read(READ_BYTES):
             return bytes(received)
         if os.fstat(self.file.fileno()).st_size < self.file.tell():
-            raise FormatError(f"{self.file.name}: the file became shorter while it was followed")
+            raise TruncatedError(f"{self.file.name}: the file became shorter while it was followed")
         time.sleep(seconds)
         return None
 
@@ -170,7 +178,12 @@ def arrivals(feed: Feed, size: int, stop: threading.Event | None) -> Iterator[by
     pieces, total, deadline = list[bytes](), 0, time.monotonic()
     while not (stop and stop.is_set()):
         wait = max(deadline - time.monotonic(), 0) if pieces else POLL_SECONDS
-        if (piece := feed.read(wait)) == b"":
+        try:
+            piece = feed.read(wait)
+        except BREAKS:
+            yield b"".join(pieces)
+            raise
+        if piece == b"":
             break
         if piece:
             deadline = deadline if pieces else time.monotonic() + GATHER_SECONDS

@@ -23,7 +23,7 @@ from texels.orbits.files._arrays import finite_array
 from texels.orbits.files._columns import Columns, Warn, unused_columns_message
 from texels.orbits.files._formats import Format, identify, wrong_format
 from texels.orbits.files._omas import reading_omas
-from texels.runtime import real_number
+from texels.runtime import first_true, real_number
 
 DENSITY: Units = {
     f"{factor}{joint}{volume}": size * per_volume
@@ -55,6 +55,7 @@ COLUMNS: Columns = {
 }
 # A table whose temperatures have no unit and are all under this may well be in keV.
 SUSPICIOUS_TEMPERATURE = 100
+SUSPICIOUS_DENSITY = 1e16  # likewise, in 1/cm³
 
 
 class ProfileFile(NamedTuple):
@@ -231,12 +232,15 @@ def _read_table(path: PathLike, contents: bytes, warn: Warn) -> ProfileFile:
     used = {name: found[name] for name in (radius, "ne", "Te", "Ti", "omega") if name in found}
     if unused := [h for k, h in enumerate(headers) if k not in dict(used.values())]:
         warn(unused_columns_message(unused))
-    if not (abs(values[:, list(dict(used.values()))]) < 1e30).all():
-        raise FormatError(f"{path}: a number is not finite")
+    for k, _ in used.values():
+        if (at := first_true(~(abs(values[:, k]) < 1e30))) is not None:
+            raise FormatError(f"{path}: {headers[k]} is not finite in row {at[0] + 1} of the data")
     values = values[np.argsort(values[:, found[radius][0]])]
     columns = {name: values[:, k] * size for name, (k, size) in used.items()}
     if columns["Te"].max() < SUSPICIOUS_TEMPERATURE and "ev" not in headers[found["Te"][0]].lower():
         warn("its temperatures are read as eV; if they are not, write Te [keV] and Ti [keV]")
+    if not unit and columns["ne"].max() < SUSPICIOUS_DENSITY:
+        warn("its density is read in 1/m³; if it is not, write ne [cm^-3]")
     rho = columns[radius]
     if radius in ("psi_n", "s"):
         rho = np.sign(rho) * np.sqrt(abs(rho))

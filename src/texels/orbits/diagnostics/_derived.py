@@ -57,7 +57,8 @@ class Diagnostics:
     def __init__(self, run: OrbitRun) -> None:
         self.run, self.pusher = run, find_pusher(run.settings.method)
         self.state, self.duration = run.markers.state, run.settings.clock_duration(run.duration)
-        self.noun = "particles" if self.pusher.has_inertia else "field lines"
+        noun = "particle" if self.pusher.has_inertia else "field line"
+        self.noun = noun + "s" * (len(run.particles) != 1)
         self.energy_unit = "W" if run.particles._per_second else "J"
         self.is_lost = np.isin(self.state.status, (Status.HIT_WALL, Status.LEFT_GRID))
         self.is_valid = self.state.status != Status.INVALID
@@ -323,6 +324,8 @@ class Diagnostics:
     def _energy_rows(self) -> dict[str, str]:
         initial, *parts = self.energy_balance
         named = zip(EnergyBalance._fields[1:], parts, strict=True)
-        shares = (f"{100 * part / initial:.1f}% {name}" for name, part in named if part and initial)
+        shares = (
+            f"{100 * part / initial:z.1f}% {name}" for name, part in named if part and initial
+        )
         name = "power" if self.energy_unit == "W" else "energy"
         return {name: f"{initial:.4g} {self.energy_unit}: {', '.join(shares)}"}

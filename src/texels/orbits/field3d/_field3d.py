@@ -161,8 +161,8 @@ class Field3D:
         if not isinstance(equilibrium, Equilibrium):
             raise TypeError("ripple needs an Equilibrium")
         data, amplitude = equilibrium._data, real_number("amplitude", amplitude)
-        if operator.index(coils) < 1 or not abs(amplitude) < 1:
-            raise ValueError("ripple needs at least 1 coil, and an amplitude that is under 1")
+        if not isinstance(coils, int | np.integer) or coils < 1 or not abs(amplitude) < 1:
+            raise ValueError("ripple needs a whole number of coils, and an amplitude under 1")
         outermost = data.R[-1] if data.boundary is None else data.boundary[:, 0].max()
         radius = positive("radius", outermost if radius is None else radius)
         n_R, planes, n_Z = RIPPLE_SHAPE

@@ -262,7 +262,8 @@ def _collide(
     tx, ty, tz = v * (1 / maximum(speed, 1e-20))
     tz = where(speed > 0, tz, 1)
     tangent = vector(tx, ty, tz)
-    pitch = dot(tangent, _to_cartesian(B, x, location.inverse_R)) / norm(B)
+    b = _to_cartesian(B, x, location.inverse_R) * (1 / norm(B))
+    pitch = dot(tangent, b)
     gamma = Inertia.of(state, particle).inverse_gamma_squared
     encounter = Encounter(label, location.in_core, speed, pitch, gamma)
     longest = STEPS_PER_COLLISION * state.dt[particle]
@@ -271,8 +272,19 @@ def _collide(
     )
     # This reflection takes the z axis to the tangent, and so x and y to directions across it.
     sign = copysign(1, tz)
-    mirror, kick = vector(tx, ty, tz + sign), vector(first, second, -sign * along)
-    velocity = kick - mirror * (dot(mirror, kick) / (1 + abs(tz)))
+    mirror = vector(tx, ty, tz + sign)
+
+    def reflected(u: Vector) -> Vector:
+        return u - mirror * (dot(mirror, u) / (1 + abs(tz)))
+
+    # The kick's azimuth counts from the field, so its effect on the pitch is the same at any
+    # gyrophase. Otherwise the least change of a step would give a different orbit.
+    bx, by, _ = reflected(b)
+    size = sqrt(bx * bx + by * by)
+    cosine, sine = where(size > 1e-6, bx / size, 1), where(size > 1e-6, by / size, 0)
+    second = second * sign  # The reflection's handedness goes with that sign.
+    across = first * cosine - second * sine, first * sine + second * cosine
+    velocity = reflected(vector(*across, -sign * along))
     state.coordinates[particle] = ParticleCoordinates(*x, *velocity)
     return _is_due(state, particle)
 

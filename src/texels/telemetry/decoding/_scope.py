@@ -213,10 +213,12 @@ class Scope:
         return transform(engineering_values(self, location.parameter, raw)), present
 
     def derive(self, formula: MathOperation) -> Native:
-        """Return a formula's value in each row. It is NaN where an operand is absent."""
-        return calculate(self.xp, formula, lambda step: operand(self, step)) + self.xp.zeros(
-            self.size
-        )
+        """Return a formula's value in each row. It is NaN where an operand or a trigger is absent."""
+        values = calculate(self.xp, formula, lambda step: operand(self, step))
+        is_triggered = self.xp.full(self.size, not formula.triggers)
+        for trigger in formula.triggers:
+            is_triggered |= self.fetch(trigger)[1]
+        return self.xp.where(is_triggered, values + self.xp.zeros(self.size), np.nan)
 
     def _fetch_remote(
         self, reference: Reference, transform: Callable[[Any], Native]

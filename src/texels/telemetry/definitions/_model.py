@@ -132,9 +132,13 @@ class Unsupported:
 
 @dataclass(frozen=True)
 class MathOperation:
-    """A formula in postfix order. A step is a number, a reference, an operator or `THIS`."""
+    """A formula in postfix order. A step is a number, a reference, an operator or `THIS`.
+
+    If it has `triggers`, it has a value only in the packets that hold one of them.
+    """
 
     steps: tuple[float | Reference | str, ...]
+    triggers: tuple[Reference, ...] = ()
 
 
 Calibrator: TypeAlias = Polynomial | Spline | MathOperation | Unsupported

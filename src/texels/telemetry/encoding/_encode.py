@@ -40,6 +40,7 @@ from texels.telemetry.framing._primary_header import (
 )
 
 LENGTH_BITS = 32, 16  # the offset and the width of the header's length field
+PLACE_COLUMNS = "packet_index", "packet_file", "packet_offset"  # say where a decoded row came from
 SPARE_BYTES = 32  # that `write_fields` needs
 
 
@@ -148,6 +149,8 @@ def _rows(container: Container, columns: Mapping[str, Any]) -> tuple[dict[str, A
     """Return the columns on the host, each with a row for every packet, and the number of rows."""
     dimensions, given, single = dict(_dimensions(container.entries)), {}, set()
     for name in columns.keys():  # noqa: SIM118 (a DataFrame is no Mapping)
+        if name in PLACE_COLUMNS and name not in dimensions:
+            continue
         if name not in dimensions:
             raise ValueError(
                 f"{container.name} has no field {name!r}.{suggestion(name, dimensions)}"
@@ -256,7 +259,7 @@ def _require_type(placer: Placer, lineage: list[Container], has_header: bool) ->
                     r.name.replace(PACKET_TYPE, "the APID") for r in references_in(condition)
                 )
                 raise ValueError(
-                    f"in row {np.argmin(holds)}, {', '.join(names)} do not identify this type"
+                    f"row {np.argmin(holds)} is not of this type, by {', '.join(names)}"
                 )
 
 

@@ -26,7 +26,7 @@ def describe_frames(data: np.ndarray) -> str | None:
     for k in range(1, MIN_FRAMES):  # The version and the spacecraft are the same in every frame.
         lengths = lengths[(data[k * lengths] == data[0]) & (data[k * lengths + 1] ^ data[1] < 64)]
     for length in lengths[:LENGTHS_TESTED].tolist():
-        if _counts_like_frames(data[: min(len(data) // length, FRAMES_TESTED) * length], length):
+        if counts_like_frames(data[: min(len(data) // length, FRAMES_TESTED) * length], length):
             return (
                 f"these look like {'AOS' if data[0] >> 6 == AOS else 'TM'} transfer frames of "
                 f"{length} bytes; give frames=Frames({length}) or --frames {length}"
@@ -51,7 +51,7 @@ def _is_one_packet(unit: bytes) -> bool:
     return int.from_bytes(unit[:2]) < VALID_IDS and length == len(unit)
 
 
-def _counts_like_frames(data: np.ndarray, length: int) -> bool:
+def counts_like_frames(data: np.ndarray, length: int) -> bool:
     """Return whether most rows have the next count of their virtual channel."""
     frames = data.reshape(-1, length)
     headers = read_headers(frames, frames[:, :8].copy(), FrameFormat(length))

@@ -8,6 +8,7 @@ import numpy as np
 from texels.coding import MARKER, Link, LinkDecoder, crc_of_runs
 from texels.runtime import CPU, Native, to_host
 from texels.telemetry._report import FindingColumns, finding_columns
+from texels.telemetry.frames._alignment import REACH, Aligner
 from texels.telemetry.frames._channels import Demultiplexer
 from texels.telemetry.frames._format import FrameFormat
 from texels.telemetry.frames._headers import TM, correct_aos_headers, read_headers
@@ -22,6 +23,7 @@ class TransferFrameState(FramerState):
     """The virtual channels, and for CADUs the decoder of the present file."""
 
     demultiplexer: Demultiplexer = field(default_factory=Demultiplexer)
+    identifier: int | None = None  # the version and the spacecraft of bare frames
     link_decoder: LinkDecoder | None = None
     file_start: int = 0
     accounted_bits: int = 0  # of the present file, which are in a CADU or have been reported
@@ -42,7 +44,7 @@ class TransferFrameFramer:
 
     def __init__(self, format: FrameFormat, prefix: int, state: TransferFrameState) -> None:
         self.format, self.prefix, self.state = format, prefix, state
-        self.lookahead = prefix + format.length
+        self.lookahead = REACH * (prefix + format.length)
 
     def feed(self, data: np.ndarray) -> FramedPackets:
         return self._frame(data, at_once=False, ends_file=False)
@@ -60,12 +62,21 @@ class TransferFrameFramer:
         """Do nothing, since frames are judged as they come."""
 
     def finish(self) -> list[FindingColumns]:
-        return self.state.demultiplexer.finish()
+        findings, chosen = self.state.demultiplexer.finish(), self.format.virtual_channels
+        present = sorted({virtual for _, _, virtual in self.state.demultiplexer.channels})
+        if chosen and present and not set(chosen) & set(present):
+            detail = (
+                f"no frame has a chosen virtual channel; they have {', '.join(map(str, present))}"
+            )
+            findings += finding_columns("frame", detail, self.state.position - 1, 0, -1, 0)
+        return findings
 
     def _frame(self, data: np.ndarray, at_once: bool, ends_file: bool) -> FramedPackets:
         state, link = self.state, self.format.link
         received = (
-            self._decode(link, data, at_once, ends_file) if link else self._cut(data, ends_file)
+            self._decode(link, data, at_once, ends_file)
+            if link
+            else self._cut(data, at_once, ends_file)
         )
         frames, position, corrected, consumed, findings = received
         rows, first_bytes = (
@@ -80,6 +91,8 @@ class TransferFrameFramer:
             rejected[mask] = True
 
         if self.format.fhec:
+            if not state.demultiplexer.channels:
+                self._check_options(data, rows[:0], first_bytes[:, 0] >> 6)
             symbols = correct_aos_headers(first_bytes)
             reject(symbols < 0, "a frame's header has more errors than its check can correct")
             if (symbols > 0).any():
@@ -132,17 +145,29 @@ class TransferFrameFramer:
             if not hint.endswith(f" {format.length}"):
                 raise WrongFraming(f"the frames do not have {format.length} bytes: {hint}")
 
-    def _cut(self, data: np.ndarray, ends_file: bool) -> Received:
+    def _cut(self, data: np.ndarray, at_once: bool, ends_file: bool) -> Received:
         """Take the frames that lie end to end, each after the prefix."""
-        stride, start = self.prefix + self.format.length, self.state.position
-        count, spare = divmod(len(data), stride)
-        frames, findings = data[: count * stride].reshape(count, stride)[:, self.prefix :], []
-        if ends_file and spare:
-            detail = "a frame is cut off after {} bytes"
-            findings = finding_columns("frame", detail, start + count * stride, spare, -1, spare)
-        position = start + self.prefix + stride * np.arange(count)
-        consumed = len(data) if ends_file else count * stride
-        return Received(frames, position, np.zeros(count, np.int32), consumed, findings)
+        state, stride, first = self.state, self.prefix + self.format.length, 0
+        aligner = Aligner(data, self.prefix, self.format.length)
+        if state.identifier is None:
+            first, state.identifier = aligner.first_frame() or (0, None)
+        runs, skipped, consumed = aligner.align(first, state.identifier, at_once, ends_file)
+        if ends_file and consumed < len(data):
+            skipped, consumed = [*skipped, (consumed, len(data) - consumed, True)], len(data)
+        places, sizes, is_cut = np.array(skipped, np.int64).reshape(-1, 3).T
+        findings = []
+        for kind, detail, mask in (
+            ("frame", "a frame is cut off after {} bytes", is_cut == 1),
+            ("stray", "{} bytes are in no frame", is_cut == 0),
+        ):
+            at = state.position + places[mask]
+            findings += finding_columns(kind, detail, at, sizes[mask], -1, sizes[mask])
+        parts = [data[at : at + count * stride] for at, count in runs if count] or [data[:0]]
+        rows = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(-1, stride)
+        starts = [at + stride * np.arange(count) for at, count in runs or [(0, 0)]]
+        position = state.position + self.prefix + np.concatenate(starts)
+        corrected = np.zeros(len(rows), np.int32)
+        return Received(rows[:, self.prefix :], position, corrected, consumed, findings)
 
     def _decode(self, link: Link, data: np.ndarray, at_once: bool, ends_file: bool) -> Received:
         """Take the frames out of CADUs, and report the bytes that are in none."""

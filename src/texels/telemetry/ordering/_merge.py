@@ -6,6 +6,8 @@ that shares a packet with an earlier one is placed by it. Any other goes to the 
 count; if other packets are there already, the count has restarted, and the run goes after them.
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from functools import cmp_to_key
 
 import numpy as np
@@ -32,6 +34,23 @@ def _content_numbers(index: Index) -> np.ndarray:
     return np.unique(by_crc << 32 | index._header, return_inverse=True)[1]
 
 
+def _placing_order(contents: np.ndarray, breaks: np.ndarray) -> Iterator[int]:
+    """Yield each run in turn, but first any that is linked to an earlier one by shared packets."""
+    order = np.argsort(contents, kind="stable")
+    runs, count = np.searchsorted(breaks, order, "right"), len(breaks) + 1
+    pairs = (runs[:-1] * count + runs[1:])[np.diff(contents[order]) == 0]
+    linked: dict[int, list[int]] = defaultdict(list)
+    for a, b in (divmod(pair, count) for pair in np.unique(pairs).tolist()):
+        linked[a].append(b)
+        linked[b].append(a)
+    waiting, done = list(range(count))[::-1], set()
+    while waiting:
+        if (k := waiting.pop()) not in done:
+            done.add(k)
+            waiting += linked[k]
+            yield k
+
+
 def _unwrap(
     counts: np.ndarray, files: np.ndarray, contents: np.ndarray, placed: np.ndarray
 ) -> np.ndarray:
@@ -41,15 +60,16 @@ def _unwrap(
     breaks = np.flatnonzero((steps < -NEARBY) | ((np.diff(files) != 0) & (steps != 1))) + 1
     if not len(breaks):
         return unwrapped
-    taken, shift = set[int](), 0
-    for run, own in zip(np.split(unwrapped, breaks), np.split(contents, breaks), strict=True):
-        earlier = placed[own]
+    runs, owns = np.split(unwrapped, breaks), np.split(contents, breaks)
+    taken, shifts = set[int](), dict[int, int]()
+    for k in _placing_order(contents, breaks):
+        run, earlier, shift = runs[k], placed[owns[k]], shifts.get(k - 1, 0)
         if len(shared := np.flatnonzero(earlier != UNPLACED)):
             shift = earlier[shared[0]] - run[shared[0]]
         elif 2 * len(taken.intersection((run + shift).tolist())) > min(len(run), len(taken)):
             shift = ((max(taken) - run.min()) // COUNT_MODULUS + 1) * COUNT_MODULUS
         run += shift
-        placed[own] = run
+        placed[owns[k]], shifts[k] = run, shift
         taken.update(run.tolist())
     return unwrapped
 

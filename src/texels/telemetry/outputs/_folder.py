@@ -131,6 +131,12 @@ def open_folder(
         folder._close()
 
 
+def parts_in(folder: Path) -> int:
+    """Return one more than the highest number of a part that has been written to a folder."""
+    numbers = (re.fullmatch(r"report(?:\.(\d+))?\.csv", path.name) for path in folder.iterdir())
+    return max((int(found[1] or 0) + 1 for found in numbers if found), default=0)
+
+
 @contextmanager
 def new_folder(path: Path) -> Iterator[None]:
     """Make a folder if there is none, and remove what was made if it is still empty afterwards."""

@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
-from texels.telemetry._live import is_live
+from texels.telemetry._live import BREAKS, is_live
 from texels.telemetry._report import Finding, Report, summary
 from texels.telemetry.decoding._decode import DecodeJob
 from texels.telemetry.decoding._table import Packets
@@ -22,6 +22,7 @@ from texels.telemetry.outputs._folder import (
     batch_size,
     new_folder,
     open_folder,
+    parts_in,
 )
 from texels.telemetry.streams._framing import Framing
 from texels.telemetry.streams._indexing import index_batches
@@ -35,7 +36,8 @@ class FileReading:
     """One pass over some files, with a count of the findings by kind and the first few of them.
 
     Files that hold no packet at all are an error. `progress` is called after each batch, with the
-    bytes and the packets that have been read. Setting `stop` ends a live source.
+    bytes and the packets that have been read. Setting `stop` ends a live source. If one
+    breaks, what has arrived is finished, and `failure` holds the error.
     """
 
     def __init__(
@@ -49,6 +51,7 @@ class FileReading:
         self.counts: Counter[str] = Counter()
         self.first_findings: list[Finding] = []
         self.alarms: Counter[tuple[str, str, str]] = Counter()
+        self.failure: Exception | None = None
         self.size, self.follow, self.stop = 0, follow, threading.Event()
         self.is_live, self._stream = follow or any(map(is_live, files)), PacketStream(framing)
 
@@ -89,10 +92,12 @@ class FileReading:
         """Decode into a file for each packet type, without overwriting any of `inputs`.
 
         After each `part_seconds` the files are finished and yielded, and numbered ones are begun.
+        A live source goes on from the numbers that are already in the folder.
         """
         batches = self.decoded(job, batch_size(job.plan, format), strict)
         with new_folder(output), closing(batches):
-            for part, first in enumerate(filter(lambda batch: batch or batch.report, batches)):
+            start = parts_in(output) if self.is_live else 0
+            for part, first in enumerate(filter(lambda b: b or b.report, batches), start):
                 deadline = time.monotonic() + part_seconds
                 with open_folder(output, format, inputs, alarms, part) as folder:
                     folder.add(first)
@@ -104,12 +109,17 @@ class FileReading:
 
     def _batches(self, size: int, size_per_type: int) -> Generator[Index, None, None]:
         packets = 0
-        for index in index_batches(
-            self.files, size, self._stream, size_per_type, self.follow, self.stop
-        ):
-            yield index
-            self.size, packets = index._end, packets + len(index)
-            self.progress(self.size, packets)
+        try:
+            for index in index_batches(
+                self.files, size, self._stream, size_per_type, self.follow, self.stop
+            ):
+                yield index
+                self.size, packets = index._end, packets + len(index)
+                self.progress(self.size, packets)
+        except BREAKS as error:
+            if not packets:
+                raise
+            self.failure = error
         self.require_packets(packets)
 
     def add_findings(self, report: Report) -> None:
@@ -119,7 +129,11 @@ class FileReading:
     def require_packets(self, count: int) -> None:
         if count:
             return
-        if self.framing.frames:
+        present = sorted({virtual for _, _, virtual in self.channels})
+        chosen = self.framing.frames and self.framing.frames.virtual_channels
+        if chosen and present and not set(chosen) & set(present):
+            hint = f"its virtual channels are {', '.join(map(str, present))}"
+        elif self.framing.frames:
             hint = f"check the options for frames ({self.summary() or 'all the frames are idle'})"
         elif self.framing.prefix or self.framing.sync:
             hint = "check --prefix and --sync"

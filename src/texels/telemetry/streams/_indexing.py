@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.runtime import AnyArray, Call
-from texels.telemetry._live import arrivals, is_address, is_live, open_feed
+from texels.telemetry._live import BREAKS, arrivals, is_address, is_live, open_feed
 from texels.telemetry._report import Report, SourceFiles
 from texels.telemetry._sources import (
     Source,
@@ -143,11 +143,17 @@ def _frame_live(
     framer.start_file(remainder, None)
     with open_feed(item, follow=True) as feed:
         yield FramedBuffer(remainder, framer.drain(remainder), True)  # Earlier files must not wait.
-        for arrived in arrivals(feed, size, stop):
-            data = np.concatenate([remainder, np.frombuffer(arrived, np.uint8)])
-            framed = framer.drain(data)
-            yield FramedBuffer(data[: framed.consumed], framed, True)
-            remainder = data[framed.consumed :]
+        try:
+            for arrived in arrivals(feed, size, stop):
+                data = np.concatenate([remainder, np.frombuffer(arrived, np.uint8)])
+                framed = framer.drain(data)
+                yield FramedBuffer(data[: framed.consumed], framed, True)
+                remainder = data[framed.consumed :]
+        except BREAKS as error:
+            yield FramedBuffer(remainder, framer.flush(remainder), True, True)
+            if isinstance(error, OSError):
+                error.filename = name_of(item)
+            raise
     yield FramedBuffer(remainder, framer.flush(remainder), True, is_last)
 
 

@@ -105,7 +105,7 @@ class _LimitReader:
 
     def _alarm(self, element: Element) -> Alarm:
         xml, ranges, conditions = self.xml, list[AlarmRange](), list[tuple[int, Condition]]()
-        for part in element.iterchildren():
+        for part in () if xml.flag(element, "disabled", False) else element.iterchildren():
             if part.tag == "StaticAlarmRanges":
                 inside = part.get("rangeForm") == "inside"
                 for one in xml.children(part, *RANGES):

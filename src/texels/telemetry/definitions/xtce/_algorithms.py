@@ -1,9 +1,10 @@
 """XTCE's math algorithms, whose outputs become columns of the packets that trigger them."""
 
 from collections import defaultdict, deque
+from dataclasses import replace
 
 from texels.io import FormatError
-from texels.telemetry.definitions._model import Parameter
+from texels.telemetry.definitions._model import Parameter, Reference
 from texels.telemetry.definitions.xtce._document import Document, Element
 from texels.telemetry.definitions.xtce._types import TypeReader
 
@@ -36,6 +37,23 @@ class Algorithms:
         for cause in causes:
             self._triggered[cause].append(operation)
 
+    def _triggers(
+        self, operation: Element, updated: list[Element], types: TypeReader
+    ) -> tuple[Reference, ...]:
+        """Return the triggers that are in a packet type, or none unless each is a single value."""
+        found = []
+        for trigger in operation.find("TriggerSet"):
+            kind = TRIGGERS[trigger.tag]
+            cause = self.xml.resolve(kind, trigger, f"{kind}Ref")
+            if cause in self.outputs.values():
+                return ()
+            if cause in updated:
+                try:
+                    found.append(replace(types.numeric(trigger), calibrated=False))
+                except FormatError:
+                    return ()
+        return tuple(found)
+
     def columns(self, updated: list[Element], types: TypeReader) -> tuple[Parameter, ...]:
         """Return the outputs for a packet type that has these parameters and containers."""
         waiting = deque(
@@ -54,7 +72,9 @@ class Algorithms:
                 continue
             deferred, output = 0, self.outputs[operation]
             try:
-                found.append(types.derived(output, types.math_operation(operation, "TriggerSet")))
+                formula = types.math_operation(operation, "TriggerSet")
+                formula = replace(formula, triggers=self._triggers(operation, updated, types))
+                found.append(types.derived(output, formula))
             except FormatError as error:
                 self.xml.note(NOT_RUN, f"{operation.getparent().get('name')} ({error})")
                 continue

@@ -41,6 +41,24 @@ IGNORED_ELEMENTS = frozenset(
 )
 SETS = {"type": "ParameterTypeSet", "parameter": "ParameterSet", "container": "ContainerSet"}
 ENCODINGS = "IntegerDataEncoding", "FloatDataEncoding", "BinaryDataEncoding", "StringDataEncoding"
+_OF_ENCODING = "encoding sizeInBits byteOrder bitOrder changeThreshold"
+_OF_REFERENCE = "parameterRef instance useCalibratedValue"
+_OF_RANGE = "minInclusive minExclusive maxInclusive maxExclusive"
+# The attributes of elements in which a misspelt one would change values without notice.
+ATTRIBUTES = {
+    **dict.fromkeys(ENCODINGS, _OF_ENCODING),
+    **dict.fromkeys(("ParameterInstanceRef", "ParameterInstanceRefOperand"), _OF_REFERENCE),
+    **{f"{x}Range": _OF_RANGE for x in ("Watch", "Warning", "Distress", "Critical", "Severe")},
+    "Comparison": f"{_OF_REFERENCE} comparisonOperator value",
+    "Encoding": "units scale offset",
+    "LeadingSize": "sizeInBitsOfSizeTag",
+    "LinearAdjustment": "slope intercept",
+    "LocationInContainerInBits": "referenceLocation",
+    "SplineCalibrator": "order extrapolate name shortDescription",
+    "SplinePoint": "raw calibrated order",
+    "Term": "coefficient exponent",
+}
+UNKNOWN_ATTRIBUTES = "these attributes are not in XTCE, and have no effect"
 MAX_WARNINGS = 10  # of one kind; the rest are counted
 
 
@@ -81,6 +99,9 @@ class Document:
             if element.tag == "{http://www.w3.org/2001/XInclude}include":
                 raise self.error(element, "XInclude is not supported; give the files as a list")
             element.tag = element.tag.rpartition("}")[2]
+            for name in element.keys() if element.tag in ATTRIBUTES else ():
+                if "}" not in name and name not in ATTRIBUTES[element.tag].split():
+                    self.note(UNKNOWN_ATTRIBUTES, self.message_at(element, name))
         if root.tag != "SpaceSystem":
             raise self.error(root, "an XTCE file starts with a SpaceSystem")
         self._add_system(root, "")
