@@ -168,3 +168,28 @@ def test_the_demo_s_chain(tmp_path, device, monkeypatch):
 
     monkeypatch.setattr("texels.demos._telemetry.PACKETS", 500)
     assert "500 packets sent" in run(tmp_path, device) and (tmp_path / "downlink.png").exists()
+
+
+@pytest.mark.parametrize("channels", [(1, 1), (1, 0), (0, 1), None])
+def test_a_discriminator_s_audio_as_people_save_it(command, tmp_path, sent, channels):
+    levels = np.pad(np.repeat(2.0 * np.unpackbits(LINK.encode(sent[0])) - 1, 5), 999)
+    audio = (4000 * levels + np.random.default_rng(0).normal(0, 999, len(levels))).astype("<i2")
+    if channels:
+        wavfile.write(source := tmp_path / "a.wav", 48000, np.outer(audio, np.int16(channels)))
+    else:
+        audio.tofile(source := tmp_path / "a.s16")
+    words = "--profile", "ccsds", "--modulation", "fsk", "--sample-rate", 48000
+    assert command("modem", "receive", source, *words, "-o", tmp_path / "out.npy").status == 0
+    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), sent[0])
+
+
+def test_soft_symbols_in_npy_and_as_unsigned_bytes(command, tmp_path, sent):
+    WRITERS["stereo.wav"](source := tmp_path / "pass.wav", sent[1])
+    signal_options = "--modulation", "bpsk", "--symbol-rate", 9600
+    command("modem", "receive", source, *signal_options, "-o", soft := tmp_path / "llr.npy")
+    np.clip(128 + 2 * np.load(soft), 0, 255).astype(np.uint8).tofile(unsigned := tmp_path / "u8")
+    for words in [soft, "--format", "soft-f32"], [unsigned, "--format", "soft-u8"]:
+        done = command("modem", "receive", *words, "--profile", "ccsds")
+        assert done.out.startswith("5 frames found")
+        done = command("modem", "receive", *words, "--profile", "ccsds", "--carrier", 5)
+        assert done.status == 1 and "do not apply to soft symbols" in done.err

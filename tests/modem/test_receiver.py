@@ -197,3 +197,22 @@ def test_bad_arguments(changes, message):
     settings = {"source": np.ones(99), "modulation": "qpsk", "symbol_rate": 1, "sample_rate": 4}
     with pytest.raises((TypeError, ValueError), match=message):
         receive(**settings | changes)
+
+
+@pytest.mark.parametrize(("name", "esn0_db"), [("fsk", 20), ("qpsk", 8)])
+def test_bursts_between_the_zeros_of_a_squelch(device, rng, name, esn0_db):
+    sent, parts = [], []
+    for _ in range(8):
+        frames, samples = signal(rng, name, 1, 5)
+        sent.append(frames)
+        parts += [impaired(rng, samples, 5, esn0_db, 0.1, silence=100), np.zeros(25_000, "c8")]
+    found = receive(np.concatenate(parts), name, RATE, 5 * RATE, link=LINK, device=device)
+    assert good_frames(found.frames, np.concatenate(sent)) == 8
+
+
+def test_a_pause_between_bursts_is_not_lost_frames(rng):
+    _, samples = signal(rng, "bpsk", 2, 4)
+    period = LINK.cadu_length * 16 * 4
+    samples = np.concatenate([np.pad(samples, (0, 30 * period - len(samples))), samples])
+    found = receive(impaired(rng, samples, 4, 12), "bpsk", RATE, 4 * RATE, link=LINK)
+    assert (len(found.frames), found.lost) == (4, 0)

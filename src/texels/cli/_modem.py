@@ -109,7 +109,7 @@ def demap(
         str | None,
         typer.Option(
             "--format",
-            help="Of raw samples: cf32, cf64, ci16, ci8, cu8, or f32 for real ones. Else by suffix, or cf32.",
+            help="Of raw samples: cf32, cf64, ci16, ci8, cu8, or real f32 or i16. Else by suffix, or cf32.",
         ),
     ] = None,
     key: Annotated[

@@ -51,7 +51,7 @@ def receive(
         str | None,
         typer.Option(
             "--format",
-            help="Of a raw file: cf32, cf64, ci16, ci8, cu8, f32, soft-i8 or soft-f32. Else by suffix.",
+            help="cf32, cf64, ci16, ci8, cu8, f32, i16, soft-i8, soft-u8 or soft-f32. Else by suffix.",
         ),
     ] = None,
     key: Annotated[
@@ -91,6 +91,11 @@ def receive(
         raise ValueError("--plan-apid, --root and --table-format are for tables: give --plan too")
     if plan and (output is None or "link" not in settings):
         raise ValueError("--plan needs --output, and a --profile that has a link")
+    is_soft = format.startswith("soft-") if format else source.suffix.lower() in (".s", ".soft")
+    if is_soft and (rolloff, carrier, deviation) != (None, None, None):
+        raise ValueError("--rolloff, --carrier and --deviation do not apply to soft symbols")
+    if frame_options.get("crc") and not plan:
+        warnings.warn("the frames' CRC is checked only with --plan", stacklevel=1)
     with ExitStack() as stack:
         stack.enter_context(timing(show_timing))
         if plan and output:

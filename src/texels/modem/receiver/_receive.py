@@ -4,24 +4,27 @@ import operator
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from texels.coding import DecodedFrames, Link, SoftDecoder
-from texels.io import PathLike, atomic_output
+from texels.io import PathLike
 from texels.modem.receiver._demodulator import Batch, Demodulator, soft_batches
 from texels.modem.receiver._diagnosis import diagnose
-from texels.modem.receiver._reception import Reception
+from texels.modem.receiver._reception import WEAKEST_DB, Reception
 from texels.modem.receiver._signal import Signal
 from texels.modem.receiver._sources import is_file, open_source
 from texels.modem.receiver._survey import Survey
 from texels.modem.receiver._transmit import DEFAULT_PER_SYMBOL, check_link
+from texels.modem.recordings._writing import array_writer
 from texels.runtime import Call, Native, array_module, check_fits, positive, to_host
 
 # A gap is taken to have held a whole number of frames if it is within this many bits, and this
 # share, of their length.
 SLIPPED_BITS, SLIPPED_SHARE = 8, 2e-4
+LONGEST_FADE = 10  # frames. A longer gap with no signal is taken to be a pause between bursts.
 
 
 class _NothingDecoded(Exception):
@@ -59,7 +62,8 @@ def receive(
             the nearest clear signal is taken.
         link: The channel coding. Without it, there are symbols and soft bits, but no frames.
         deviation: For FSK, half the distance between its tones. By default several are tried.
-        format: As for `Recording`; or "soft-i8" or "soft-f32" for synchronised soft symbols.
+        format: As for `Recording`; or "soft-i8", "soft-u8" or "soft-f32" for synchronised soft
+            symbols, to which `rolloff`, `carrier` and `deviation` do not apply.
         key: As for `Recording`.
         output: Write the frames to this file as they come, and do not keep them. With no `link`,
             write the soft bits as float32. If nothing decodes, no file is written.
@@ -113,12 +117,11 @@ def receive(
         stream = surveyed(demodulator or soft_batches(given, signal, call.device))
         frames, problem = [call.xp.empty((0, link.frame_length if link else 0), np.uint8)], None
         with suppress(_NothingDecoded), ExitStack() as stack:
-            file = output and stack.enter_context(
-                stack.enter_context(atomic_output(output)).open("wb")
-            )
+            row, dtype = ((link.frame_length,), "|u1") if link else ((), "<f4")
+            write = output and stack.enter_context(array_writer(Path(output), dtype, row))
             for result in _decoded(stream, link, call.device, found) if link else stream:
-                if file:
-                    file.write(np.ascontiguousarray(to_host(result)).data)
+                if write:
+                    write(to_host(result))
                 elif link:
                     frames.append(result)
             is_lost = not any(len(part.bit_offset) for part in found)
@@ -136,6 +139,12 @@ def receive(
         if demodulator:
             times = np.minimum(np.arange(len(edges)) * demodulator.hop, given.length) / sample_rate
         time, esn0_db, frequency = survey.tracks()
+        frame_time, lost = np.interp(starts / bits, edges, times), 0
+        if link:
+            heard = np.interp(frame_time, time, np.cumsum(esn0_db > WEAKEST_DB))
+            entries = np.interp(frame_time, time, np.arange(len(time)))
+            has_signal = 2 * np.diff(heard) > np.diff(entries)
+            lost = _count_lost(starts, failed_starts, link._coded_length, has_signal)
         return Reception(
             symbols=call.result(symbols[: edges[-1]]),
             llr=call.result(llr[: edges[-1] * bits]),
@@ -143,9 +152,9 @@ def receive(
             time=time,
             esn0_db=esn0_db,
             frequency=frequency,
-            frame_time=np.interp(starts / bits, edges, times),
+            frame_time=frame_time,
             corrected=corrected,
-            lost=_count_lost(starts, failed_starts, link._coded_length) if link else 0,
+            lost=lost,
             problem=problem,
             _signal=signal,
             _spectrum=survey.spectrum,
@@ -169,10 +178,15 @@ def _decoded(
         yield part.frames
 
 
-def _count_lost(starts: np.ndarray, failed: np.ndarray, period: float) -> int:
-    """Count the frames that failed, and those that are missing from an unbroken run."""
+def _count_lost(
+    starts: np.ndarray, failed: np.ndarray, period: float, has_signal: np.ndarray
+) -> int:
+    """Count the frames that failed, and those that are missing from an unbroken run.
+
+    `has_signal` says whether there was a signal in most of each gap between good frames.
+    """
     seen = np.bincount(np.searchsorted(starts, failed), minlength=len(starts) + 1)
     frames = np.diff(starts) / period
     is_whole = abs(frames - np.rint(frames)) < SLIPPED_BITS / period + SLIPPED_SHARE * frames
-    missing = np.where(is_whole, np.rint(frames) - 1, 0)
+    missing = np.where(is_whole & (has_signal | (frames < LONGEST_FADE)), np.rint(frames) - 1, 0)
     return int(seen.sum() + np.maximum(missing - seen[1:-1], 0).sum())

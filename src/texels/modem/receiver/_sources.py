@@ -7,14 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texels.io import FormatError, uncompressed_name
+from texels.io import FormatError, is_npy, read_npy, uncompressed_name
 from texels.modem.recordings._raw import FORMATS
 from texels.modem.recordings._recording import Recording
 from texels.modem.recordings._samples import LocalFile
 from texels.runtime import Call, Native, first_true, move, one_of
 
-SOFT_FORMATS = {"soft-i8": "i1", "soft-f32": "<f4"}
+SOFT_FORMATS = {"soft-i8": "i1", "soft-u8": "u1", "soft-f32": "<f4"}
 SOFT_SUFFIXES = ".s", ".soft"  # of int8, as the Meteor decoders and SatDump write
+# A stereo file is judged by this many stretches. A channel is a copy, or is silent, to this share.
+PROBES, PROBE_SAMPLES, FAINT = 64, 1024, 0.02
 
 
 class Source(NamedTuple):
@@ -47,20 +49,49 @@ def open_source(call: Call, source: Any, format: str | None, key: str | None) ->
         path = Path(source)
         if format is None and uncompressed_name(path).suffix.lower() in SOFT_SUFFIXES:
             format = "soft-i8"
+        if format in SOFT_FORMATS and key is None and is_npy(path):
+            return _array(read_npy(path), True, call.device)._replace(name=str(path))
         if format in SOFT_FORMATS and key is None:
             return _soft_file(path, np.dtype(SOFT_FORMATS[format]), call.device)
         source, format, key = Recording(path, format=format, key=key), None, None
     if key is not None or format in FORMATS or (format and isinstance(source, Recording)):
         raise ValueError("format and key say how to read a file, so give its path")
     if isinstance(source, Recording):
-        return Source(
-            str(source.path),
-            len(source),
-            lambda start, stop: move(source.read(start, stop - start), call.device),
-            source._samples.is_real,
-            sample_rate=source.sample_rate,
-        )
+        return _recorded(source, call.device)
     return _array(call.view(source, "the samples"), format is not None, call.device)
+
+
+def _recorded(recording: Recording, device: str) -> Source:
+    is_real = recording._samples.is_real
+    audio = None if is_real else _audio_channel(recording)
+
+    def read(start: int, stop: int) -> Native:
+        samples = recording.read(start, stop - start)
+        return move(samples if audio is None else audio(samples), device, np.complex64)
+
+    name, rate = str(recording.path), recording.sample_rate
+    return Source(name, len(recording), read, is_real or audio is not None, sample_rate=rate)
+
+
+def _audio_channel(recording: Recording) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Return what picks the audio from a stereo WAV file whose other channel is a copy or silent."""
+    if uncompressed_name(recording.path).suffix.lower() != ".wav":
+        return None
+    starts = np.linspace(0, len(recording), PROBES, endpoint=False, dtype=np.int64).tolist()
+    probe = np.concatenate([recording.read(start, PROBE_SAMPLES) for start in starts])
+    with np.errstate(all="ignore"):
+        left, right, difference = (
+            np.std(part, dtype=float) for part in (probe.real, probe.imag, probe.real - probe.imag)
+        )
+    if min(right, difference) < FAINT * left:
+        return np.real
+    return np.imag if left < FAINT * right else None
+
+
+def _soft_numbers(values: Native, device: str) -> Native:
+    """Return soft symbols as float32. Unsigned bytes are offset by half their range."""
+    numbers = move(values, device, np.float32)
+    return numbers - np.float32(127.5) if values.dtype == np.uint8 else numbers
 
 
 def _array(array: Native, is_soft: bool, device: str) -> Source:
@@ -76,9 +107,10 @@ def _array(array: Native, is_soft: bool, device: str) -> Source:
         array = array.reshape(-1)
 
     def read(start: int, stop: int) -> Native:
-        if is_soft or is_pairs:
-            numbers = move(array[start:stop], device, np.float32).reshape(-1)
-            return numbers if is_soft else numbers.view(np.complex64)
+        if is_soft:
+            return _soft_numbers(array[start:stop], device)
+        if is_pairs:
+            return move(array[start:stop], device, np.float32).reshape(-1).view(np.complex64)
         return move(array[start:stop], device, np.complex64)
 
     return Source(
@@ -102,6 +134,6 @@ def _soft_file(path: Path, dtype: np.dtype, device: str) -> Source:
 
     def read(start: int, stop: int) -> Native:
         values = np.fromfile(file.path, dtype, stop - start, offset=start * dtype.itemsize)
-        return move(values, device, np.float32)
+        return _soft_numbers(values, device)
 
     return Source(str(path), length, read, True, True)

@@ -17,10 +17,12 @@ FORMATS = {
     "ci8": ("i1", 2),
     "cu8": ("u1", 2),
     "f32": ("<f4", 1),
+    "i16": ("<i2", 1),
 }
 OTHER_SUFFIXES = {
     **{"cfile": "cf32", "fc32": "cf32", "fc64": "cf64", "rf32": "f32"},
     **{"cs16": "ci16", "sc16": "ci16", "cs8": "ci8", "sc8": "ci8"},
+    **{"s16": "i16", "ri16": "i16"},
 }
 DEFAULT_FORMAT = "cf32"
 

@@ -27,8 +27,8 @@ class Recording:
     or a file that ends in .gz, .bz2 or .zst, is first copied to a temporary file.
 
     Args:
-        format: That of raw samples: "cf32", "cf64", "ci16", "ci8", "cu8", or "f32" for real ones.
-            By default it follows from the suffix, or else is "cf32", with a warning.
+        format: That of raw samples: "cf32", "cf64", "ci16", "ci8", "cu8", or for real ones "f32"
+            or "i16". By default it follows from the suffix, or else is "cf32", with a warning.
         key: The array of a .npz file, or the recording of a SigMF archive, if there are several.
 
     >>> import pathlib, tempfile, numpy as np, texels as tx

@@ -28,6 +28,7 @@ MOST_SPAN = 16  # symbols that a filter reaches to each side
 PHASES = 128  # of a polyphase filter, in each symbol
 TAP_MULTIPLE = 8
 GROUP = 4  # outputs of a filter that are made together
+SQUELCH_NOISE = 0.01  # its amplitude, where a segment's signal has about 1
 
 Pulse = Callable[[np.ndarray, float], np.ndarray]
 """An impulse response, as a function of the time in symbols and of one parameter."""
@@ -111,8 +112,24 @@ def _mix(
         cosine, sine = phasor((at * step).astype(np.float32) * 2.0**-32)
         scale = where((at >= low) & (at < high), gain, 0)
         parts = replace(group, first=group.column).load(source, 2).split()
-        x, y = ((part - mean) * scale for part, mean in zip(parts, offset, strict=True))
+        is_squelched = (parts[0] == 0) & (parts[1] == 0) & (scale != 0)
+        x, y = (
+            where(is_squelched, faint, (part - mean) * scale)
+            for part, mean, faint in zip(parts, offset, _faint_noise(at), strict=True)
+        )
         group.store(out, join_channels([x * cosine + y * sine, y * cosine - x * sine]))
+
+
+def _faint_noise(at: Value) -> tuple[Value, Value]:
+    """Return I and Q of noise that depends only on the sample's number.
+
+    It takes the place of a squelch's zeros, which would seem to be a signal that has no noise.
+    """
+    bits = at * 0x2C1B3C6D
+    bits = (bits ^ bits >> 15) * 0x297A2D39
+    bits = (bits ^ bits >> 15) * 0x2C1B3C6D
+    x, y = (half.astype(np.float32) * (SQUELCH_NOISE / 2**31) for half in (bits, bits << 16))
+    return x, y
 
 
 @lru_cache(maxsize=8)

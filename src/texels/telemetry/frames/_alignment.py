@@ -37,7 +37,9 @@ class Aligner:
 
     def _starts(self, start: int, stop: int, identifier: int | None) -> list[int]:
         """Return the bytes in a range at which three frames in a row share an identifier."""
-        rows = [self._identifiers(start + k, stop + k, 1) for k in self.stride * np.arange(3)]
+        rows = [
+            self._identifiers(start + k, stop + k, 1) for k in (0, self.stride, 2 * self.stride)
+        ]
         first, second, third = (row[: len(rows[2])] for row in rows)
         shared = (first == second) & (first == third)
         if identifier is not None:
