@@ -124,7 +124,7 @@ FUNCTIONS = {
 
 
 def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
-    scalars = {"dye": Scalar(buoyancy=(0, 1), diffusivity=0.01), "ink": lambda x, y: y}
+    scalars = {"dye": Scalar(0, 1, (0, 1), 0.01), "ink": lambda x, y: y}
     flow = Solver((24, 24), 1, 0.01, device, scalars=scalars, **FUNCTIONS)
     flow.run(0.3)
     flow.save(path := tmp_path / "flow.nc")
@@ -136,10 +136,12 @@ def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
         Solver.load(path, **FUNCTIONS | {"obstacles": []})
     resumed = Solver.load(path, device, **FUNCTIONS)
     assert_array_equal(resumed.obstacle_forces, flow.obstacle_forces)
+    np.testing.assert_equal(resumed.obstacle_fluxes, flow.obstacle_fluxes)
     for each in flow, resumed:
         each.run(0.6)
     assert_array_equal(resumed.velocity, flow.velocity)
     np.testing.assert_equal(dict(resumed.scalars), dict(flow.scalars))
+    np.testing.assert_equal(resumed.obstacle_fluxes, flow.obstacle_fluxes)
 
 
 def test_a_function_that_fails_leaves_a_whole_step():

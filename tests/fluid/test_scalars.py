@@ -82,9 +82,9 @@ def test_a_body_insulates_and_a_plain_obstacle_conducts(device, dt):
     assert after_diffusion(Body(slanted)) < 1e-6 and after_diffusion(slanted) > 0.1
 
 
-@pytest.mark.parametrize(("held", "bound"), [({}, 0.005), ({"heat": 2}, 0.03)])
+@pytest.mark.parametrize(("held", "bound"), [({}, 0.005), ({"heat": 2}, 0.005)])
 def test_the_total_follows_the_sources_and_the_reported_fluxes(device, held, bound):
-    """The fluxes are those of an instant, so their integral has the error of the steps."""
+    """The sides' fluxes are those of an instant, so their integral has the error of the steps."""
     sides = [(Inflow((1, 0), {"heat": 0.5}), "outflow"), ("no-slip", Wall(scalars={"heat": 1}))]
     scalars = {"heat": Scalar(0.5, lambda x, y: (x < 0.1) & (y < 0.25), diffusivity=0.01)}
     disc = Body(ball((0.4, 0.25), 0.1), scalars=held)
@@ -116,3 +116,49 @@ def test_a_scalar_can_be_read_and_written_back_beside_a_body(device):
     before = flow.scalars["dye"]
     flow.scalars["dye"] = before
     assert_allclose(flow.scalars["dye"], before, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("speed", "diffusivity"), [(0, 0.001), (1, 0.0001), (1, 0.001), (1, 0.05), (1, 5)]
+)
+def test_each_step_gains_what_the_bodies_report(device, speed, diffusivity):
+    """The diffusivities take one substep, several, and an implicit step."""
+    hot = Body(ball((0.3, 0.3), 0.15), position=lambda t: (speed * t, 0), scalars={"heat": 3})
+    cold = Body(ball((0.5, 0.75), 0.12), scalars={"heat": 1})
+    heat = {"heat": Scalar(2, diffusivity=diffusivity)}
+    flow = Solver(
+        (32, 32),
+        1,
+        0.01,
+        device,
+        "periodic",
+        velocity=(1 - speed, 0),
+        scalars=heat,
+        obstacles=[hot, cold],
+    )
+
+    def budget(flow):
+        return flow.scalars["heat"].mean(dtype=float), *flow.obstacle_fluxes["heat"]
+
+    start, *first = budget(flow)
+    t, totals, given, taken = bodies.history(flow, 0.4, budget).T
+    dt = np.diff(t, prepend=0)
+    assert first[0] > 0 > first[1] and given.min() > 0 > taken.max()
+    assert_allclose(totals - start, np.cumsum(dt * (given + taken)), atol=0.01 * dt @ given)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        Body(ball((1.2, 0.5), 0.1), position=lambda t: (-t, 0)),
+        Body(ball((0.5, 0.5), 0.03)),
+    ],
+)
+def test_a_body_that_starts_with_no_whole_cell_keeps_the_bounds(device, body):
+    sides = [(Inflow((1, 0), {"dye": 1}), "outflow"), "free-slip"]
+    flow = Solver((32, 32), 1, 0.01, device, sides, scalars={"dye": 5}, obstacles=body)
+    assert_allclose(flow.scalars["dye"], 5, rtol=1e-6)
+    flow.scalars["dye"] = 1
+    flow.run(0.4)
+    assert flow.solid.any()
+    assert_allclose(flow.scalars["dye"], 1, rtol=1e-6)

@@ -295,6 +295,8 @@ class Solver:
     def obstacle_fluxes(self) -> dict[str, np.ndarray]:
         """For each scalar, what each obstacle gives to the fluid in unit time.
 
+        For a `Body`, that is the mean over the last step.
+
         >>> import texels as tx
         >>> disc = tx.fluid.Body(lambda x, y: (x - 0.5) ** 2 + (y - 0.5) ** 2 - 0.04, scalars={"heat": 1})
         >>> heat = tx.fluid.Scalar(diffusivity=0.1)

@@ -125,6 +125,11 @@ class Stepper:
             fluid_values={n: (to_host(s.values.interior[0]), s.inside_bodies) for n, s in cut},
             interval=self.unsteady.interval,
             variations=self.unsteady.variations,
+            fluxes={name: scalar.obstacle_fluxes().tolist() for name, scalar in cut},
+            placements={
+                body.name: body.coordinates(self.state.time).tolist()
+                for body in self._setup.bodies.values()
+            },
         )
 
     def restore(self, time: float, restart: Restart, pressure: np.ndarray) -> None:
@@ -140,7 +145,9 @@ class Stepper:
         for guess, values in zip(self.projection.guesses, restart.guesses, strict=False):
             guess.padded[0] = move(values, device)
         for name, (values, inside_bodies) in restart.fluid_values.items():
-            self.scalars[name].restore(move(values, device), inside_bodies)
+            self.scalars[name].restore(
+                move(values, device), inside_bodies, restart.fluxes.get(name)
+            )
         state.has_pressure = bool(pressure.any())
         state.norms = self.projection.measure(state.velocity)
         self.forces.update()

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, maximum, minimum, sqrt, where
+from texels.compiler import Array, Span, Value, any_of, maximum, minimum, sqrt, when, where
 from texels.fluid._grid import CellGroup, GridLayout
 from texels.fluid.bodies._solids import MIN_WALL_DISTANCE
 from texels.runtime import compiled
 
 HELD = -1.0  # the transfer rate that marks a cell whose value a body sets
+ADDED = 2  # the component of the transfer that sums what the bodies have added
 # A face conducts at most this many times the volume of its smaller cell. That keeps the fastest
 # rate of decay within the same factor of an empty box's.
 MAX_CONDUCTANCE = 2.0
@@ -22,10 +23,10 @@ MAX_CONDUCTANCE = 2.0
 
 @dataclass(frozen=True)
 class ScalarWalls:
-    """`transfer` is `None` if every body insulates. Otherwise it has two components.
+    """`transfer` is `None` if every body insulates. Otherwise it has three components.
 
-    They are the weight with which each cell feels a surface that holds the scalar, or `HELD`, and
-    the value on that surface.
+    They are the weight with which each cell feels a surface that holds the scalar, or `HELD`; the
+    value on that surface; and what it has added to the cell in this step, over the cell's volume.
     """
 
     aperture: Array
@@ -64,8 +65,13 @@ class ScalarWalls:
         """Give the inflow through the faces, over each cell's volume and its implicit transfer."""
         return self._damped(cells, self.face_inflow(cells, field), diffusivity_dt)
 
-    def change(self, cells: CellGroup, field: Array, diffusivity_dt: Value) -> Value:
-        """Give the change in one step that is implicit only in the transfer from the surfaces."""
+    def change(
+        self, cells: CellGroup, field: Array, diffusivity_dt: Value, is_taken: Value
+    ) -> Value:
+        """Give the change in one step that is implicit only in the transfer from the surfaces.
+
+        If the step `is_taken`, what the surfaces add in it is summed in `ADDED`.
+        """
         inflow = self.face_inflow(cells, field)
         if self.transfer is None:
             return diffusivity_dt * self._damped(cells, inflow, diffusivity_dt)
@@ -74,6 +80,9 @@ class ScalarWalls:
             cells.load(self.transfer, 1) - cells.load(field),
         )
         change = diffusivity_dt * self._damped(cells, inflow + rate * shortfall, diffusivity_dt)
+        with when(any_of(rate != 0) & is_taken):
+            added = diffusivity_dt * where(rate < 0, -inflow, rate * (shortfall - change))
+            cells.store(self.transfer, ADDED, cells.load(self.transfer, ADDED) + added)
         return where(rate < 0, shortfall, change)
 
     def _damped(self, cells: CellGroup, inflow: Value, diffusivity_dt: Value) -> Value:
@@ -93,11 +102,13 @@ def find_transfer(
     nearest: Array,
     held: Array,
     field: Array,
+    keep_added: Value,
 ) -> None:
     """Fill `walls.transfer`, and set the scalar in the cells that are held.
 
     `distance` and `nearest` are at the cell centres. `held` has a row for each obstacle: 1 if it
     holds the scalar, and the value. The weights are exact where the scalar is linear in the distance.
+    What setting those cells adds is summed in `ADDED`, which starts again if `keep_added` is 0.
     """
     assert walls.transfer is not None
     for cells in layout.cells(span):
@@ -121,4 +132,8 @@ def find_transfer(
         rate = where(is_held > 0, where(d <= 0, HELD, rate + sqrt(area) / gap), 0)
         cells.store(walls.transfer, 0, rate)
         cells.store(walls.transfer, 1, value)
-        cells.store(field, 0, where(rate < 0, value, cells.load(field)))
+        old = cells.load(field)
+        new = where(rate < 0, value, old)
+        earlier = where(keep_added > 0, cells.load(walls.transfer, ADDED), 0)
+        cells.store(walls.transfer, ADDED, earlier + cells.load(walls.volume) * (new - old))
+        cells.store(field, 0, new)

@@ -41,6 +41,8 @@ class Restart(NamedTuple):
     fluid_values: dict[str, tuple[np.ndarray, float]]  # each scalar in the fluid and inside bodies
     interval: float  # over which the bodies' velocities were found, or 0
     variations: dict[str, list[float]]  # of each function of time
+    fluxes: dict[str, list[float]]  # of each scalar from each obstacle, in a flow with bodies
+    placements: dict[str, list[float]]  # the displacement and the angle of each body, by its name
 
 
 class Checkpoint(NamedTuple):
@@ -144,6 +146,8 @@ def _restart_group(flow: Checkpoint) -> tuple[str, dict[str, np.ndarray]]:
         },
         "interval": flow.restart.interval,
         "variations": flow.restart.variations,
+        "fluxes": flow.restart.fluxes,
+        "placements": flow.restart.placements,
     }
     arrays |= {
         f"faces_{axis}": faces for axis, faces in zip(AXES, flow.restart.faces, strict=False)
@@ -209,6 +213,9 @@ def _read_checkpoint(file: NetcdfGroup) -> Checkpoint:
     def array(name: str) -> np.ndarray:
         return restart.variables[name].values
 
+    def lists(key: str) -> dict[str, list[float]]:
+        return {name: list(map(float, each)) for name, each in description.get(key, {}).items()}
+
     def side(entry: Any) -> Any:
         if isinstance(entry, str):
             return entry
@@ -257,7 +264,9 @@ def _read_checkpoint(file: NetcdfGroup) -> Checkpoint:
             for scalar, (name, inside_bodies) in description.get("fluid_values", {}).items()
         },
         interval=float(description.get("interval", 0.0)),
-        variations={k: list(map(float, v)) for k, v in description.get("variations", {}).items()},
+        variations=lists("variations"),
+        fluxes=lists("fluxes"),
+        placements=lists("placements"),
     )
     return Checkpoint(
         setup,

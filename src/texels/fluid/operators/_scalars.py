@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from texels.compiler import Array, Span, Value, where
+from texels.compiler import Array, Span, Value
 from texels.fluid._grid import DeviceNumbers, Grid, GridField, GridLayout, Recorded, packed_or_none
 from texels.fluid._setup import Setup
 from texels.fluid._state import FlowState, ScalarBuffers
 from texels.fluid.bodies._geometry import Geometry
-from texels.fluid.bodies._scalar_walls import MAX_CONDUCTANCE, ScalarWalls, find_transfer
+from texels.fluid.bodies._scalar_walls import ADDED, MAX_CONDUCTANCE, ScalarWalls, find_transfer
 from texels.fluid.bodies._solids import Solids
 from texels.fluid.operators._diffusion import (
     MAX_EULER_STIFFNESS,
@@ -20,7 +20,7 @@ from texels.fluid.operators._diffusion import (
 )
 from texels.fluid.operators._ghosts import ConditionKind, GhostRules, held_value
 from texels.fluid.operators._stencils import add_scaled, laplacian
-from texels.fluid.operators._transport import Transport, copy_cells, passing_fraction
+from texels.fluid.operators._transport import Transport, copy_cells
 from texels.runtime import Native, compiled, move, pack
 
 # Diffusion takes up to this many explicit substeps, and beyond that one backward Euler step, which
@@ -36,18 +36,18 @@ def _diffuse(
     diffusivity_dt: Array,
     walls: ScalarWalls | None,
     field: Array,
-    old_weight: Value,
+    is_explicit: Value,
     out: Array,
 ) -> None:
-    """Set out = old_weight × field + the change that one of Euler's steps makes."""
+    """Take one of Euler's steps if `is_explicit` is 1. If it is 0, write only that step's change."""
     weight = diffusivity_dt[0]
     for cells in layout.cells(span):
         change = (
             weight * laplacian(cells, field, 0)
             if walls is None
-            else walls.change(cells, field, weight)
+            else walls.change(cells, field, weight, is_explicit > 0)
         )
-        cells.store(out, 0, old_weight * cells.load(field) + change)
+        cells.store(out, 0, is_explicit * cells.load(field) + change)
 
 
 @compiled()
@@ -64,35 +64,41 @@ def _add_source(
 
 
 @compiled()
+def _sum_implicit_transfer(
+    span: Span, layout: GridLayout, diffusivity_dt: Array, walls: ScalarWalls, field: Array
+) -> None:
+    """Sum in `ADDED` what the surfaces added in the backward Euler step that ended at `field`."""
+    assert walls.transfer is not None
+    for cells in layout.cells(span):
+        added = diffusivity_dt[0] * walls.surface_inflow(cells, field)
+        cells.store(walls.transfer, ADDED, cells.load(walls.transfer, ADDED) + added)
+
+
+@compiled()
 def _solid_inflow(
     span: Span,
     layout: GridLayout,
     solids: Solids,
     walls: ScalarWalls | None,
     diffusivity: Value,
-    u: Array,
+    last_dt: Value | None,
     field: Array,
     out: Array,
 ) -> None:
-    """Write what the solid in each cell gives to the fluid, for unit time and volume."""
+    """Write what the solid in each cell gives to the fluid, for unit time and volume.
+
+    For a body, that is the mean over the last step, or if there is none, what now diffuses from it.
+    """
     for cells in layout.cells(span):
-        c = cells.load(field)
-        inflow: Any = 0 * c
+        inflow: Any = 0 * cells.load(field)
         if solids.outside_obstacles is not None:
             gain = laplacian(cells, field, 0) if walls is None else walls.face_inflow(cells, field)
             inflow -= diffusivity * (1 - cells.load(solids.outside_obstacles)) * gain
         if walls is not None and walls.transfer is not None:
-            # A held cell may have some fluid in it, and the body makes up for what that carries away.
-            carried: Any = sum(
-                passing_fraction(cells, solids, k, end)
-                * cells.load(u, k, end * stride)
-                * (cells.load(field, 0, (2 * end - 1) * stride) - c)
-                * ((end - 0.5) * layout.inverse_spacing[k])
-                for k, stride in enumerate(layout.strides)
-                for end in (0, 1)
-            )
-            inflow += where(cells.load(walls.transfer) < 0, carried, 0)
-            inflow += diffusivity * walls.surface_inflow(cells, field)
+            if last_dt is None:
+                inflow += diffusivity * walls.surface_inflow(cells, field)
+            else:
+                inflow += cells.load(walls.transfer, ADDED) / last_dt
         cells.store(out, 0, inflow)
 
 
@@ -130,7 +136,7 @@ class ScalarEquation:
         eigenvalues = smallest_scalar_eigenvalue(grid), largest_eigenvalue(grid)
         if geometry is not None and geometry.volume is not None:
             if self._held is not None and self._diffusivity:
-                self._transfer = GridField(grid, 2)
+                self._transfer = GridField(grid, 3)
             make: Any = ScalarWalls
             fields = geometry.aperture, geometry.volume, self._transfer
             self._walls = pack(make(*map(packed_or_none, fields)))
@@ -142,6 +148,8 @@ class ScalarEquation:
         self._is_insulated = self._held is None and all(
             held_value(side, name) is None for pair in setup.sides for side in pair
         )
+        self._last_dt: float | None = None
+        self._saved_fluxes: list[float] | None = None
         self._source = None
         if scalar.source.any():
             self._source = GridField(grid, 1)
@@ -167,24 +175,40 @@ class ScalarEquation:
         """Replace the scalar by an array on its device. A cell that is given its own mean is kept."""
         given = given.astype(self._grid.dtype, copy=False)
         if self._volume is not None:
-            volume = self._volume.interior[0]
-            inside = volume == 0
-            if self._held is not None and self._geometry is not None:
-                inside &= self._held[:, 0][self._geometry.nearest_body().astype(np.int32)] == 0
-            new = (
-                given
-                if is_new
-                else self._grid.xp.where(given == self.cell_means(), self.values.interior[0], given)
-            )
-            if inside.any():
-                self.inside_bodies = float(given[inside].mean(dtype=np.float64))
-            given = new
-        self.restore(given, self.inside_bodies)
+            is_kept = self._grid.xp.zeros((), bool) if is_new else given == self.cell_means()
+            values = self._grid.xp.where(is_kept, self.values.interior[0], given)
+            if not is_kept.all():
+                self.inside_bodies = self._value_inside_bodies(given, self._volume.interior[0])
+            given = values
+        self.values.interior[0] = given
+        self._last_dt = self._saved_fluxes = None
+        self._meet_boundaries(is_first=True)
 
-    def restore(self, values: Native, inside_bodies: float) -> None:
-        """Take the scalar in the fluid exactly as it is."""
+    def _value_inside_bodies(self, given: Native, volume: Native) -> float:
+        """Give the mean of the values that are given where the insulating bodies are.
+
+        If those are all outside the box, it is the mean over the box. If there are none, it is only
+        the value from which the conserved total is counted, for which the held one is best.
+        """
+        held = [body.scalars.get(self._name) for body in self._setup.bodies.values()]
+        if None not in held:
+            return float(np.mean(np.array(held)))
+        solid = 1 - volume
+        if self._held is not None and self._geometry is not None:
+            solid *= 1 - self._held[:, 0][self._geometry.nearest_body().astype(np.int32)]
+        if (inside := solid == 1).any():
+            return float(given[inside].mean(dtype=np.float64))
+        if not solid.any():
+            return float(given.mean(dtype=np.float64))
+        weights = solid[solid > 0].astype(np.float64)
+        return float((weights * given[solid > 0]).sum() / weights.sum())
+
+    def restore(self, values: Native, inside_bodies: float, fluxes: list[float] | None) -> None:
+        """Take the scalar in the fluid exactly as it is, with the obstacles' fluxes if they are known."""
+        self._meet_boundaries(is_first=True)  # A source may since have changed the held cells.
         self.values.interior[0], self.inside_bodies = values, inside_bodies
-        self._meet_boundaries()
+        self._ghosts.fill(self.values)
+        self._last_dt, self._saved_fluxes = None, fluxes
 
     def step(self) -> None:
         """Advance the scalar by the step that the velocity has just taken."""
@@ -199,32 +223,34 @@ class ScalarEquation:
             )
         self._transport.start(self.values, self._upwind_ghosts, rate, self.inside_bodies)
         if before:
-            self._diffuse_explicitly(before)
+            self._diffuse_explicitly(before, True)
         self._transport.advect(self.values, self._upwind_ghosts)
         if is_implicit:
             self._diffuse_implicitly()
         elif substeps:
-            self._diffuse_explicitly(substeps - before)
+            self._diffuse_explicitly(substeps - before, not before)
         self._finish()
+        self._last_dt, self._saved_fluxes = grid.dt, None
         if not math.isfinite(self._largest.read()[0]):
             raise FloatingPointError(f"the scalar {self._name} is no longer finite")
 
-    def _meet_boundaries(self) -> None:
-        """Set the cells that bodies hold, and the ghosts."""
+    def _meet_boundaries(self, is_first: bool) -> None:
+        """Set the cells that bodies hold, and the ghosts, for the first time in a step or again."""
         if self._transfer is not None and self._geometry is not None:
             fields = *self._geometry.packed_centre_fields(), self._held, self.values.packed
-            self._grid.run_on_cells(find_transfer, self._walls, *fields)
+            keep_added = self._grid.number(not is_first)
+            self._grid.run_on_cells(find_transfer, self._walls, *fields, keep_added)
         self._ghosts.fill(self.values)
 
-    def _run_diffuse(self, field: GridField, old_weight: float, out: GridField) -> None:
+    def _run_diffuse(self, field: GridField, is_explicit: bool, out: GridField) -> None:
         grid, fixed = self._grid, (self._diffusivity_dt.packed, self._walls)
-        grid.run_on_cells(_diffuse, *fixed, field.packed, grid.number(old_weight), out.packed)
+        grid.run_on_cells(_diffuse, *fixed, field.packed, grid.number(is_explicit), out.packed)
 
-    def _launch_substeps(self, substeps: int) -> None:
+    def _launch_substeps(self, substeps: int, is_first: bool) -> None:
         latest, other = self.values, self._spare
-        self._meet_boundaries()
+        self._meet_boundaries(is_first)
         for _ in range(substeps):
-            self._run_diffuse(latest, 1, other)
+            self._run_diffuse(latest, True, other)
             self._ghosts.fill(other)
             latest, other = other, latest
         if latest is not self.values:
@@ -232,8 +258,8 @@ class ScalarEquation:
 
     def _diffuse_implicitly(self) -> None:
         grid, diffusivity_dt = self._grid, self._diffusivity * self._grid.dt
-        self._meet_boundaries()
-        self._run_diffuse(self.values, 0, self._spare)
+        self._meet_boundaries(is_first=True)
+        self._run_diffuse(self.values, False, self._spare)
         change = self._implicit.solve(diffusivity_dt, 1.0, IMPLICIT_TOLERANCE, self._spare)
         if self._is_insulated:  # Any mean is rounding error, which the stiffness has magnified.
             cells = change.interior[0]
@@ -243,6 +269,10 @@ class ScalarEquation:
                 volume = self._volume.interior[0]
                 cells -= (cells * volume).sum(dtype=np.float64) / volume.sum(dtype=np.float64)
         add_scaled(grid, self.values, 1.0, change, self.values)
+        if self._transfer is not None:
+            self._ghosts.fill(self.values)
+            fixed = self._diffusivity_dt.packed, self._walls
+            grid.run_on_cells(_sum_implicit_transfer, *fixed, self.values.packed)
 
     def _launch_finish(self) -> None:
         self._largest.clear()
@@ -274,12 +304,15 @@ class ScalarEquation:
         return fluxes
 
     def obstacle_fluxes(self) -> np.ndarray:
-        """Give what diffuses into the fluid from each obstacle in unit time."""
+        """Give what each obstacle adds to the fluid in unit time."""
         grid, geometry, count = self._grid, self._geometry, len(self._setup.obstacles)
         if geometry is None or not self._diffusivity:
             return np.zeros(count)
-        fields = self._state.velocity.packed, self.values.packed, self._spare.packed
-        diffusivity = grid.number(self._diffusivity)
-        grid.run_on_cells(_solid_inflow, geometry.solids, self._walls, diffusivity, *fields)
+        if self._saved_fluxes is not None:
+            return np.array(self._saved_fluxes)
+        last_dt = None if self._last_dt is None else grid.number(self._last_dt)
+        numbers = grid.number(self._diffusivity), last_dt
+        fields = self.values.packed, self._spare.packed
+        grid.run_on_cells(_solid_inflow, geometry.solids, self._walls, *numbers, *fields)
         _, owners, (inflow,) = geometry.nonzero_cells(self._spare)
         return np.bincount(owners, inflow, count) * math.prod(grid.spacing)
