@@ -1,10 +1,13 @@
 """Bodies, and what else depends on time, against exact solutions."""
 
+from functools import partial
+
 import bodies
 import numpy as np
 import pytest
 from bodies import ball, outside
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from texels.fluid import Body, Inflow, Scalar, Solver, Wall
@@ -99,6 +102,11 @@ def test_an_oscillating_wall_makes_stokes_layer(device):
         lambda t: (np.cos(t), 0),
         lambda x, y, t: (np.cos(t) + 0 * y, 0),
         lambda *xs, t: (np.cos(t), 0),
+        lambda x, y, t=0: (np.cos(t), 0),
+        lambda x, y, a=1, time=0.0: (a * np.cos(time), 0),
+        lambda t=0: (np.cos(t), 0),
+        lambda *, t: (np.cos(t), 0),
+        CubicSpline(np.arange(300) / 50, np.outer(np.cos(np.arange(300) / 50), (1, 0))),
     ],
 )
 def test_a_force_may_depend_on_time(device, force):
@@ -106,6 +114,31 @@ def test_a_force_may_depend_on_time(device, force):
     flow.run(2)
     assert_allclose(flow.velocity[..., 0], np.sin(2), atol=2e-3)
     assert_allclose(flow.force[..., 0], np.cos(2))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"force": lambda t, x, y: (t, 0)}, r"force takes \(t, x, y\).*\(x, y, t\)"),
+        ({"sides": Wall(lambda x, t, y: (0, 0))}, r"low side of x takes \(x, t, y\)"),
+        ({"scalars": {"dye": Scalar(source=lambda x, y, t: t)}}, "source of dye.*depend on time"),
+        ({"velocity": lambda t: (t, 0)}, "velocity failed.*depend on time"),
+        ({"scalars": {"dye": 0}, "sides": Wall(scalars={"dye": np.sin})}, "dye at a constant"),
+    ],
+)
+def test_a_time_that_cannot_be_given_is_refused(options, message):
+    with pytest.raises(TypeError, match=message):
+        Solver((8, 8), **options)
+
+
+def test_a_function_of_space_that_has_a_t_stays_one():
+    with pytest.warns(UserWarning, match="given y as t"):
+        assert Solver((8, 8), force=lambda s, t: (t, 0)).force[0, 0, 0] == 1 / 16
+    with pytest.warns(UserWarning, match="keeps its default t"):
+        assert Solver((8, 8), force=lambda x, y, t=2: (t, 0)).force[0, 0, 0] == 2
+    assert Solver((8, 8), force=partial(lambda x, y, t: (t, 0), t=2)).force[0, 0, 0] == 2
+    with pytest.warns(UserWarning, match="source of dye cannot depend on time"):
+        Solver((8, 8), scalars={"dye": Scalar(source=lambda x, y, t=0: t)})
 
 
 def test_a_rising_inflow_needs_its_pressure(device):

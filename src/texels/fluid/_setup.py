@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from texels.fluid._signatures import at_each_time, call_on_grid, warn_if_time_is_ignored
 from texels.fluid.bodies._body import SampledBody
 from texels.runtime import not_negative, one_of, to_host
 from texels.texture import per_axis
@@ -127,29 +127,6 @@ OfTime: TypeAlias = Callable[[float], np.ndarray]
 """A user's function of time, which gives a checked array."""
 
 
-def at_each_time(given: Spatial, ndim: int) -> Callable[[float], Spatial] | None:
-    """Give the function that fixes a quantity's time, or `None` if it does not depend on time.
-
-    It does if it is a function that needs one argument, or one more than there are axes, or a last
-    one that is named `t`.
-    """
-    try:
-        parameters = list(inspect.signature(given).parameters.values())
-    except (TypeError, ValueError):
-        return None
-    kinds = inspect.Parameter
-    named = [p for p in parameters if p.kind not in (kinds.VAR_POSITIONAL, kinds.VAR_KEYWORD)]
-    needed = [p for p in named if p.default is kinds.empty]
-    takes_any = any(p.kind is kinds.VAR_POSITIONAL for p in parameters)
-    if needed and needed[-1].name == "t" and needed[-1].kind is kinds.KEYWORD_ONLY:
-        return lambda t: lambda *coordinates: given(*coordinates, t=t)
-    if len(needed) == ndim + 1:
-        return lambda t: lambda *coordinates: given(*coordinates, t)
-    if len(needed) == 1 and not takes_any and (len(named) < ndim or needed[0].name == "t"):
-        return lambda t: lambda *_: given(t)
-    return None
-
-
 def without_repeats(array: np.ndarray) -> np.ndarray:
     """Give a view that has one entry along each axis over which an array was only broadcast."""
     return array[tuple(slice(None if stride else 1) for stride in array.strides)]
@@ -169,7 +146,7 @@ def evaluate_on_grid(
     """
     shape = tuple(map(len, coordinates)) + (len(coordinates),) * vector
     if callable(given):
-        given = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
+        given = call_on_grid(name, given, coordinates)
         if vector and isinstance(given, tuple | list):
             given = np.stack(np.broadcast_arrays(*map(to_host, given)), axis=-1)
     values = to_host(given)
@@ -263,8 +240,9 @@ def checked_sides(
                 one_of(f"{name}, unless a Wall or an Inflow,", side, NAMED_SIDES)
                 side = Wall() if side == "no-slip" else side
             if not isinstance(side, str):
-                velocity = _side_velocity(side, domain, axis, end, obstacles, dtype)
-                if at_each_time(side.velocity, domain.ndim):
+                at_time = at_each_time(f"the velocity of {name}", side.velocity, domain.ndim)
+                velocity = _side_velocity(side, at_time, domain, axis, end, obstacles, dtype)
+                if at_time:
                     unsteady[axis, end] = velocity
                 held = checked_held_values(name, side.scalars, scalars)
                 side = replace(side, velocity=velocity(0.0), scalars=held)
@@ -277,6 +255,7 @@ def checked_sides(
 
 def _side_velocity(
     side: Wall | Inflow,
+    at_time: Callable[[float], Spatial] | None,
     domain: Domain,
     axis: int,
     end: int,
@@ -289,7 +268,6 @@ def _side_velocity(
         given = np.expand_dims(to_host(given), axis)
     coordinates = domain.centres_except(axis, np.array([end * domain.size[axis]]))
     covered = np.any([distance.take([-end], axis) <= 0 for distance in obstacles], axis=0)
-    at_time = at_each_time(given, domain.ndim)
 
     def velocity(t: float) -> np.ndarray:
         label = f"the velocity of {name}" + (f" at t = {t:g}" if at_time else "")
@@ -313,7 +291,9 @@ def checked_held_values(
     """Check the values at which a side or a body holds scalars."""
     if not isinstance(values, Mapping):
         raise TypeError(f"the scalars of {name} must map names to values, such as {{'heat': 1.0}}")
-    for scalar in values:
+    for scalar, value in values.items():
+        if callable(value):
+            raise TypeError(f"{name} must hold {scalar} at a constant, not at a function")
         if scalar not in scalars:
             raise ValueError(
                 f"{name} sets {scalar!r}, which is not among the scalars: {list(scalars)}"
@@ -343,6 +323,7 @@ def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> 
             per_axis(f"the buoyancy of {name}", scalar.buoyancy, domain.ndim),
             not_negative(f"the diffusivity of {name}", scalar.diffusivity),
         )
+        warn_if_time_is_ignored(f"the source of {name}", scalar.source)
     return checked
 
 

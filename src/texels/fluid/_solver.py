@@ -17,7 +17,6 @@ from texels.fluid._setup import (
     Scalar,
     Setup,
     Spatial,
-    at_each_time,
     check_magnitude,
     check_magnitudes,
     checked_scalars,
@@ -26,6 +25,7 @@ from texels.fluid._setup import (
     side_pairs,
     without_repeats,
 )
+from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
 from texels.fluid.bodies._checks import checked_obstacles, obstacle_list
@@ -220,7 +220,7 @@ class Solver:
     @force.setter
     def force(self, given: Spatial) -> None:
         centres, dtype = self._setup.domain.centres(), self._setup.dtype
-        at_time = at_each_time(given, len(centres))
+        at_time = at_each_time("force", given, len(centres))
 
         def force(t: float) -> np.ndarray:
             name, now = (f"force at t = {t:g}", at_time(t)) if at_time else ("force", given)
@@ -514,7 +514,7 @@ def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:
     domain = setup.domain
     if callable(given):
         coordinates = domain.centres_except(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
-        speeds = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
+        speeds = call_on_grid("velocity", given, coordinates)
         if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
             faces = evaluate_on_grid("velocity", speeds[c], coordinates)
         else:
