@@ -50,6 +50,11 @@ FILES = {
     "text.stl": b"\xef\xbb\xbf" + CUBE.export(file_type="stl_ascii").replace("\n", "\r\n").encode(),
     "packed.stl.gz": gzip.compress(CUBE.export(file_type="stl")),
     "quads.obj": ("# caf\xe9\n" + lines("v ", CORNERS) + lines("f ", QUADS + 1)).encode("latin-1"),
+    "padded.stl": CUBE.export(file_type="stl") + b"\0\r\n",
+    "tabs.obj": (lines("v ", CORNERS) + lines("f ", QUADS + 1)).replace(" ", "\t").encode(),
+    "indented.obj": (lines("  v  ", CORNERS) + lines("\tf ", QUADS + 1))
+    .replace("\n", " # a note\r\n")
+    .encode(),
     "parts.obj": (
         "mtllib lost.mtl\n"
         + lines("v ", CORNERS)
@@ -130,6 +135,7 @@ def test_a_mesh_with_a_large_hole_is_warned_of(tmp_path):
     [
         ("cut.stl", FILES["binary.STL"][:-30], "cut short"),
         ("cut.ply", FILES["big-endian.ply"][:-30], "cannot be read"),
+        ("mixed.ply", FILES["big-endian.ply"][:-17] + b"\3" + bytes(12), "number of corners"),
         ("cut-text.stl", FILES["text.stl"][:-300], "cut short"),
         ("empty.obj", b"", "no faces"),
         ("points.obj", lines("v ", CORNERS).encode(), "no faces"),
@@ -151,3 +157,9 @@ def test_a_mesh_in_the_wrong_unit_is_refused_with_its_size(tmp_path):
     with pytest.raises(MemoryError, match=r"spans \(300, 300, 300\)"):
         Solver((16, 16, 16), obstacles=Body(path, angle=(0, 0, 1)))
     assert Solver((16, 16, 16), obstacles=Body(path, scale=0.001)).solid.sum() == 6**3
+
+
+def test_triangles_beyond_the_count_of_an_stl_are_warned_of(tmp_path):
+    (tmp_path / "more.stl").write_bytes(FILES["binary.STL"] + FILES["binary.STL"][84:])
+    with pytest.warns(UserWarning, match="600 bytes after its 12 triangles"):
+        Solver((16, 16, 16), obstacles=Body(tmp_path / "more.stl"))

@@ -1,6 +1,8 @@
 """Reading a surface mesh, and making its triangles face the same way as their neighbours."""
 
 import io
+import re
+import warnings
 
 import numpy as np
 from scipy import sparse
@@ -19,12 +21,17 @@ def read_triangles(path: PathLike) -> np.ndarray:
     suffix = uncompressed_name(path).suffix.lower()
     kind = one_of(f"the suffix of the mesh {path}", suffix, (".stl", ".obj", ".ply"))[1:]
     contents = read_bytes(path)
+    stream = io.BytesIO(_binary_stl(path, contents, kind) or _with_plain_text(contents, kind))
     try:
-        stream = io.BytesIO(_with_plain_text(contents, kind))
         mesh = trimesh.load_mesh(stream, kind, process=False, skip_materials=True)
         vertices = np.asarray(mesh.vertices, float)
         corners = vertices[np.asarray(mesh.faces, np.int64)].reshape(-1, 3, 3)
     except Exception as error:  # The library reports a damaged file with whatever it runs into.
+        if kind == "ply" and b"format binary" in contents.partition(b"end_header")[0]:
+            raise FormatError(
+                f"{path}: it cannot be read as binary PLY: it is damaged or cut short, or its faces "
+                "differ in their number of corners. Export those as triangles, or as text."
+            ) from None
         raise FormatError(f"{path}: it cannot be read as {kind.upper()} ({error!r})") from None
     if not len(corners):
         raise FormatError(f"{path}: it holds no faces: it is cut short, or is not a surface mesh")
@@ -33,12 +40,27 @@ def read_triangles(path: PathLike) -> np.ndarray:
     return corners
 
 
+def _binary_stl(path: PathLike, contents: bytes, kind: str) -> bytes | None:
+    """Give a binary STL without its header's text or any padding, or `None` for another file."""
+    count = int.from_bytes(contents[80:84], "little")
+    end = 84 + 50 * count
+    if kind != "stl" or not count or len(contents) < end:
+        return None
+    if len(contents[end:].rstrip(b"\0")) >= 50:
+        message = f"{path} has {len(contents) - end} bytes after its {count} triangles, which are not read"
+        warnings.warn(message, stacklevel=2)
+    return bytes(80) + contents[80:end]
+
+
 def _with_plain_text(contents: bytes, kind: str) -> bytes:
-    """Give a file with ASCII for its names and comments, which exporters write in any encoding."""
-    is_binary_stl = len(contents) == 84 + 50 * int.from_bytes(contents[80:84], "little")
-    if kind == "stl" and is_binary_stl:
-        return bytes(80) + contents[80:]
+    """Give a file with ASCII for its names and comments, which exporters write in any encoding.
+
+    An OBJ file also loses its comments and its indents, and has single spaces between its words.
+    """
     contents = contents.removeprefix(b"\xef\xbb\xbf")
+    if kind == "obj":
+        lines = re.sub(rb"#[^\r\n]*", b"", contents).splitlines()
+        contents = b"".join(b" ".join(line.split()) + b"\n" for line in lines)
     end = max(contents.find(b"end_header"), 0) if kind == "ply" else len(contents)
     return contents[:end].translate(bytes(range(128)) + b"_" * 128) + contents[end:]
 
