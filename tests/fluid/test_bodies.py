@@ -149,6 +149,18 @@ def test_a_rising_inflow_needs_its_pressure(device):
     assert_allclose(flow.pressure[:, 0], 2 * (1 - flow.axes[0]), rtol=0.02)
 
 
+def test_an_inflow_that_comes_to_have_no_way_out_is_refused():
+    pulse = Inflow(lambda t: (np.sin(np.pi * t), 0))
+    flow = Solver((8, 8), sides=[(pulse, "no-slip"), "no-slip"])
+    with pytest.raises(ValueError, match=r"net inflow of .* at t = .* has no way out"):
+        flow.run(1)
+    assert flow.time == 0 and not flow.velocity.any()
+    drain = Inflow(lambda t: (np.sin(np.pi * t) * (1 + 1e-9), 0))
+    flow = Solver((8, 8), sides=[(pulse, drain), "free-slip"])
+    flow.run(0.5)
+    assert_allclose(flow.velocity[..., 0], 1, rtol=1e-4)
+
+
 FUNCTIONS = {
     "sides": [(Inflow(lambda t: (np.sin(3 * t), 0), {"dye": 1}), "outflow"), "no-slip"],
     "obstacles": [Body(DISC, None, lambda t: (0, 0.1 * np.sin(5 * t)), lambda t: t, {"dye": 2})],

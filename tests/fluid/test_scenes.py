@@ -187,3 +187,17 @@ def test_a_fault_in_a_body_is_named(command, flap, old, new, cause):
     flap.write_text(FLAP.replace(old, new))
     run = command("fluid", "run", flap, "-o", "flap.csv")
     assert run.status == 1 and cause in run.err
+
+
+def test_a_run_that_fails_keeps_its_forces(tmp_path):
+    body = tx.fluid.Body(
+        lambda x, y: np.hypot(x - 0.4, y - 0.5) - 0.2,
+        position=lambda t: (t if t < 0.15 else np.nan, 0),
+    )
+    flow = tx.fluid.Solver((16, 16), obstacles=body)
+    files = tx.fluid.FlowOutputs([tmp_path / "forces.csv", tmp_path / "flow.nc"])
+    with pytest.raises(ValueError, match="position"), pytest.warns(UserWarning, match="forces.csv"):
+        files.run(flow, 1, 1, None)
+    times = np.genfromtxt(tmp_path / "forces.csv", delimiter=",", names=True)["time"]
+    assert len(times) == flow.steps > 1 and times[-1] == pytest.approx(flow.time)
+    assert not (tmp_path / "flow.nc").exists()

@@ -1,5 +1,6 @@
 """Running a flow while writing it to files."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -58,7 +59,7 @@ class FlowOutputs:
     ) -> None:
         """Run a flow to the time `until`, and write the files, even after Ctrl-C.
 
-        `show` is the quantity that pictures draw.
+        If the run fails part way, a CSV is written with the steps so far. `show` is the quantity that pictures draw.
         """
         quantity, sections = choose_quantity(flow, show), list[np.ndarray]()
         loads = list[np.ndarray]()
@@ -101,5 +102,13 @@ class FlowOutputs:
                 )
         except KeyboardInterrupt:
             write_together(self._final)
+            raise
+        except Exception:
+            if loads:
+                write_together(self._tables)
+                names = " and ".join(map(str, self._tables))
+                warnings.warn(
+                    f"wrote the forces up to t = {loads[-1][0]:g} to {names}", stacklevel=2
+                )
             raise
         write_together(self._final)

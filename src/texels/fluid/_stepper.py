@@ -11,7 +11,7 @@ from texels.fluid._state import FlowState, ScalarBuffers, VelocityBuffers
 from texels.fluid._unsteady import Unsteady
 from texels.fluid.bodies._geometry import Geometry
 from texels.fluid.bodies._loads import find_loads
-from texels.fluid.bodies._obstacles import check_inflow_can_leave
+from texels.fluid.bodies._obstacles import InflowBalance
 from texels.fluid.files._netcdf import Restart
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._forces import BodyForces
@@ -43,14 +43,15 @@ class Stepper:
     """
 
     def __init__(self, setup: Setup, scheme: TimeScheme, device: str) -> None:
-        check_inflow_can_leave(setup)
+        balance = InflowBalance(setup)
+        balance.check({})
         self.grid, self._setup, self._scheme = (grid := Grid(setup, device)), setup, scheme
         self.state = state = FlowState(grid, setup)
         self.geometry = geometry = Geometry(grid, setup) if setup.obstacles else None
         solids = None if geometry is None else geometry.solids
         buffers = VelocityBuffers(grid, bool(setup.viscosity), scheme.has_stages)
         self._velocity_ghosts = ghosts = GhostRules.for_velocity(grid, setup)
-        self.unsteady = Unsteady(grid, setup, geometry, ghosts)
+        self.unsteady = Unsteady(grid, setup, geometry, ghosts, balance)
         self.unsteady.place(0.0)
         if geometry is not None:
             geometry.check_fixed_bodies_are_in_the_box()

@@ -10,6 +10,7 @@ from texels.fluid._grid import Grid, GridField
 from texels.fluid._setup import Setup, without_repeats
 from texels.fluid.bodies._body import Pose, SampledBody
 from texels.fluid.bodies._geometry import Geometry
+from texels.fluid.bodies._obstacles import InflowBalance
 from texels.fluid.operators._ghosts import GhostRules
 from texels.runtime import on_host
 
@@ -75,7 +76,12 @@ class Unsteady:
     """
 
     def __init__(
-        self, grid: Grid, setup: Setup, geometry: Geometry | None, velocity_ghosts: GhostRules
+        self,
+        grid: Grid,
+        setup: Setup,
+        geometry: Geometry | None,
+        velocity_ghosts: GhostRules,
+        balance: InflowBalance,
     ) -> None:
         self._grid, self._setup, self._geometry, self._ghosts = (
             grid,
@@ -83,6 +89,7 @@ class Unsteady:
             geometry,
             velocity_ghosts,
         )
+        self._balance = balance
         self._moving = [body for body in setup.bodies.values() if body.moves]
         self._signals = [_body_signal(body, grid) for body in self._moving] + [
             _side_signal(f"side {axis} {end}", velocity, grid)
@@ -166,6 +173,9 @@ class Unsteady:
     def prepare(self, start: float, times: list[float], dt: float) -> None:
         """Evaluate the users' functions for each stage of a step, before the flow is changed."""
         self._stages = [self._at(t, DIFFERENCE_FRACTION * dt) for t in times]
+        if self._setup.unsteady_sides:
+            for t, stage in zip(times, self._stages, strict=True):
+                self._balance.check(stage.side_velocities, t)
         self._starting_velocities = {
             key: at(start) for key, at in self._setup.unsteady_sides.items()
         }

@@ -1,6 +1,8 @@
 """Plain obstacles, which are fixed, and whose geometry is worked out once on the host."""
 
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -58,26 +60,43 @@ def solid_cells(setup: Setup) -> np.ndarray:
     return _union(setup) < 0
 
 
-def check_inflow_can_leave(setup: Setup) -> None:
-    """Refuse inflow into a region of fluid that has no outflow: no pressure could balance it."""
-    if not any(isinstance(side, Inflow) for pair in setup.sides for side in pair):
-        return
-    regions, spacing = _fluid_regions(setup), setup.domain.spacing
-    net, gross, has_outflow = np.zeros((3, regions.max() + 1))
-    for axis, end in np.ndindex(setup.domain.ndim, 2):
-        side, beside = setup.sides[axis][end], np.moveaxis(regions, axis, 0)[-end].ravel()
-        if isinstance(side, Inflow):
-            flux = side.velocity[..., axis].ravel() * np.prod(spacing) / spacing[axis]
-            np.add.at(net, beside, -flux if end else flux)
-            np.add.at(gross, beside, np.abs(flux))
-        elif side == "outflow":
-            has_outflow[beside] = 1
-    trapped = np.where((has_outflow == 0) & (np.abs(net) > 1e-6 * gross), net, 0)[1:]
-    if trapped.any():
-        raise ValueError(
-            f"a net inflow of {trapped[trapped != 0][0]:.4g} has no way out: make a side 'outflow', "
-            "and see that no obstacle blocks the way to it"
-        )
+class InflowBalance:
+    """Refuses inflow into a region of fluid that has no outflow: no pressure could balance it."""
+
+    def __init__(self, setup: Setup) -> None:
+        # For each inflow, the area that each of its cells opens onto each region with no outflow.
+        self._areas: dict[tuple[int, int], np.ndarray] = {}
+        self._largest_gross: Any = 0.0
+        sides = {(k, end): setup.sides[k][end] for k, end in np.ndindex(setup.domain.ndim, 2)}
+        self._inflows = {key: s.velocity for key, s in sides.items() if isinstance(s, Inflow)}
+        if not self._inflows:
+            return
+        regions, spacing = _fluid_regions(setup), setup.domain.spacing
+        beside = {(k, end): np.moveaxis(regions, k, 0)[-end].ravel() for k, end in sides}
+        fed = np.concatenate([beside[key] for key in self._inflows])
+        drained = [beside[key] for key, side in sides.items() if side == "outflow"]
+        closed = np.setdiff1d(fed, np.concatenate([[0], *drained]))
+        for axis, end in self._inflows if closed.size else ():
+            area = math.prod(spacing) / spacing[axis]
+            self._areas[axis, end] = area * (closed[:, None] == beside[axis, end])
+
+    def check(self, unsteady: Mapping[tuple[int, int], np.ndarray], t: float | None = None) -> None:
+        """Check the sides, of which those that depend on time have these velocities at `t`."""
+        if not self._areas:
+            return
+        net: Any = 0.0
+        gross: Any = 0.0
+        for (axis, end), areas in self._areas.items():
+            speeds = unsteady.get((axis, end), self._inflows[axis, end])[..., axis].ravel()
+            net, gross = net + (1 - 2 * end) * (areas @ speeds), gross + areas @ np.abs(speeds)
+        # Where balanced inflows pass through zero together, only their rounding is left.
+        self._largest_gross = np.maximum(self._largest_gross, gross)
+        trapped = net[np.abs(net) > 1e-6 * gross + 1e-12 * self._largest_gross]
+        if trapped.size:
+            raise ValueError(
+                f"a net inflow of {trapped[0]:.4g}{'' if t is None else f' at t = {t:g}'} has no way "
+                "out: make a side 'outflow', and see that no obstacle blocks the way to it"
+            )
 
 
 def _distance_at_faces(setup: Setup, distance: np.ndarray, component: int) -> np.ndarray:
