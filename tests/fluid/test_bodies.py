@@ -1,5 +1,7 @@
 """Bodies, and what else depends on time, against exact solutions."""
 
+import warnings
+from dataclasses import replace
 from functools import partial
 
 import bodies
@@ -187,6 +189,39 @@ def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
     assert_array_equal(resumed.velocity, flow.velocity)
     np.testing.assert_equal(dict(resumed.scalars), dict(flow.scalars))
     np.testing.assert_equal(resumed.obstacle_fluxes, flow.obstacle_fluxes)
+
+
+def test_what_is_given_to_load_is_compared_with_what_was_saved(tmp_path):
+    Solver((24, 24), 1, 0.01, scalars={"dye": 0}, **FUNCTIONS).run(
+        0.01, lambda flow: flow.save(tmp_path / "flow.nc")
+    )
+    (body,), ((inflow, _), _) = FUNCTIONS["obstacles"], FUNCTIONS["sides"]
+
+    def load(**changes):
+        return Solver.load(tmp_path / "flow.nc", **FUNCTIONS | changes)
+
+    for changes, lost in [
+        ({"obstacles": replace(body, angle=None)}, "the angle of obstacle 0"),
+        ({"obstacles": DISC}, "the position of obstacle 0"),
+        ({"sides": [(Inflow((1, 0)), "outflow"), "no-slip"]}, "the velocity of the low side of x"),
+        ({"force": (0, 1)}, "the force"),
+    ]:
+        with pytest.raises(ValueError, match=f"needs a function of time for {lost}"):
+            load(**changes)
+    for changes, difference in [
+        ({"obstacles": replace(body, scalars=None)}, "holds the scalars {}"),
+        ({"obstacles": replace(body, shape=ball((0.5, 0.5), 0.21))}, "another shape"),
+        ({"obstacles": replace(body, centre=(0.4, 0.5))}, "another centre"),
+        ({"obstacles": replace(body, position=lambda t: (t, 0))}, "somewhere else at t = 0.01"),
+        ({"sides": [(inflow, "outflow"), "free-slip"]}, "low side of y is not the saved one"),
+    ]:
+        with pytest.warns(UserWarning, match=difference):
+            load(**changes)
+    with warnings.catch_warnings(action="error"):
+        load()
+    Solver((24, 24), obstacles=Body(DISC)).save(tmp_path / "fixed.nc")
+    with pytest.warns(UserWarning, match="a plain obstacle, not a Body"):
+        Solver.load(tmp_path / "fixed.nc", obstacles=DISC)
 
 
 def test_a_function_that_fails_leaves_a_whole_step():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
 from texels.fluid.bodies._checks import checked_obstacles, obstacle_list
+from texels.fluid.files._differences import differences
 from texels.fluid.files._netcdf import (
     Checkpoint,
     read_checkpoint,
@@ -428,7 +430,8 @@ class Solver:
         """Read a flow that was saved as netCDF. It goes on just as it would have.
 
         Functions of time cannot be saved. If the flow had any, give the `sides`, `obstacles` or
-        `force` that held them again, as they were given to `Solver`. They replace the saved ones.
+        `force` that held them again, as they were given to `Solver`. They replace the saved ones,
+        with a warning if a side or an obstacle differs.
 
         >>> import pathlib, tempfile, texels as tx
         >>> path = pathlib.Path(tempfile.mkdtemp()) / "flow.nc"
@@ -447,13 +450,16 @@ class Solver:
                 "again, as they were given to Solver."
             )
         try:
-            return Solver._from_checkpoint(saved, device, given)
+            flow = Solver._from_checkpoint(saved, device, given)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             if given:
                 raise ValueError(
                     f"{path} does not fit the {' and '.join(given)} given: {error}"
                 ) from error
             raise FormatError(f"{path}: the saved flow is damaged: {error}") from None
+        if given and (changes := "; ".join(differences(saved, flow._setup))):
+            warnings.warn(f"{path} will not go on as it was saved: {changes}", stacklevel=2)
+        return flow
 
     @staticmethod
     def _from_checkpoint(saved: Checkpoint, device: str, given: dict[str, Any]) -> Solver:
@@ -474,6 +480,10 @@ class Solver:
         stepper = flow._stepper
         if (count := len(flow._setup.obstacles)) != len(setup.obstacles):
             raise ValueError(f"it has {len(setup.obstacles)} obstacles, not {count}")
+        functions = unsaved_functions(flow._setup, stepper.unsteady.force is not None)
+        for argument, names in saved.functions.items():
+            if lost := [name for name in names if name not in functions.get(argument, ())]:
+                raise ValueError(f"it needs a function of time for {' and '.join(lost)}")
         with flow._call():
             if stepper.unsteady.force is not None:  # as the last step left it
                 stepper.set_force(saved.force, stepper.unsteady.force)
