@@ -1,5 +1,7 @@
 """A scalar's total changes only by its sources and its fluxes, and it stays within its bounds."""
 
+import warnings
+
 import bodies
 import numpy as np
 import pytest
@@ -162,3 +164,23 @@ def test_a_body_that_starts_with_no_whole_cell_keeps_the_bounds(device, body):
     flow.run(0.4)
     assert flow.solid.any()
     assert_allclose(flow.scalars["dye"], 1, rtol=1e-6)
+
+
+def test_a_moving_wall_insulates_or_is_warned_of(device):
+    middle = ball((0.5, 0.5), 0.25)
+
+    def shaken_ring(cells, **options):
+        ring = Body(
+            lambda x, y: np.abs(middle(x, y)) - cells / 64,
+            position=lambda t: (0.1 * np.sin(4 * t), 0),
+        )
+        return Solver((32, 32), 1, 0.01, device, obstacles=ring, **options)
+
+    dye = {"dye": Scalar(lambda x, y: middle(x, y) < 0, diffusivity=0.01)}
+    with pytest.warns(UserWarning, match="under 3 cells thick, so dye can leak"):
+        shaken_ring(2, scalars=dye)
+    with warnings.catch_warnings(action="error"):
+        shaken_ring(2)
+        flow = shaken_ring(3, scalars=dye, scheme="linear", cfl=5)
+    flow.run(np.pi / 2)
+    assert flow.scalars["dye"][12:20, 12:20].min() > 0.995

@@ -301,6 +301,11 @@ def checked_held_values(
     return {scalar: per_axis(f"{scalar} on {name}", v, 1)[0] for scalar, v in values.items()}
 
 
+def insulated_scalars(body: SampledBody, scalars: Mapping[str, Scalar]) -> list[str]:
+    """Name the scalars that a body only keeps out: it does not hold them, or they do not diffuse."""
+    return [n for n, each in scalars.items() if n not in body.scalars or not each.diffusivity]
+
+
 def checked_scalars(scalars: Mapping[str, Scalar | Spatial], domain: Domain) -> dict[str, Scalar]:
     """Give each scalar as a `Scalar` whose initial values and source are arrays."""
     if not isinstance(scalars, Mapping) or not all(isinstance(name, str) for name in scalars):

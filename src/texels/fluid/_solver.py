@@ -324,7 +324,7 @@ class Solver:
         """Advance by `dt`, or by the step that `cfl` allows.
 
         A `dt` is cut into several steps if the central scheme could not take it stably, or if a body
-        would move more than two cells.
+        would move more than two cells, or one if it insulates against a scalar.
 
         >>> import texels as tx
         >>> flow = tx.fluid.Solver((8, 8), sides="periodic", viscosity=0.1, velocity=(1, 0))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texels.fluid._grid import Grid, GridField
-from texels.fluid._setup import Setup, without_repeats
+from texels.fluid._setup import Setup, insulated_scalars, without_repeats
 from texels.fluid.bodies._body import Pose, SampledBody
 from texels.fluid.bodies._geometry import Geometry
 from texels.fluid.bodies._obstacles import InflowBalance
@@ -16,6 +16,8 @@ from texels.runtime import on_host
 
 # Whatever `cfl` allows, a body moves at most this many cells in a step.
 MAX_BODY_CELLS = 2.0
+# One that insulates moves less, so that each cell it uncovers has a neighbour on the same side of it.
+MAX_INSULATING_BODY_CELLS = 1.0
 # A function of time is also sampled at this fraction of a step, which no period divides evenly.
 PROBE = 0.381966
 # There it may leave the straight line by this fraction of its range. A sine gets 40 to 70 steps.
@@ -44,9 +46,11 @@ class Boundaries(NamedTuple):
     side_velocities: dict[tuple[int, int], np.ndarray]
 
 
-def _body_signal(body: SampledBody, grid: Grid) -> Signal:
+def _body_signal(body: SampledBody, grid: Grid, setup: Setup) -> Signal:
+    cells = MAX_INSULATING_BODY_CELLS if insulated_scalars(body, setup.scalars) else MAX_BODY_CELLS
+
     def excess(start: np.ndarray, end: np.ndarray, dt: float, cfl: float) -> float:
-        return body.travel((end - start)[:, 0]) / (min(grid.spacing) * min(cfl, MAX_BODY_CELLS))
+        return body.travel((end - start)[:, 0]) / (min(grid.spacing) * min(cfl, cells))
 
     return Signal(body.name, lambda t: body.coordinates(t)[:, None], excess)
 
@@ -91,7 +95,7 @@ class Unsteady:
         )
         self._balance = balance
         self._moving = [body for body in setup.bodies.values() if body.moves]
-        self._signals = [_body_signal(body, grid) for body in self._moving] + [
+        self._signals = [_body_signal(body, grid, setup) for body in self._moving] + [
             _side_signal(f"side {axis} {end}", velocity, grid)
             for (axis, end), velocity in setup.unsteady_sides.items()
         ]

@@ -1,6 +1,7 @@
 """Checking the obstacles that a user gives."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -15,9 +16,12 @@ from texels.fluid._setup import (
     Spatial,
     checked_held_values,
     evaluate_on_grid,
+    insulated_scalars,
 )
 from texels.fluid.bodies._body import Harmonic, SampledBody, SampledShape
 from texels.fluid.bodies._shapes import (
+    MIN_INSULATING_THICKNESS,
+    has_thin_wall,
     is_mask,
     sample_array,
     sample_function,
@@ -97,6 +101,13 @@ def _checked_body(
     sampled.coordinates(0.0)
     _check_thickness(sampled, domain)
     if sampled.moves and shape is not body.shape:
+        kept_out = insulated_scalars(sampled, scalars)
+        if kept_out and has_thin_wall(shape, domain):
+            warnings.warn(
+                f"{name} moves, and is in part under {MIN_INSULATING_THICKNESS:g} cells thick, so "
+                f"{' and '.join(kept_out)} can leak through it: use a finer grid, or a thicker shape",
+                stacklevel=2,
+            )
         return replace(sampled, shape=thickened(shape, domain))
     return sampled
 

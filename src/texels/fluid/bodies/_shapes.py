@@ -23,6 +23,8 @@ BYTES_PER_SAMPLE = 64  # at the peak, which is in the distance transform
 EXACT_BAND = 1.5
 # A moving body is made at least this many cells thick, so that it always closes the faces it cuts.
 MIN_THICKNESS = 1.5
+# A scalar can pass through a moving wall that is fewer than this many cells thick.
+MIN_INSULATING_THICKNESS = 3.0
 # A mesh is warned of if its lines disagree on more than this share of its inside.
 MAX_DOUBT = 0.1
 
@@ -118,6 +120,19 @@ def thickened(shape: SampledShape, domain: Domain) -> SampledShape:
     # The offset fades, so that the distance is still the reach at the edges of the samples.
     fading = np.clip(REACH - distance / widest, 0, 1)
     return SampledShape((distance - offset * fading).astype(np.float32), origin, spacing)
+
+
+def has_thin_wall(shape: SampledShape, domain: Domain) -> bool:
+    """Whether more than a corner or a short tip of a shape is too thin to insulate as it moves."""
+    distance, _, spacing = shape
+    thickness = MIN_INSULATING_THICKNESS * max(domain.spacing)
+    # The middle of a wall may lie half way between two samples.
+    is_deep = distance < -0.499 * (thickness - spacing.max())
+    if not is_deep.any():
+        return True
+    return bool(
+        ndimage.distance_transform_edt(~is_deep, spacing)[distance < 0].max() > 1.5 * thickness
+    )
 
 
 def _bounds(values: np.ndarray, domain: Domain) -> tuple[np.ndarray, np.ndarray] | None:
