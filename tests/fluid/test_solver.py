@@ -348,8 +348,10 @@ def test_every_kernel_compiles_for_the_gpu_and_float32_stays_float32(ptx, tmp_pa
     with ptx("fluid"):
         scalars = {"dye": Scalar(buoyancy=(0, 1), diffusivity=1)}
         flow = Solver((12, 12), 1, 5, scalars=scalars, obstacles=[ball, post], confinement=0.1)
+        assert flow.obstacle_fluxes["dye"].any()
         flow.step(0.01)
         assert flow.obstacle_forces.any() and flow.obstacle_fluxes["dye"].any()
+        Solver((12, 12), scalars={"dye": Scalar(diffusivity=1e3)}, obstacles=post).step(0.01)
         tx.fluid.advect(field, field, 0.5, "maccormack", order=3)
         tx.fluid.move_tracers(field[..., :3], field, 0.5)
     with ptx() as code:

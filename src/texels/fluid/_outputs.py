@@ -59,7 +59,8 @@ class FlowOutputs:
     ) -> None:
         """Run a flow to the time `until`, and write the files, even after Ctrl-C.
 
-        If the run fails part way, a CSV is written with the steps so far. `show` is the quantity that pictures draw.
+        If the run fails part way, a CSV is written with the steps so far.
+        `show` is the quantity that pictures draw.
         """
         quantity, sections = choose_quantity(flow, show), list[np.ndarray]()
         loads = list[np.ndarray]()

@@ -50,7 +50,11 @@ def at_each_time(name: str, given: Any, ndim: int) -> Callable[[float], Any] | N
         return lambda t: lambda *_: given(**{time.name: t})
     advice = f"its parameters must be (t), or ({_coordinate_names(ndim)}, t)"
     if before < ndim and not (takes_any and time not in positional):
-        if len(needed) > ndim or time not in positional or len(positional) < ndim and not takes_any:
+        if (
+            len(needed) > ndim
+            or time not in positional
+            or (len(positional) < ndim and not takes_any)
+        ):
             raise TypeError(f"{name} takes {signature}, but {advice}")
         message = f"{name} is given {'xyz'[before]} as {time.name}. To depend on time, {advice}"
         warnings.warn(message, stacklevel=2)
