@@ -1,10 +1,15 @@
 """Bodies, and what else depends on time, against exact solutions."""
 
+import warnings
+from dataclasses import replace
+from functools import partial
+
 import bodies
 import numpy as np
 import pytest
 from bodies import ball, outside
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.interpolate import CubicSpline
 from scipy.spatial.transform import Rotation
 
 from texels.fluid import Body, Inflow, Scalar, Solver, Wall
@@ -99,6 +104,11 @@ def test_an_oscillating_wall_makes_stokes_layer(device):
         lambda t: (np.cos(t), 0),
         lambda x, y, t: (np.cos(t) + 0 * y, 0),
         lambda *xs, t: (np.cos(t), 0),
+        lambda x, y, t=0: (np.cos(t), 0),
+        lambda x, y, a=1, time=0.0: (a * np.cos(time), 0),
+        lambda t=0: (np.cos(t), 0),
+        lambda *, t: (np.cos(t), 0),
+        CubicSpline(np.arange(300) / 50, np.outer(np.cos(np.arange(300) / 50), (1, 0))),
     ],
 )
 def test_a_force_may_depend_on_time(device, force):
@@ -106,6 +116,31 @@ def test_a_force_may_depend_on_time(device, force):
     flow.run(2)
     assert_allclose(flow.velocity[..., 0], np.sin(2), atol=2e-3)
     assert_allclose(flow.force[..., 0], np.cos(2))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"force": lambda t, x, y: (t, 0)}, r"force takes \(t, x, y\).*\(x, y, t\)"),
+        ({"sides": Wall(lambda x, t, y: (0, 0))}, r"low side of x takes \(x, t, y\)"),
+        ({"scalars": {"dye": Scalar(source=lambda x, y, t: t)}}, "source of dye.*depend on time"),
+        ({"velocity": lambda t: (t, 0)}, "velocity failed.*depend on time"),
+        ({"scalars": {"dye": 0}, "sides": Wall(scalars={"dye": np.sin})}, "dye at a constant"),
+    ],
+)
+def test_a_time_that_cannot_be_given_is_refused(options, message):
+    with pytest.raises(TypeError, match=message):
+        Solver((8, 8), **options)
+
+
+def test_a_function_of_space_that_has_a_t_stays_one():
+    with pytest.warns(UserWarning, match="given y as t"):
+        assert Solver((8, 8), force=lambda s, t: (t, 0)).force[0, 0, 0] == 1 / 16
+    with pytest.warns(UserWarning, match="keeps its default t"):
+        assert Solver((8, 8), force=lambda x, y, t=2: (t, 0)).force[0, 0, 0] == 2
+    assert Solver((8, 8), force=partial(lambda x, y, t: (t, 0), t=2)).force[0, 0, 0] == 2
+    with pytest.warns(UserWarning, match="source of dye cannot depend on time"):
+        Solver((8, 8), scalars={"dye": Scalar(source=lambda x, y, t=0: t)})
 
 
 def test_a_rising_inflow_needs_its_pressure(device):
@@ -116,6 +151,18 @@ def test_a_rising_inflow_needs_its_pressure(device):
     assert_allclose(flow.pressure[:, 0], 2 * (1 - flow.axes[0]), rtol=0.02)
 
 
+def test_an_inflow_that_comes_to_have_no_way_out_is_refused():
+    pulse = Inflow(lambda t: (np.sin(np.pi * t), 0))
+    flow = Solver((8, 8), sides=[(pulse, "no-slip"), "no-slip"])
+    with pytest.raises(ValueError, match=r"net inflow of .* at t = .* has no way out"):
+        flow.run(1)
+    assert flow.time == 0 and not flow.velocity.any()
+    drain = Inflow(lambda t: (np.sin(np.pi * t) * (1 + 1e-9), 0))
+    flow = Solver((8, 8), sides=[(pulse, drain), "free-slip"])
+    flow.run(0.5)
+    assert_allclose(flow.velocity[..., 0], 1, rtol=1e-4)
+
+
 FUNCTIONS = {
     "sides": [(Inflow(lambda t: (np.sin(3 * t), 0), {"dye": 1}), "outflow"), "no-slip"],
     "obstacles": [Body(DISC, None, lambda t: (0, 0.1 * np.sin(5 * t)), lambda t: t, {"dye": 2})],
@@ -124,7 +171,7 @@ FUNCTIONS = {
 
 
 def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
-    scalars = {"dye": Scalar(buoyancy=(0, 1), diffusivity=0.01), "ink": lambda x, y: y}
+    scalars = {"dye": Scalar(0, 1, (0, 1), 0.01), "ink": lambda x, y: y}
     flow = Solver((24, 24), 1, 0.01, device, scalars=scalars, **FUNCTIONS)
     flow.run(0.3)
     flow.save(path := tmp_path / "flow.nc")
@@ -136,10 +183,45 @@ def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
         Solver.load(path, **FUNCTIONS | {"obstacles": []})
     resumed = Solver.load(path, device, **FUNCTIONS)
     assert_array_equal(resumed.obstacle_forces, flow.obstacle_forces)
+    np.testing.assert_equal(resumed.obstacle_fluxes, flow.obstacle_fluxes)
     for each in flow, resumed:
         each.run(0.6)
     assert_array_equal(resumed.velocity, flow.velocity)
     np.testing.assert_equal(dict(resumed.scalars), dict(flow.scalars))
+    np.testing.assert_equal(resumed.obstacle_fluxes, flow.obstacle_fluxes)
+
+
+def test_what_is_given_to_load_is_compared_with_what_was_saved(tmp_path):
+    Solver((24, 24), 1, 0.01, scalars={"dye": 0}, **FUNCTIONS).run(
+        0.01, lambda flow: flow.save(tmp_path / "flow.nc")
+    )
+    (body,), ((inflow, _), _) = FUNCTIONS["obstacles"], FUNCTIONS["sides"]
+
+    def load(**changes):
+        return Solver.load(tmp_path / "flow.nc", **FUNCTIONS | changes)
+
+    for changes, lost in [
+        ({"obstacles": replace(body, angle=None)}, "the angle of obstacle 0"),
+        ({"obstacles": DISC}, "the position of obstacle 0"),
+        ({"sides": [(Inflow((1, 0)), "outflow"), "no-slip"]}, "the velocity of the low side of x"),
+        ({"force": (0, 1)}, "the force"),
+    ]:
+        with pytest.raises(ValueError, match=f"needs a function of time for {lost}"):
+            load(**changes)
+    for changes, difference in [
+        ({"obstacles": replace(body, scalars=None)}, "holds the scalars {}"),
+        ({"obstacles": replace(body, shape=ball((0.5, 0.5), 0.21))}, "another shape"),
+        ({"obstacles": replace(body, centre=(0.4, 0.5))}, "another centre"),
+        ({"obstacles": replace(body, position=lambda t: (t, 0))}, "somewhere else at t = 0.01"),
+        ({"sides": [(inflow, "outflow"), "free-slip"]}, "low side of y is not the saved one"),
+    ]:
+        with pytest.warns(UserWarning, match=difference):
+            load(**changes)
+    with warnings.catch_warnings(action="error"):
+        load()
+    Solver((24, 24), obstacles=Body(DISC)).save(tmp_path / "fixed.nc")
+    with pytest.warns(UserWarning, match="a plain obstacle, not a Body"):
+        Solver.load(tmp_path / "fixed.nc", obstacles=DISC)
 
 
 def test_a_function_that_fails_leaves_a_whole_step():

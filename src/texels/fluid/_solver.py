@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,7 +18,6 @@ from texels.fluid._setup import (
     Scalar,
     Setup,
     Spatial,
-    at_each_time,
     check_magnitude,
     check_magnitudes,
     checked_scalars,
@@ -26,9 +26,11 @@ from texels.fluid._setup import (
     side_pairs,
     without_repeats,
 )
+from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
 from texels.fluid.bodies._checks import checked_obstacles, obstacle_list
+from texels.fluid.files._differences import differences
 from texels.fluid.files._netcdf import (
     Checkpoint,
     read_checkpoint,
@@ -220,7 +222,7 @@ class Solver:
     @force.setter
     def force(self, given: Spatial) -> None:
         centres, dtype = self._setup.domain.centres(), self._setup.dtype
-        at_time = at_each_time(given, len(centres))
+        at_time = at_each_time("force", given, len(centres))
 
         def force(t: float) -> np.ndarray:
             name, now = (f"force at t = {t:g}", at_time(t)) if at_time else ("force", given)
@@ -295,6 +297,8 @@ class Solver:
     def obstacle_fluxes(self) -> dict[str, np.ndarray]:
         """For each scalar, what each obstacle gives to the fluid in unit time.
 
+        For a `Body`, that is the mean over the last step.
+
         >>> import texels as tx
         >>> disc = tx.fluid.Body(lambda x, y: (x - 0.5) ** 2 + (y - 0.5) ** 2 - 0.04, scalars={"heat": 1})
         >>> heat = tx.fluid.Scalar(diffusivity=0.1)
@@ -320,7 +324,7 @@ class Solver:
         """Advance by `dt`, or by the step that `cfl` allows.
 
         A `dt` is cut into several steps if the central scheme could not take it stably, or if a body
-        would move more than two cells.
+        would move more than two cells, or one if it insulates against a scalar.
 
         >>> import texels as tx
         >>> flow = tx.fluid.Solver((8, 8), sides="periodic", viscosity=0.1, velocity=(1, 0))
@@ -426,7 +430,8 @@ class Solver:
         """Read a flow that was saved as netCDF. It goes on just as it would have.
 
         Functions of time cannot be saved. If the flow had any, give the `sides`, `obstacles` or
-        `force` that held them again, as they were given to `Solver`. They replace the saved ones.
+        `force` that held them again, as they were given to `Solver`. They replace the saved ones,
+        with a warning if a side or an obstacle differs.
 
         >>> import pathlib, tempfile, texels as tx
         >>> path = pathlib.Path(tempfile.mkdtemp()) / "flow.nc"
@@ -445,13 +450,16 @@ class Solver:
                 "again, as they were given to Solver."
             )
         try:
-            return Solver._from_checkpoint(saved, device, given)
+            flow = Solver._from_checkpoint(saved, device, given)
         except (ArithmeticError, LookupError, TypeError, ValueError) as error:
             if given:
                 raise ValueError(
                     f"{path} does not fit the {' and '.join(given)} given: {error}"
                 ) from error
             raise FormatError(f"{path}: the saved flow is damaged: {error}") from None
+        if given and (changes := "; ".join(differences(saved, flow._setup))):
+            warnings.warn(f"{path} will not go on as it was saved: {changes}", stacklevel=2)
+        return flow
 
     @staticmethod
     def _from_checkpoint(saved: Checkpoint, device: str, given: dict[str, Any]) -> Solver:
@@ -472,6 +480,10 @@ class Solver:
         stepper = flow._stepper
         if (count := len(flow._setup.obstacles)) != len(setup.obstacles):
             raise ValueError(f"it has {len(setup.obstacles)} obstacles, not {count}")
+        functions = unsaved_functions(flow._setup, stepper.unsteady.force is not None)
+        for argument, names in saved.functions.items():
+            if lost := [name for name in names if name not in functions.get(argument, ())]:
+                raise ValueError(f"it needs a function of time for {' and '.join(lost)}")
         with flow._call():
             if stepper.unsteady.force is not None:  # as the last step left it
                 stepper.set_force(saved.force, stepper.unsteady.force)
@@ -512,7 +524,7 @@ def _face_velocity(setup: Setup, given: Spatial, c: int) -> np.ndarray:
     domain = setup.domain
     if callable(given):
         coordinates = domain.centres_except(c, np.arange(domain.shape[c] + 1) * domain.spacing[c])
-        speeds = given(*np.meshgrid(*coordinates, indexing="ij", sparse=True))
+        speeds = call_on_grid("velocity", given, coordinates)
         if isinstance(speeds, tuple | list) and len(speeds) == domain.ndim:
             faces = evaluate_on_grid("velocity", speeds[c], coordinates)
         else:

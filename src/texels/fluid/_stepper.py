@@ -11,7 +11,7 @@ from texels.fluid._state import FlowState, ScalarBuffers, VelocityBuffers
 from texels.fluid._unsteady import Unsteady
 from texels.fluid.bodies._geometry import Geometry
 from texels.fluid.bodies._loads import find_loads
-from texels.fluid.bodies._obstacles import check_inflow_can_leave
+from texels.fluid.bodies._obstacles import InflowBalance
 from texels.fluid.files._netcdf import Restart
 from texels.fluid.operators._advection import Advection
 from texels.fluid.operators._forces import BodyForces
@@ -43,14 +43,15 @@ class Stepper:
     """
 
     def __init__(self, setup: Setup, scheme: TimeScheme, device: str) -> None:
-        check_inflow_can_leave(setup)
+        balance = InflowBalance(setup)
+        balance.check({})
         self.grid, self._setup, self._scheme = (grid := Grid(setup, device)), setup, scheme
         self.state = state = FlowState(grid, setup)
         self.geometry = geometry = Geometry(grid, setup) if setup.obstacles else None
         solids = None if geometry is None else geometry.solids
         buffers = VelocityBuffers(grid, bool(setup.viscosity), scheme.has_stages)
         self._velocity_ghosts = ghosts = GhostRules.for_velocity(grid, setup)
-        self.unsteady = Unsteady(grid, setup, geometry, ghosts)
+        self.unsteady = Unsteady(grid, setup, geometry, ghosts, balance)
         self.unsteady.place(0.0)
         if geometry is not None:
             geometry.check_fixed_bodies_are_in_the_box()
@@ -125,6 +126,11 @@ class Stepper:
             fluid_values={n: (to_host(s.values.interior[0]), s.inside_bodies) for n, s in cut},
             interval=self.unsteady.interval,
             variations=self.unsteady.variations,
+            fluxes={name: scalar.obstacle_fluxes().tolist() for name, scalar in cut},
+            placements={
+                body.name: body.coordinates(self.state.time).tolist()
+                for body in self._setup.bodies.values()
+            },
         )
 
     def restore(self, time: float, restart: Restart, pressure: np.ndarray) -> None:
@@ -140,7 +146,9 @@ class Stepper:
         for guess, values in zip(self.projection.guesses, restart.guesses, strict=False):
             guess.padded[0] = move(values, device)
         for name, (values, inside_bodies) in restart.fluid_values.items():
-            self.scalars[name].restore(move(values, device), inside_bodies)
+            self.scalars[name].restore(
+                move(values, device), inside_bodies, restart.fluxes.get(name)
+            )
         state.has_pressure = bool(pressure.any())
         state.norms = self.projection.measure(state.velocity)
         self.forces.update()
