@@ -392,3 +392,9 @@ def test_repeated_steps_use_their_own_tensors(device, channels):
             wanted = [leaf for leaf in (values, grid) if leaf.requires_grad]
             results.append((found, torch.autograd.grad(found, wanted, weights)))
         torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+def test_antialiasing_refuses_a_gradient_to_the_matrix():
+    matrix = torch.tensor([[2.3, 0, 3.2], [0, 2.3, 3.1]], requires_grad=True)
+    with pytest.raises(ValueError, match="no gradient to the matrix"):
+        tx.Texture(torch.ones(12, 12)).resample((3, 3), matrix, antialias=True)

@@ -272,7 +272,13 @@ def test_the_length_of_a_launch_changes_nothing(method, device, monkeypatch):
 def test_a_full_orbit_that_is_resumed_within_a_step_has_the_same_collisions(device):
     plasma = Plasma([0, 1], 5e19, 3e3, 3e3)
     ions = Particles.ensemble(SOLOVEV, 20, species="deuteron", energy=8e4, rho=0.4)
-    options = {"plasma": plasma, "acceleration": 100, "device": device}
+    options = {"plasma": plasma, "acceleration": 100, "poincare": 9, "device": device}
     whole = trace(SOLOVEV, ions, 0.01, **options)
-    resumed = trace(SOLOVEV, ions, 0.00325, **options).resume(0.00675, device=device)
-    assert_allclose(resumed.position, whole.position, atol=0.01)
+    just_past_the_plane = np.nanmax(whole.poincare.time[:, 1]) + 1e-9
+    resumed = trace(SOLOVEV, ions, just_past_the_plane, **options)
+    assert (
+        np.isfinite(resumed.poincare.time[:, 1]) == np.isfinite(whole.poincare.time[:, 1])
+    ).all()
+    resumed = resumed.resume(0.01 - just_past_the_plane, device=device)
+    assert_allclose(resumed.position, whole.position, atol=1e-7)
+    assert_allclose(resumed.poincare, whole.poincare, atol=1e-7)

@@ -262,3 +262,19 @@ def test_the_disk_cache_follows_the_function(tmp_path, monkeypatch):
     for scale, entries in (3, 1), (3, 1), (4, 2):
         run = subprocess.run([sys.executable, "-c", program, str(scale)], capture_output=True)
         assert (int(run.stdout), len(list(tmp_path.glob("*/*")))) == (2 * scale, entries)
+
+
+def test_a_loop_whose_body_draws_random_numbers_or_counts_is_refused():
+    rng, counter = np.random.default_rng(0), iter(range(99))
+    for body in lambda k, x: x + rng.normal(), lambda k, x: x + next(counter):
+        walk = tx.vectorize(lambda x: tx.fori_loop(0, 9, body, x))  # noqa: B023
+        with pytest.raises(TypeError, match="cannot draw random numbers"):
+            walk(np.zeros(3))
+
+
+def test_reductions_keep_their_axes():
+    def shares(m):
+        return m / m.sum(1, keepdims=True) + np.linalg.norm(m, axis=0, keepdims=True)
+
+    matrices = np.random.default_rng(0).random((5, 2, 3))
+    np.testing.assert_allclose(tx.vectorize(shares)(matrices), list(map(shares, matrices)))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ from texels.texture._missing import (
     unmasked,
     warn_of_unequal_ends,
 )
+from texels.texture._names import in_order_of_axes, updated_values, warn_if_tuple_is_ambiguous
 from texels.texture._recorded import amended
 from texels.texture._storage import Storage
 from texels.texture._times import TimeAxes, has_times
@@ -96,8 +98,10 @@ class Texture(KernelArgument):
         missing: str = "propagate",
     ) -> None:
         framework = framework_of(values)
+        self._names: list[str] | None = None
         if framework is None and is_xarray(values):
             placed = any(given is not None for given in (origin, spacing, axes))
+            self._names = None if placed else list(map(str, values.dims[:ndim]))
             values, axes = (values.data, axes) if placed else grid_from_xarray(values, ndim)
         self._times: TimeAxes | None = None
         if has_times(origin, spacing, axes, period):
@@ -120,6 +124,8 @@ class Texture(KernelArgument):
             placement = Placement(call.placement.library, call.device)
             self._held = _Contents(storage, placement, call.placement, {})
         self._options = descriptor.serialised
+        if descriptor.fill != 0 and "border" not in descriptor.address:
+            warnings.warn('fill is not used, since no axis has the address "border"', stacklevel=2)
 
     @classmethod
     def from_table(cls, path: PathLike, ndim: int, **options: Any) -> Texture:
@@ -174,7 +180,7 @@ class Texture(KernelArgument):
     def __reduce__(self) -> tuple[Any, ...]:
         """Copies and other processes get the values, never this process's addresses."""
         rebuild = partial(Texture, **self._descriptor.options(), device=self.device)
-        return rebuild, (to_host(self._values),), {"_times": self._times}
+        return rebuild, (to_host(self._values),), {"_times": self._times, "_names": self._names}
 
     def sample(self, points: AnyArray, out: AnyArray = None) -> AnyArray:
         """Give the texture at `points`, from shape (..., ndim) to (...) or (..., channels).
@@ -188,7 +194,8 @@ class Texture(KernelArgument):
         >>> t.sample((np.datetime64("2026-01-02"), np.array([0, 50])))
         array([5., 6.])
         """
-        if is_plain_type(type(points)) and self._source is None and self._times is None:
+        is_simple = self._source is None and self._times is None and self._names is None
+        if is_simple and (kind := type(points)) is not tuple and is_plain_type(kind):
             return _sample(self, points, 0, out)
         return self._in_seconds(self._derivatives, points, 0, out)
 
@@ -266,7 +273,8 @@ class Texture(KernelArgument):
         >>> t.sample([[0.5]])
         array([3.])
         """
-        values = values.data if is_xarray(values) else values
+        if is_xarray(values):
+            values = updated_values(values, self._names, self.axes) if self._names else values.data
         framework, contents = framework_of(values), self._contents
         with Call(values, contents.placement, device=self.device) as call:
             samples, dtype = self._view(call, values), self._descriptor.dtype
@@ -292,7 +300,11 @@ class Texture(KernelArgument):
         self, method: Callable[..., AnyArray], points: AnyArray, *rest: Any
     ) -> AnyArray:
         """Call a method with the points' times as seconds, and write any error's as times again."""
+        if self._names is not None:
+            points = in_order_of_axes(points, self._names)
         if self._times is None:
+            if type(points) is tuple and self._held is not None:
+                warn_if_tuple_is_ambiguous(points, self.ndim)
             return method(points, *rest)
         try:
             return method(self._times.points(points), *rest)

@@ -57,8 +57,10 @@ def seconds_since(epoch: Any, times: Any, name: str) -> np.ndarray:
     if hasattr(epoch, "calendar"):
         found = [_calendar_seconds(epoch, each, name) for each in array.flat]
         return np.reshape(found, array.shape).astype(np.float64)
+    if array.dtype.kind == "U" and (np.char.isdigit(array) & (np.char.str_len(array) > 4)).any():
+        raise ValueError(f"{name}: write dates with hyphens, as in 2026-01-31")
     try:
-        array = _as_numpy(array)
+        array = _as_numpy(np.char.rstrip(array, "Z") if array.dtype.kind == "U" else array)
     except ValueError as error:
         raise ValueError(f"{name}: {error}") from None
     kind = epoch.dtype.kind

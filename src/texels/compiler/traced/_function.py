@@ -19,7 +19,7 @@ from texels.compiler._value import BOOL, Value, cast, join_channels, where
 from texels.compiler.traced._loops import active_lanes, map_state, only_in
 from texels.compiler.traced._numbers import Scalar, scalars_of, traced
 from texels.compiler.traced._objects import from_kernel
-from texels.compiler.traced._tables import MOST_IN_REGISTERS, Table
+from texels.compiler.traced._tables import MOST_IN_REGISTERS, SharedArray
 
 importlib.import_module(
     "texels.compiler.traced._array_functions"
@@ -111,7 +111,7 @@ def _argument(group: LaneGroup, parameter: Parameter, given: Any) -> Any:
     size = math.prod(shape)
     if not (is_mapped and 0 < size <= MOST_IN_REGISTERS):
         start = group.index() * size if is_mapped else cast(0, np.int64)
-        return Table(given, is_half, start, shape).loaded_if_small()
+        return SharedArray(given, is_half, start, shape).loaded_if_small()
     row = group.load(given, size)
     numbers = [Scalar(from_half(x) if is_half else x) for x in row.split()]
     return traced(scalars_of(numbers).reshape(shape))

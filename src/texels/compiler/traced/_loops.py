@@ -15,7 +15,14 @@ from texels.compiler._emitter import dry_run
 from texels.compiler._flow import loop
 from texels.compiler._maths import any_of
 from texels.compiler._value import BOOL, Value, cast, where
-from texels.compiler.traced._numbers import Scalar, common_type_of, each, scalars_of, traced
+from texels.compiler.traced._numbers import (
+    Scalar,
+    common_type_of,
+    constants_met,
+    each,
+    scalars_of,
+    traced,
+)
 
 T = TypeVar("T")
 
@@ -55,6 +62,30 @@ def _flattened(state: Any) -> tuple[list[Scalar], Any]:
         return list(part.shape)
 
     return scalars, map_state(shape_of, state)
+
+
+def _the_same_each_time(body: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Wrap a loop's body, to refuse it if its constants change between two traces of one state."""
+    earlier: dict[str, list[str]] = {}
+
+    def checked(state: Any) -> Any:
+        outer, met = constants_met.get([]), list[str]()
+        token = constants_met.set(met)
+        try:
+            result = body(state)
+        finally:
+            constants_met.reset(token)
+        outer.extend(met)
+        types = str([(s.dtype, s.is_weak, s.value.lanes) for s in _flattened(state)[0]])
+        if earlier.setdefault(types, met) != met:
+            raise TypeError(
+                "a loop's body is traced, not run for each step, so it cannot draw random numbers or "
+                "change Python's variables. Keep what changes in the state, and pass random numbers "
+                "in as an argument."
+            )
+        return result
+
+    return checked
 
 
 def _run_body(body: Callable[[Any], Any], state: Any, shapes: Any) -> list[Scalar]:
@@ -124,7 +155,7 @@ def while_loop(cond_fun: Callable[[T], Any], body_fun: Callable[[T], T], init_va
         while cond_fun(init_val):
             init_val = body_fun(init_val)
         return init_val
-    scalars, shapes = _flattened(init_val)
+    (scalars, shapes), body_fun = _flattened(init_val), _the_same_each_time(body_fun)
     (start, lanes), outer = _settled(cond_fun, body_fun, scalars, shapes), active_lanes.get()
     running = outer
 

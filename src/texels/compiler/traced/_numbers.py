@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import numpy as np
@@ -12,6 +13,9 @@ from texels.compiler._value import Value, cast, where
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {}
 """The formula for each of NumPy's functions that traced values support."""
+
+constants_met: ContextVar[list[str]] = ContextVar("constants_met")
+"""The constants that a function has used so far. It is set only while a loop is traced."""
 
 _METHODS = "all any argmax argmin clip cumsum dot max mean min prod ravel round sum transpose trace"
 
@@ -24,7 +28,14 @@ def _apply(function: Any, *arguments: Any, **options: Any) -> Any:
         raise TypeError(
             "a traced value cannot be written into a NumPy array: write a = a + b, not a += b or out="
         )
-    return FUNCTIONS[function](*arguments, **options)
+    keeps_axes = options.pop("keepdims", False)
+    result = FUNCTIONS[function](*arguments, **options)
+    if keeps_axes:
+        ones = np.ones(np.shape(arguments[0]))
+        return traced(result).reshape(
+            function(ones, *arguments[1:], **options, keepdims=True).shape
+        )
+    return result
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
@@ -51,7 +62,7 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         raise TypeError(
             "if, while, and, or, not, min and max cannot test a traced value, which differs from "
             "item to item. Write np.where(condition, a, b), tx.while_loop, & | ~, np.minimum or "
-            "np.maximum."
+            "np.maximum. To build a vector, write np.stack([x, y]), not np.array."
         )
 
     def __index__(self) -> NoReturn:
@@ -119,6 +130,8 @@ class Scalar(Traced):
         self.dtype = number.dtype if isinstance(number, Value) else np.result_type(number)
         if self.dtype.kind not in "biuf" or self.dtype.char in "eg":
             raise TypeError(f"a vectorized function cannot compute with {self.dtype}: {number!r}")
+        if not isinstance(number, Value) and (met := constants_met.get(None)) is not None:
+            met.append(repr(number))
 
     @property
     def constant(self) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 from texels.compiler._value import Value
 from texels.compiler._vector import Complex, Vector
 from texels.compiler.traced._numbers import Indexed, Scalar, traced
-from texels.compiler.traced._tables import Table
+from texels.compiler.traced._tables import SharedArray
 
 
 class TracedObject:
@@ -29,7 +29,7 @@ class TracedObject:
 class _Row:
     """The entries of a long row, each of which is loaded when it is asked for."""
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: SharedArray) -> None:
         self._table = table
 
     def __len__(self) -> int:
@@ -40,7 +40,7 @@ class _Row:
 
 
 def _to_kernel(thing: Any) -> Any:
-    if isinstance(thing, Table):
+    if isinstance(thing, SharedArray):
         return Vector(_Row(thing))  # type: ignore[arg-type]
     found = traced(thing)
     return Vector(tuple(map(_to_kernel, found))) if isinstance(found, Indexed) else found.value

@@ -1,4 +1,4 @@
-"""`Table`: an argument that stays in memory, so that each item reads only the entries it names."""
+"""`SharedArray`: an argument that stays in memory, so that each item reads only the entries it names."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MOST_IN_REGISTERS = 16  # An array of up to this many numbers is loaded as soon 
 MOST_IN_A_VECTOR = 256
 
 
-class Table(Indexed):
+class SharedArray(Indexed):
     """Part of an array, from element `start`. Its strides count elements."""
 
     def __init__(
@@ -70,5 +70,5 @@ class Table(Indexed):
             else:
                 position = position_in(i, length) if isinstance(i, Scalar) else int(i) % length
                 start = start + position * stride
-        part = Table(self._array, self._is_half, start, tuple(shape), tuple(strides))
+        part = SharedArray(self._array, self._is_half, start, tuple(shape), tuple(strides))
         return part.loaded_if_small()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from datetime import timedelta
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -48,6 +49,9 @@ class Target(NamedTuple):
             numbers, nodes = (seconds_since(epoch, x, f"'{name}'") for x in (numbers, nodes))
             if is_text and old.dtype.kind == "M":
                 labels = xr.Variable(labels.dims, labels.values.astype(old.dtype), labels.attrs)
+            elif is_text and hasattr(epoch, "calendar"):
+                dates = np.vectorize(lambda s: epoch + timedelta(seconds=s), [object])(numbers)
+                labels = xr.Variable(labels.dims, dates, labels.attrs)
         elif nodes.dtype.kind not in "iuf" or numbers.dtype.kind not in "iuf":
             raise TypeError(f"cannot interpolate '{name}', of {nodes.dtype}, at {numbers.dtype}")
         if (np.diff(nodes) == 0).any() or np.isnan(nodes).any():

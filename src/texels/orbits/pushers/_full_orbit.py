@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -143,9 +144,9 @@ class _Steps(NamedTuple):
     late_start: np.ndarray
 
 
-def _lay_out_steps(problem: Problem, rows: slice) -> _Steps:
+def _lay_out_steps(problem: Problem, times: np.ndarray, rows: slice) -> _Steps:
     markers, end, interval = problem.markers, problem.duration, problem.settings.interval
-    dt, time, active = markers.state.dt[rows], markers.time[rows], problem.active[rows]
+    dt, time, active = markers.state.dt[rows], times[rows], problem.active[rows]
     if (steps := end / dt * active).max(initial=0) > MAX_STEPS:
         raise ValueError(f"{end:g} s would take {steps.max():.1e} steps, which is too many")
     first = np.where(active, floor_ratio(time / dt), markers.state.steps[rows]).astype(np.int64)
@@ -164,12 +165,61 @@ def _lay_out_steps(problem: Problem, rows: slice) -> _Steps:
     )
 
 
+def _undo_short_steps(problem: Problem) -> np.ndarray:
+    """Take back the short step with which an earlier run ended, and give the particles' times.
+
+    Collisions magnify the least difference between orbits, so a resumed run must take that step
+    whole. Boris's method is reversible: the same kernel undoes it, on a copy of the state.
+    """
+    markers, state, upload = problem.markers, problem.state, problem.upload
+    dt, n = markers.state.dt, len(markers.time)
+    with np.errstate(invalid="ignore"):
+        start = floor_ratio(markers.time / dt) * dt
+        rows = np.flatnonzero(problem.active & (markers.time - start > 1e-6 * dt))
+    if not len(rows):
+        return markers.time
+    assert state.collisions is not None
+    zeros, ones, copy = np.zeros(n, np.int64), np.ones(n, np.int64), methodcaller("copy")
+    trial = replace(
+        state,
+        coordinates=map_arrays(copy, state.coordinates),
+        status=copy(state.status),
+        events=map_arrays(copy, state.events),
+        steps=upload(zeros),
+        collisions=replace(state.collisions, due=state.collisions.due + np.inf),
+    )
+    schedule = Schedule(
+        stop=ones,
+        next_dt=start - markers.time,
+        last_dt=dt,
+        save_every=2 * ones,
+        early_stop=zeros,
+        late_start=ones,
+        initial_momentum=markers.initial.toroidal_momentum,
+        momentum_averages=markers.momentum_averages,
+    )
+    arguments = problem.forces, problem.geometry, problem.collisions, trial
+    push_boris.run(
+        problem.device, len(rows), *arguments, map_arrays(upload, schedule), upload(rows), 1
+    )
+
+    rows = rows[to_host(trial.status)[rows] == Status.CONFINED]
+    undone, passes, reversed_passes = upload(rows), state.events.poincare, trial.events.poincare
+    state.coordinates.array[undone] = trial.coordinates.array[undone]
+    passes.turns[undone] = reversed_passes.turns[undone]
+    passes.count[undone] = 2 * passes.count[undone] - reversed_passes.count[undone]
+    times = markers.time.copy()
+    times[rows] = start[rows]
+    return times
+
+
 class _FixedStepIntegration:
     """Lays out each particle's steps up to the end of the run, and launches the Boris kernel."""
 
     def __init__(self, problem: Problem) -> None:
         markers = problem.markers
-        steps = in_batches(partial(_lay_out_steps, problem), len(markers.time))._asdict()
+        self._time = markers.time if problem.collisions is None else _undo_short_steps(problem)
+        steps = in_batches(partial(_lay_out_steps, problem, self._time), len(self._time))._asdict()
         self._state = replace(problem.state, steps=problem.upload(steps.pop("first")))
         schedule = Schedule(
             **steps,
@@ -204,6 +254,6 @@ class _FixedStepIntegration:
         state = map_arrays(to_host, state)
         return before._replace(
             state=state,
-            time=np.maximum(state.steps * state.dt, before.time),
+            time=np.maximum(state.steps * state.dt, self._time),
             momentum_averages=map_arrays(to_host, self._schedule.momentum_averages),
         )

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from texels.io import FormatError, PathLike, is_plain_file, read_bytes, uncompre
 from texels.texture.files._grids import grid_from_xarray
 
 _SUFFIXES = ".nc", ".nc3", ".nc4", ".cdf", ".netcdf"
+_NETCDF_3 = b"CDF\x01", b"CDF\x02"
+_UNWRITTEN = 9.969209968386869e36  # what netCDF leaves in floats that were never written
 
 
 def is_netcdf(path: PathLike) -> bool:
@@ -27,12 +30,19 @@ def grid_from_netcdf(
 
     source = path if is_plain_file(path) else io.BytesIO(read_bytes(path))
     try:
-        with xr.open_dataset(source, decode_coords="all", decode_timedelta=True) as data:
+        with nullcontext(source) if isinstance(source, io.BytesIO) else open(source, "rb") as file:
+            # The C library reads the missing part of a netCDF-3 file as zeros. SciPy refuses it.
+            engine = "scipy" if file.read(4) in _NETCDF_3 else None
+            file.seek(0)
+        with xr.open_dataset(
+            source, engine=engine, decode_coords="all", decode_timedelta=True
+        ) as data:
             grids = [str(name) for name, array in data.items() if array.ndim]
             chosen = list(variables) or (grids if len(grids) == 1 else [])
             arrays = [data[name].load() for name in chosen if name in grids]
     except (OSError, ValueError, KeyError, IndexError, RuntimeError) as error:
-        cause = "it has no netCDF header" if "backends" in str(error) else error
+        causes = {"backends": "it has no netCDF header", "size": "it is cut short or damaged"}
+        cause = next((text for word, text in causes.items() if word in str(error)), error)
         raise FormatError(f"{path} cannot be read as netCDF: {cause}") from None
     if not arrays or len(arrays) < len(chosen):
         raise ValueError(f"choose with --variable among those of {path}: {', '.join(grids)}")
@@ -45,6 +55,8 @@ def grid_from_netcdf(
             )
     axes = grid_from_xarray(arrays[0], ndim)[1]
     values = np.stack([array.transpose(*dims).values for array in arrays], len(axes))
+    if values.dtype.kind == "f":
+        values[values == _UNWRITTEN] = np.nan
     names = [_with_unit(str(name), arrays[0][name]) for name in dims[: len(axes)]]
     for array in arrays:
         for index in np.ndindex(values.shape[len(axes) + 1 :]):

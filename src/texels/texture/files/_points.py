@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.io import FormatError, is_npy, read_npy, read_table, split_unit, uncompressed_name
+from texels.texture._names import find_column, settled_columns, usual_name
 from texels.texture._texture import Texture
 from texels.texture._times import seconds_since
 from texels.texture.files._dates import date_axes, with_seconds
@@ -35,7 +36,10 @@ def read_grid(
         return read_npy(path), None, None
     if ndim is None:
         path.stat()
-        raise ValueError(f"say how many of the columns of {path} are coordinates, with --ndim")
+        raise ValueError(
+            f"say how many of the columns of {path} are coordinates, with --ndim. "
+            "If it is netCDF, give --variable"
+        )
     axes, values, names = grid_from_table(path, ndim)
     if (
         names is None
@@ -76,11 +80,11 @@ def read_points(path: Path, texture: Texture, grid_names: Names) -> np.ndarray:
         rows = rows.reshape(-1, 1 if ndim == rows.ndim == 1 else rows.shape[-1])
     else:
         axes = list(grid_names or ())[:ndim]
-        wanted = [_name_and_unit(axis)[0] for axis in axes]
+        wanted = [usual_name(split_unit(axis)[0]) for axis in axes]
         rows, heads, _ = read_table(
             path,
             edit=partial(with_seconds, epoch=dates[min(dates)], name=str(path)) if dates else str,
-            keep=lambda head: _name_and_unit(head)[0] in wanted,
+            keep=lambda head: usual_name(split_unit(head)[0]) in wanted,
         )
         if axes and heads:
             rows = rows[:, _matched(path, axes, heads)]
@@ -94,15 +98,13 @@ def read_points(path: Path, texture: Texture, grid_names: Names) -> np.ndarray:
 
 
 def _matched(path: Path, axes: Sequence[str], heads: Sequence[str]) -> list[int]:
-    """Give the column for each axis. If an axis has no column of its name, all are taken in order."""
+    """Give the column for each axis, and check its unit."""
     lowered, names = [head.lower() for head in heads], [_name_and_unit(head)[0] for head in heads]
     columns: list[int | None] = []
     for axis in axes:
         name, unit = _name_and_unit(axis)
         same = axis.lower() in lowered
-        column = (
-            lowered.index(axis.lower()) if same else names.index(name) if name in names else None
-        )
+        column = lowered.index(axis.lower()) if same else find_column(name, names)
         theirs = "" if column is None else _name_and_unit(heads[column])[1]
         unit, theirs = (_DEGREES.sub("deg", each) for each in (unit, theirs))
         if unit and theirs and unit != theirs:
@@ -112,14 +114,10 @@ def _matched(path: Path, axes: Sequence[str], heads: Sequence[str]) -> list[int]
                 f"{path}: the grid's {axis} has no unit, so {theirs} is not converted", stacklevel=1
             )
         columns.append(column)
-    if None not in columns:
-        return [column for column in columns if column is not None]
-    if any(column not in (None, k) for k, column in enumerate(columns)):
-        raise FormatError(
-            f"{path}: the columns {', '.join(heads)} match the grid's {', '.join(axes)} "
-            "neither by name nor in order"
-        )
-    return list(range(len(heads)))
+    try:
+        return settled_columns(axes, heads, columns)
+    except ValueError as error:
+        raise FormatError(f"{path}: {error}") from None
 
 
 def warn_outside(texture: Texture, points: np.ndarray) -> None:

@@ -29,6 +29,11 @@ def resample(
     d, xp = framework.descriptor(values, options), framework.xp
     wanted = result_type(d, antialias, dtype)
     is_known = not (framework.owns(matrix) and framework.is_abstract(matrix))
+    if antialias and is_known and framework.owns(matrix) and framework.needs_gradient(matrix):
+        raise ValueError(
+            "antialias=True has no gradient to the matrix, which sets the filter's width: "
+            "pass matrix.detach(), or leave antialias out"
+        )
     if is_known:
         known = framework.detached(matrix) if framework.owns(matrix) else matrix
     elif antialias:

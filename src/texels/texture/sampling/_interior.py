@@ -169,13 +169,13 @@ class _NanProbe(Blend):
 
 def needs_fallback(grid: TexelGrid, cell: Cell, value: Value) -> Value:
     """Tell which channels of the fast path's value may be wrong. It reads the texels again."""
-    is_doubtful, coverage = ~isfinite(value), cell.coverage
+    is_not_finite, coverage = ~isfinite(value), cell.coverage
     if coverage is not None and not grid.skips_missing:
-        is_doubtful &= coverage != 0
-    # On a GPU only the threads in doubt would take the fallback, and an integer is never NaN.
+        is_not_finite &= coverage != 0
+    # On a GPU only those threads would take the fallback, and an integer is never NaN.
     if on_gpu() or not grid.may_hold_nan:
-        return is_doubtful
+        return is_not_finite
     if grid.skips_missing:
-        return is_doubtful & (value_of(_of_all_texels(presence(grid), cell, 0)) != 0)
+        return is_not_finite & (value_of(_of_all_texels(presence(grid), cell, 0)) != 0)
     is_missing = isnan(value_of(by_rows(grid, cell, 0, _NanProbe)))
-    return is_doubtful & ~(is_missing if coverage is None else is_missing & (coverage > SNAP))
+    return is_not_finite & ~(is_missing if coverage is None else is_missing & (coverage > SNAP))

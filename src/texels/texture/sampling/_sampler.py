@@ -208,14 +208,14 @@ class Sampler(TexelGrid):
         jet = self._interior(prepared, lanes, step, order)
         if self.is_always_interior:
             return jet
-        doubts = partial(self._doubts, prepared, step)
-        return self._corrected(jet, doubts, point, order)
+        fallback_lanes = partial(self._fallback_lanes, prepared, step)
+        return self._corrected(jet, fallback_lanes, point, order)
 
     def _interior(self, prepared: Prepared, lanes: int, step: int, order: int) -> Jet:
         parts = [interior(self, prepared(k, step), order) for k in range(0, lanes, step)]
         return {orders: join_lanes([part[orders] for part in parts]) for orders in parts[0]}
 
-    def _doubts(self, prepared: Prepared, step: int, value: Value) -> Value:
+    def _fallback_lanes(self, prepared: Prepared, step: int, value: Value) -> Value:
         return join_lanes(
             [
                 needs_fallback(self, prepared(k, step), value.pick(range(k, k + step)))
@@ -224,9 +224,13 @@ class Sampler(TexelGrid):
         )
 
     def _corrected(
-        self, jet: Jet, doubts: Callable[[Value], Value], point: Callable[[], Point], order: int
+        self,
+        jet: Jet,
+        fallback_lanes: Callable[[Value], Value],
+        point: Callable[[], Point],
+        order: int,
     ) -> Jet:
-        """Replace the lanes that are in doubt by the fallback's answers."""
+        """Replace the results of the lanes that need the fallback."""
         lanes = value_of(jet).lanes
 
         def carried(jet: Jet) -> dict[Any, Any]:
@@ -238,7 +242,7 @@ class Sampler(TexelGrid):
             return {orders: join_channels(d) for orders, d in parts.items()}
 
         def correct(jet: Jet) -> Jet:
-            mask, at = doubts(value_of(jet)), point()
+            mask, at = fallback_lanes(value_of(jet)), point()
             if lanes == 1:
                 return either(any_of(mask), lambda: self.fallback(at, order), lambda: jet)
             flags = scratch(np.bool_, mask.size)
@@ -346,7 +350,7 @@ class Sampler(TexelGrid):
                 with when(may_be_wrong, likely=False):
                     if value.channels == 3:  # Kept until here, it would be split into scalars.
                         value = value_of(self._interior(prepared, group.lanes, step, 0))
-                    for item in group.items_where(self._doubts(prepared, step, value)):
+                    for item in group.items_where(self._fallback_lanes(prepared, step, value)):
                         yield item, self.fallback(point_of(item), order)
 
     def prefetch(self, prepared: Prepared, lanes: int) -> None:
