@@ -43,7 +43,7 @@ def test_sample_points_by_name_into_files(command, device, tmp_path, monkeypatch
         ("R [m],Z [m],B [T]", "z,r\n0.5,1", ""),
         ("R [m],Z [m],B [T]", "Z_m,label,R_m\n0.5,a,1", "warning: .*label"),
         ("R,Z,B", "Z,R\nNA,NA\n0.5,1", "error: .* line 2, column 1: 'NA' is not a number"),
-        ("R,Z,B", "radius,Z\n1,0.5", ""),
+        ("R,Z,B", "radius,Z\n1,0.5", "warning: .* taken to be the grid.s R, Z"),
         ("R,Z,B", "Z [cm],R\n0.5,1", "warning: .* cm is not converted"),
         ("R,Z,B", "Z,radius\n0.5,1", "error: .* neither by name nor in order"),
         ("R [m],Z [m],B", "R [cm],Z [cm]\n100,50", "error: .* in cm, but the grid's is in m"),

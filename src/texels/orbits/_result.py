@@ -30,7 +30,7 @@ class Result:
     >>> from texels.orbits import Equilibrium, Particles, trace
     >>> ion = Particles([2, 0, 0], [1e6, 1e6, 0], species="deuteron")
     >>> trace(Equilibrium.solovev(), ion, 1e-4)
-    <Result of 1 particles, 0 lost>
+    <Result of 1 particle, 0 lost>
     """
 
     def __init__(self, run: OrbitRun) -> None:
@@ -46,7 +46,7 @@ class Result:
         >>> path = tempfile.mkdtemp() + "/run.nc"
         >>> trace(Equilibrium.solovev(), ion, 1e-4).save(path)
         >>> Result.load(path)
-        <Result of 1 particles, 0 lost>
+        <Result of 1 particle, 0 lost>
         """
         return cls(read_result(path))
 
