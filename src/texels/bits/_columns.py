@@ -12,6 +12,7 @@ from texels.bits import _kernels as kernels
 from texels.bits._fields import STRINGS, Field, is_swapped, meaning, word_type
 from texels.bits._ragged import element_starts, offsets_of, owners
 from texels.bits._stream import Stream
+from texels.compiler import Static
 from texels.runtime import CPU, Native, Packed, address_of, array_module, move, pack, prefaulted
 
 CACHE_LINE = 64
@@ -70,8 +71,9 @@ class FieldReader:
 
         `starts` counts bits, unless `in_bytes`.
         """
+        if in_bytes and (self._others or device != CPU):  # Only the CPU notices this pass.
+            starts, in_bytes = starts << 3, False
         columns = self._read_scalars(device, data, starts, in_bytes) if self._rows else []
-        starts = starts << 3 if in_bytes and self._others else starts
         for k, field in self._others:
             as_read = replace(field, kind="bytes") if field.kind == "pad" else field
             columns.insert(k, read_array(device, data, starts, as_read, self.bit_order))
@@ -89,7 +91,7 @@ class FieldReader:
         slab = prefaulted(array_module(device).empty(rows * self._width + CACHE_LINE, np.uint8))
         slab = slab[-address_of(slab) % CACHE_LINE :][: rows * self._width]
         teams, tables = -(-records // block) * len(self._tiles), self._on_device[device]
-        given = data, self.bit_order, starts, int(in_bytes)
+        given = data, self.bit_order, starts, Static(in_bytes)
         kernels.read_scalars.run(device, teams, *given, *tables, rows, slab)
         views = {dtype: slab.view(dtype) for dtype in self._types}
         columns = [

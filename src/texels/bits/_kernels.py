@@ -60,7 +60,7 @@ def read_scalars(
     data: Array,
     bit_order: str,
     starts: Array,
-    in_bytes: Value,
+    in_bytes: bool,
     tiles: Array,
     table: Array,
     rows: Value,
@@ -82,7 +82,8 @@ def read_scalars(
     live = minimum(starts.size - first, records).astype(np.int32)
 
     def start_of(record: Value) -> Value:
-        return (starts.shifted(first).load(minimum(record, live - 1)) << 3 * in_bytes) + bit
+        start = starts.shifted(first).load(minimum(record, live - 1))
+        return (start << 3 if in_bytes else start) + bit
 
     if on_gpu():
         _stage_by_threads(team, stream, start_of, words, stage, pitch)
