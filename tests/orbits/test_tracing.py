@@ -143,7 +143,8 @@ def test_every_kernel_compiles_for_the_gpu(ptx, tmp_path):
             "plasma": tx.orbits.Plasma([0, 1], 1e20, 1e4, 1e4),
             "rotation": 1e4,
         }
-        trace(EQ, ions(), 1e-7, "hybrid", relativistic=True, **physics)
+        for method in "hybrid", "full":
+            trace(EQ, ions(), 1e-7, method, relativistic=True, **physics).resume(1e-7)
         for method in METHODS:
             trace(EQ, ions(), 1e-7, method)
 

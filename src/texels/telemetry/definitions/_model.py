@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, is_dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 from texels.bits import Field
@@ -440,11 +440,18 @@ def references_in(part: Any) -> Iterator[Reference]:
     """Yield the references anywhere inside a part of the model, or a tuple of parts."""
     if isinstance(part, Reference):
         yield part
-    elif isinstance(part, tuple):
-        for inner in part:
+        return
+    if not isinstance(part, tuple):
+        part = [getattr(part, name) for name in _members_to_search(type(part))]
+    for inner in part:
+        if inner is not None and type(inner) not in (str, int, bool, float):
             yield from references_in(inner)
-    elif is_dataclass(part) and not isinstance(part, Field | Enumeration | Spline):
-        yield from references_in(tuple(getattr(part, member.name) for member in fields(part)))
+
+
+@cache
+def _members_to_search(kind: type) -> list[str]:
+    is_searched = is_dataclass(kind) and not issubclass(kind, Field | Enumeration | Spline)
+    return [member.name for member in fields(kind)] if is_searched else []
 
 
 class UniqueNames:
