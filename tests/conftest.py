@@ -1,6 +1,7 @@
 import importlib
 import os
 import pkgutil
+import signal
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,6 +15,8 @@ from texels.runtime import Kernel, pack
 
 # JAX would take most of the GPU's memory in each of the processes that run the tests.
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+# A shell starts a job in the background with Ctrl-C ignored, and the tests of it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=40)
 settings.load_profile("quick")
 
