@@ -19,6 +19,8 @@ AIR = xr.DataArray(
     name="air",
     attrs={"units": "K"},
 )
+# Since 2026.12, xarray keeps float32, as we do.
+WIDENS_FLOATS = AIR.interp(lat=1).dtype == np.float64
 
 
 def track(*values):
@@ -27,9 +29,12 @@ def track(*values):
 
 def check(found, expected):
     xr.testing.assert_allclose(found, expected, atol=2e-6)
-    pairs = (
+    pairs = [
         each.to_dataset() if isinstance(each, xr.DataArray) else each for each in (found, expected)
-    )
+    ]
+    if WIDENS_FLOATS:
+        narrow = {n: v.dtype for n, v in pairs[0].data_vars.items() if v.dtype == np.float32}
+        pairs[1] = pairs[1].assign({n: pairs[1][n].astype(t) for n, t in narrow.items()})
     summaries = [
         (data.attrs, {name: (v.dims, v.attrs, v.dtype) for name, v in data.variables.items()})
         for data in pairs
@@ -53,7 +58,9 @@ CASES = {
 @pytest.mark.parametrize("method", ["linear", "nearest"])
 @pytest.mark.parametrize("case", CASES)
 def test_it_gives_what_xarray_gives(case, method):
-    check(tx.interp(AIR, method=method, **CASES[case]), AIR.interp(CASES[case], method))
+    found = tx.interp(AIR, method=method, **CASES[case])
+    check(found, AIR.interp(CASES[case], method))
+    assert found.dtype == np.float32
 
 
 def test_targets_along_one_of_the_datas_own_dimensions():

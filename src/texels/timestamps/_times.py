@@ -60,14 +60,15 @@ def _parse_all(items: np.ndarray, unit: str) -> np.ndarray:
 
 def _to_ticks(times: np.ndarray, unit: str) -> np.ndarray:
     """Return datetime64 as int64 of `unit`, and refuse a time that is beyond its range."""
-    converted = times.astype(f"M8[{unit}]")
-    if times.size and np.can_cast(times.dtype, converted.dtype):
-        lost = (converted.astype(times.dtype) != times) & ~np.isnat(times)
+    wanted = np.dtype(f"M8[{unit}]")
+    if times.size and times.dtype != wanted and np.can_cast(times.dtype, wanted):
+        limit = np.array(np.iinfo(np.int64).max, wanted).astype(times.dtype).astype(np.int64)
+        lost = (abs(times.astype(np.int64)) > limit) & ~np.isnat(times)
         if lost.any():
             row = int(lost.argmax())
             where = row_name(row, times.shape)
             raise ValueError(f"{where}: {times.flat[row]} is beyond datetime64[{unit}]")
-    return converted.view(np.int64)
+    return times.astype(wanted).view(np.int64)
 
 
 def times_in(call: Call, times: Any, unit: str) -> Native:

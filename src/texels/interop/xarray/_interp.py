@@ -110,10 +110,8 @@ def _interp_numbers(variable: xr.Variable, targets: Targets, method: Method) -> 
 
     outer = {name: target for name, target in targets.items() if is_outer(name, target)}
     points = {name: target for name, target in targets.items() if name not in outer}
-    given_type, is_copied = variable.dtype, method.filter == "nearest"
-    dtype = np.result_type(
-        given_type, np.float32 if is_copied and given_type.kind in "fc" else float
-    )
+    given_type, is_float = variable.dtype, variable.dtype.kind in "fc"
+    dtype = np.result_type(given_type, np.float32 if is_float else float)
     if outer:
         sizes = [dict(t.labels.sizes) or {f"<{name}>": 1} for name, t in outer.items()]
         axes = [t.axis(method, size) for t, size in zip(outer.values(), sizes, strict=True)]
@@ -133,11 +131,7 @@ def _interp_numbers(variable: xr.Variable, targets: Targets, method: Method) -> 
     if method.fill is not None and not np.isnan(method.fill):
         for target in targets.values():
             variable = variable.where(~target.is_outside, method.fill)
-    return (
-        variable.astype(given_type, copy=False)
-        if given_type.kind in "fc" and is_copied
-        else variable
-    )
+    return variable.astype(given_type, copy=False) if is_float else variable
 
 
 def _applied(
