@@ -442,7 +442,8 @@ def references_in(part: Any) -> Iterator[Reference]:
         yield part
         return
     if not isinstance(part, tuple):
-        part = [getattr(part, name) for name in _members_to_search(type(part))]
+        kind: type = type(part)
+        part = [getattr(part, name) for name in _members_to_search(kind)]
     for inner in part:
         if inner is not None and type(inner) not in (str, int, bool, float):
             yield from references_in(inner)
