@@ -1,5 +1,6 @@
 """Options and output that every command shares."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -98,3 +99,8 @@ def progress(title: str, total: float) -> Iterator[Callable[..., None]]:
     with Progress(*columns, console=errors) as bar:
         task = bar.add_task(title, total=total, note="")
         yield lambda done, note="": bar.update(task, completed=done, note=note)
+
+
+def use_system_allocator_for_arrow() -> None:
+    """Call it before Arrow is imported. Its own allocator keeps what it frees, which doubles the peak."""
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")

@@ -1,6 +1,5 @@
 """The `texels modem receive` and `texels modem profile` commands."""
 
-import os
 import warnings
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import texels
-from texels.cli._common import DeviceOption, TimingOption, check_outputs, counted, progress, timing
+from texels.cli._common import (
+    DeviceOption,
+    TimingOption,
+    check_outputs,
+    counted,
+    progress,
+    timing,
+    use_system_allocator_for_arrow,
+)
 
 if TYPE_CHECKING:
     from texels.telemetry import Frames, Plan
@@ -91,8 +98,11 @@ def receive(
         raise ValueError("--plan-apid, --root and --table-format are for tables: give --plan too")
     if plan and (output is None or "link" not in settings):
         raise ValueError("--plan needs --output, and a --profile that has a link")
-    is_soft = format.startswith("soft-") if format else source.suffix.lower() in (".s", ".soft")
-    if is_soft and (rolloff, carrier, deviation) != (None, None, None):
+    if texels.modem.soft_format(source, format) and (rolloff, carrier, deviation) != (
+        None,
+        None,
+        None,
+    ):
         raise ValueError("--rolloff, --carrier and --deviation do not apply to soft symbols")
     if frame_options.get("crc") and not plan:
         warnings.warn("the frames' CRC is checked only with --plan", stacklevel=1)
@@ -129,8 +139,7 @@ def _write_tables(
     path: Path, frames: "Frames", plan: "Plan", format: str, inputs: list[Path]
 ) -> None:
     """Decode a file of frames into tables in its own folder."""
-    # Arrow's own allocator holds on to what it has freed, which doubles the peak.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    use_system_allocator_for_arrow()
     from texels.telemetry import DecodeJob, FileReading, Framing
 
     job, report = DecodeJob(plan, False, None, {}, "cpu"), path.parent / "report.csv"

@@ -1,7 +1,6 @@
 """The `texels telemetry` commands."""
 
 import math
-import os
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -17,6 +16,7 @@ from texels.cli._common import (
     check_outputs,
     counted,
     timing,
+    use_system_allocator_for_arrow,
 )
 from texels.cli._telemetry_sources import SourceOptions, with_source_options
 
@@ -192,8 +192,7 @@ def decode(
 
     With --scheduler, each packet type is a folder, with a part for each input file.
     """
-    # Arrow's own allocator holds on to what it has freed, which doubles the peak.
-    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    use_system_allocator_for_arrow()
     from texels.runtime import resolve
     from texels.telemetry import DecodeJob, OverwriteGuard, other_tables
 

@@ -1,6 +1,7 @@
 """Channel coding as CCSDS 131.0-B defines it. docs/coding.md is the manual."""
 
 # The names that are not in `__all__` are for `telemetry` and `modem`, and are not promised to users.
+from texels.coding._convolutional import RATES as RATES
 from texels.coding._convolutional import Convolutional
 from texels.coding._crc import crc
 from texels.coding._crc import crc_of_runs as crc_of_runs

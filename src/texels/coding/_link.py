@@ -97,12 +97,15 @@ class Link:
             cadus[:, len(self.marker) :] = blocks ^ self._sequence(call.device)
             if not (self.differential or self.convolutional):
                 return call.result(cadus.reshape(-1))
-            bits = call.xp.unpackbits(cadus.reshape(-1))
-            if self.differential:
-                bits = call.xp.cumsum(bits, dtype=np.uint8) & 1
-            if self.convolutional:
-                bits = self.convolutional._encode(call.device, bits)
-            return call.result(call.xp.packbits(bits))
+            return call.result(call.xp.packbits(self._channel_bits(call.device, cadus)))
+
+    def _channel_bits(self, device: str, cadus: Native) -> Native:
+        """Return the bits, one to a byte, after NRZ-M and the convolutional code."""
+        xp = array_module(device)
+        bits = xp.unpackbits(cadus.reshape(-1))
+        if self.differential:
+            bits = xp.cumsum(bits, dtype=np.uint8) & 1
+        return self.convolutional._encode(device, bits) if self.convolutional else bits
 
     def decode(self, data: AnyArray, *, device: str | None = None) -> DecodedFrames:
         """Find and correct the frames in a stream of hard or soft bits.

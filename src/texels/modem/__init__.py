@@ -10,6 +10,7 @@ from texels.modem.receiver._profiles import profile_text as profile_text
 from texels.modem.receiver._profiles import read_profile as read_profile
 from texels.modem.receiver._receive import receive
 from texels.modem.receiver._reception import Reception
+from texels.modem.receiver._sources import soft_format as soft_format
 from texels.modem.receiver._transmit import transmit
 from texels.modem.recordings._demapping import Demapper as Demapper
 from texels.modem.recordings._mapping import map_file as map_file

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from texels.coding import Convolutional, Link, ReedSolomon
+from texels.coding import RATES, Convolutional, Link, ReedSolomon
 from texels.modem.modulations import MODULATIONS
 from texels.modem.receiver._demodulator import Demodulator
 from texels.modem.receiver._signal import Signal
@@ -61,10 +61,9 @@ def _markers(link: Link, llr: np.ndarray) -> np.ndarray:
 
 def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
     """Yield the link with other convolutional and differential codes, and their descriptions."""
-    rates = "1/2", "2/3", "3/4", "5/6", "7/8"
     codes = (
         None,
-        *(Convolutional(rate=rate) for rate in rates),
+        *(Convolutional(rate=rate) for rate in RATES),
         Convolutional(inverted=(False, False)),
     )
     for code in codes:

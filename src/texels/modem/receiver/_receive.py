@@ -117,8 +117,8 @@ def receive(
         stream = surveyed(demodulator or soft_batches(given, signal, call.device))
         frames, problem = [call.xp.empty((0, link.frame_length if link else 0), np.uint8)], None
         with suppress(_NothingDecoded), ExitStack() as stack:
-            row, dtype = ((link.frame_length,), "|u1") if link else ((), "<f4")
-            write = output and stack.enter_context(array_writer(Path(output), dtype, row))
+            shape, dtype = ((None, link.frame_length), "|u1") if link else ((None,), "<f4")
+            write = output and stack.enter_context(array_writer(Path(output), dtype, shape))
             for result in _decoded(stream, link, call.device, found) if link else stream:
                 if write:
                     write(to_host(result))

@@ -42,13 +42,19 @@ def is_file(source: object) -> bool:
     return isinstance(source, str | os.PathLike | Recording)
 
 
+def soft_format(path: Path, format: str | None) -> str | None:
+    """Return the format of a file of soft symbols, as given or by its suffix, or `None` for samples."""
+    if format is None and uncompressed_name(path).suffix.lower() in SOFT_SUFFIXES:
+        return "soft-i8"
+    return format if format in SOFT_FORMATS else None
+
+
 def open_source(call: Call, source: Any, format: str | None, key: str | None) -> Source:
     if format is not None:
         one_of("format", format, [*FORMATS, *SOFT_FORMATS])
     if isinstance(source, str | os.PathLike):
         path = Path(source)
-        if format is None and uncompressed_name(path).suffix.lower() in SOFT_SUFFIXES:
-            format = "soft-i8"
+        format = soft_format(path, format) or format
         if format in SOFT_FORMATS and key is None and is_npy(path):
             return _array(read_npy(path), True, call.device)._replace(name=str(path))
         if format in SOFT_FORMATS and key is None:

@@ -1,9 +1,9 @@
 """Writing samples, bytes and soft bits a block at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
 
 import numpy as np
 
@@ -14,37 +14,36 @@ from texels.modem.recordings._sigmf import ARCHIVES, PAIR, write_sigmf
 WRITABLE = {"cf32": "<c8", "cf64": "<c16"}
 
 
-def _write_npy_header(file: BinaryIO, dtype: str, shape: tuple) -> None:
-    header = {"descr": dtype, "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
+@contextmanager
+def array_writer(path: Path, dtype: str, shape: tuple) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yield a function that appends to a file of bare numbers, or a .npy file if the suffix says so.
+
+    If the first length of `shape` is `None`, the rows are counted, and the header is then rewritten.
+    """
+    (rows, *row), numbers = shape, 0
+
+    def write_header(rows: int) -> None:
+        header = {"descr": dtype, "fortran_order": False, "shape": (rows, *row)}
+        np.lib.format.write_array_header_1_0(file, header)
+
+    def write(block: np.ndarray) -> None:
+        nonlocal numbers
+        numbers += block.size
+        file.write(np.ascontiguousarray(block, dtype).data)
+
+    with atomic_output(path) as temporary, temporary.open("wb") as file:
+        if is_npy(path):
+            write_header(rows or 0)
+        yield write
+        if is_npy(path) and rows is None:
+            file.seek(0)  # NumPy pads the header so that the first axis can grow in place.
+            write_header(numbers // math.prod(row))
 
 
 def write_array(path: Path, blocks: Iterable[np.ndarray], dtype: str, shape: tuple) -> None:
-    """Write bare numbers, or a .npy file of this shape if the suffix says so."""
-    with atomic_output(path) as temporary, temporary.open("wb") as file:
-        if is_npy(path):
-            _write_npy_header(file, dtype, shape)
+    with array_writer(path, dtype, shape) as write:
         for block in blocks:
-            file.write(np.ascontiguousarray(block, dtype).data)
-
-
-@contextmanager
-def array_writer(path: Path, dtype: str, row: tuple) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yield a function that appends rows, for when their number is not known beforehand."""
-    count = 0
-
-    def write(rows: np.ndarray) -> None:
-        nonlocal count
-        count += len(rows)
-        file.write(np.ascontiguousarray(rows, dtype).data)
-
-    with atomic_output(path) as temporary, temporary.open("wb") as file:
-        if is_npy(path):
-            _write_npy_header(file, dtype, (0, *row))
-        yield write
-        if is_npy(path):
-            file.seek(0)  # NumPy pads the header so that the first axis can grow in place.
-            _write_npy_header(file, dtype, (count, *row))
+            write(block)
 
 
 def sample_type(path: Path) -> str:

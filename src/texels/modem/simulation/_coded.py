@@ -1,6 +1,6 @@
 """Sending coded frames through the channel, with perfect synchronisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -124,15 +124,10 @@ class CodedChannel:
         return CodedCounts(len(sent), symbol_errors, count, *map(int, totals))
 
     def _encode(self, device: str, frames: Native) -> Native:
-        link, xp = self.link, array_module(device)
-        outer = Link(
-            link.frame_length, None, link.reed_solomon, link.randomised, False, link.marker
-        )
+        link = self.link
+        outer = replace(link, convolutional=None, differential=False)
         cadus = outer.encode(frames).reshape(len(frames), -1)
-        bits = xp.unpackbits(cadus[:, len(link.marker) - self.marker_bytes :].reshape(-1))
-        if link.differential:
-            bits = xp.cumsum(bits, dtype=np.uint8) & 1
-        return link.convolutional.encode(bits) if link.convolutional else bits
+        return link._channel_bits(device, cadus[:, len(link.marker) - self.marker_bytes :])
 
     def _decode(self, device: str, llr: Native) -> Native:
         link, xp = self.link, array_module(device)

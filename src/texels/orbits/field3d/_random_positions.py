@@ -69,6 +69,8 @@ def draw_on_3d_surface(
         here = np.where(is_better, there, here)
         goes_on = abs(here - target) > RHO_TOLERANCE
         rows, here = rows[goes_on], here[goes_on]
+        if not len(rows):
+            break
     return points
 
 

@@ -1,7 +1,7 @@
 """`FrameFormat`, the managed parameters of a physical channel, which its frames do not signal."""
 
 import operator
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from texels.coding import Link
@@ -43,6 +43,13 @@ class FrameFormat:
             if not chosen or not all(0 <= number < VIRTUAL_CHANNELS for number in chosen):
                 raise ValueError(f"virtual channels are numbered from 0 to 63, not {chosen}")
             object.__setattr__(self, "virtual_channels", chosen)
+
+    def _unchosen(self, channels: Iterable[tuple[int, int, int]]) -> str:
+        """List the virtual channels that were met, unless one of them is chosen or all are taken."""
+        present = {virtual for _, _, virtual in channels}
+        if self.virtual_channels is None or present.intersection(self.virtual_channels):
+            return ""
+        return ", ".join(map(str, sorted(present)))
 
     @property
     def _aos_zone_start(self) -> int:

@@ -62,12 +62,9 @@ class TransferFrameFramer:
         """Do nothing, since frames are judged as they come."""
 
     def finish(self) -> list[FindingColumns]:
-        findings, chosen = self.state.demultiplexer.finish(), self.format.virtual_channels
-        present = sorted({virtual for _, _, virtual in self.state.demultiplexer.channels})
-        if chosen and present and not set(chosen) & set(present):
-            detail = (
-                f"no frame has a chosen virtual channel; they have {', '.join(map(str, present))}"
-            )
+        findings = self.state.demultiplexer.finish()
+        if present := self.format._unchosen(self.state.demultiplexer.channels):
+            detail = f"no frame has a chosen virtual channel; they have {present}"
             findings += finding_columns("frame", detail, self.state.position - 1, 0, -1, 0)
         return findings
 

@@ -129,10 +129,8 @@ class FileReading:
     def require_packets(self, count: int) -> None:
         if count:
             return
-        present = sorted({virtual for _, _, virtual in self.channels})
-        chosen = self.framing.frames and self.framing.frames.virtual_channels
-        if chosen and present and not set(chosen) & set(present):
-            hint = f"its virtual channels are {', '.join(map(str, present))}"
+        if self.framing.frames and (present := self.framing.frames._unchosen(self.channels)):
+            hint = f"its virtual channels are {present}"
         elif self.framing.frames:
             hint = f"check the options for frames ({self.summary() or 'all the frames are idle'})"
         elif self.framing.prefix or self.framing.sync:
