@@ -44,6 +44,26 @@ def test_a_slip_loses_only_its_frame(link, lost_bits):
     assert found.failed.tolist() == [5 * bits.shape[1]] * (link is CODED)
 
 
+@pytest.mark.parametrize("at", [1, 2, 7])
+@pytest.mark.parametrize("count", [1, 2, 5])
+def test_a_slip_of_whole_bytes_after_the_marker_gives_no_rotated_frame(device, at, count):
+    rng, frames, bits = sent(CODED, 5)
+    cut = 32 + 8 * at
+    gained = [*bits[:2], bits[2, :cut], noise(rng, 8 * count), bits[2, cut:], *bits[3:]]
+    lost = [*bits[:4], bits[4, :cut], bits[4, cut + 8 * count :], noise(rng, 800)]
+    for parts, row in (gained, 2), (lost, 4):
+        found = CODED.decode(np.packbits(np.concatenate(parts)), device=device)
+        assert np.array_equal(found.frames, np.delete(frames, row, axis=0))
+
+
+@pytest.mark.parametrize("damaged", [slice(32, 32 + 256), slice(-256, None)])
+def test_a_lone_frame_is_corrected_at_either_end(damaged):
+    rng, frames, bits = sent(CODED, 1)
+    bits[0, damaged] ^= 1
+    found = CODED.decode(np.packbits(np.append(bits, noise(rng, 800))))
+    assert np.array_equal(found.frames, frames) and found.corrected.tolist() == [32]
+
+
 @LINKS
 def test_neighbours_vouch_for_badly_damaged_markers(link):
     _, frames, bits = sent(link, 12)

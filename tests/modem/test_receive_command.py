@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pyarrow.parquet
 import pytest
+import soundfile
 from radio_channel import CONCATENATED as LINK
 from radio_channel import impaired, signal
 from scipy.io import wavfile
@@ -41,9 +42,16 @@ def write_sigmf(path, pairs):
 WRITERS = {
     "stereo.wav": lambda path, pairs: wavfile.write(path, 48000, (pairs * 2**15).astype(np.int16)),
     "mono.wav": lambda path, pairs: wavfile.write(path, 48000, pairs[:, 0].copy()),
+    "copied.wav": lambda path, pairs: wavfile.write(
+        path, 48000, pairs[:, :1] * np.float32([0.8, -1])
+    ),
+    "satnogs.ogg": lambda path, pairs: soundfile.write(path, pairs[:, 0], 48000),
+    "stereo.flac": lambda path, pairs: soundfile.write(path, pairs, 48000),
+    "mono.mp3": lambda path, pairs: soundfile.write(path, pairs[:, 0], 48000),
     "deep.wav": write_24_bits,
     "pass.sigmf-meta": write_sigmf,
     "raw.cu8": lambda path, pairs: (pairs * 127 + 128).astype(np.uint8).tofile(path),
+    "raw.s8": lambda path, pairs: (pairs * 127).astype(np.int8).tofile(path),
     "raw.cf32": lambda path, pairs: pairs.tofile(path),
 }
 
@@ -62,6 +70,42 @@ def test_a_wav_file_that_was_cut_short(command, tmp_path, sent):
     source.write_bytes(source.read_bytes()[:-1001])
     done = command("modem", "receive", source, "--profile", "ccsds")
     assert done.out.startswith("5 frames found") and "shorter than its header" in done.err
+
+
+def test_compressed_audio_that_is_damaged(command, tmp_path, sent):
+    WRITERS["satnogs.ogg"](source := tmp_path / "satnogs.ogg", sent[1])
+    source.write_bytes(source.read_bytes()[:100])
+    done = command("modem", "receive", source, "--profile", "ccsds")
+    assert done.status == 1 and "satnogs.ogg: the audio cannot be read" in done.err
+
+
+def test_pairs_of_i_and_q_under_the_suffix_of_real_samples(command, tmp_path, sent):
+    (sent[1] * 2**15).astype("<i2").tofile(source := tmp_path / "baseband.s16")
+    words = "modem", "receive", source, "--profile", "ccsds", "--sample-rate", 48000
+    assert "they decode as pairs of I and Q" in command(*words).err
+    assert command(*words, "--format", "cs16").out.startswith("5 frames found")
+
+
+def test_integers_that_are_read_as_floats_give_no_warning_from_numpy(command, tmp_path, sent):
+    (sent[1][:50_000] * 2**15).astype("<i2").tofile(source := tmp_path / "pass.raw")
+    done = command("modem", "receive", source, "--profile", "ccsds", "--sample-rate", 48000)
+    assert "is not finite" in done.err and "encountered" not in done.err
+
+
+def test_settings_that_a_recording_does_not_need_give_warnings(tmp_path, sent):
+    wavfile.write(source := tmp_path / "pass.wav", 44100, sent[1])
+    with pytest.warns(UserWarning, match="its sample rate is 44,100, but the 48,000"):
+        assert len(tx.modem.receive(source, "bpsk", 9600, 48000, link=LINK).frames) == 5
+    levels = 2.0 * np.unpackbits(LINK.encode(sent[0])) - 1
+    with pytest.warns(UserWarning, match="deviation is not used"):
+        found = tx.modem.receive(
+            np.pad(levels, 99).repeat(4), "fsk", 1, 4, link=LINK, deviation=0.25
+        )
+    assert np.array_equal(found.frames, sent[0])
+    with pytest.warns(UserWarning) as caught:
+        found = tx.modem.receive(np.append(levels, 1), "qpsk", 1, 4, link=LINK, format="soft-f32")
+    assert "sample_rate is not used" in str(caught[0].message)
+    assert "last soft bit" in str(caught[1].message) and np.array_equal(found.frames, sent[0])
 
 
 def test_soft_symbols_out_and_in_again(command, tmp_path, sent):

@@ -216,3 +216,37 @@ def test_a_pause_between_bursts_is_not_lost_frames(rng):
     samples = np.concatenate([np.pad(samples, (0, 30 * period - len(samples))), samples])
     found = receive(impaired(rng, samples, 4, 12), "bpsk", RATE, 4 * RATE, link=LINK)
     assert (len(found.frames), found.lost) == (4, 0)
+
+
+def test_a_pause_that_is_whole_frames_by_chance_is_not_lost_frames(rng):
+    frames = rng.integers(0, 256, (2, 1, LINK.frame_length), np.uint8)
+    first, second = (1.0 - 2.0 * np.unpackbits(LINK.encode(each)) for each in frames)
+    soft = np.concatenate([np.pad(first, (0, 6 * 16 * LINK.cadu_length - len(first))), second])
+    found = receive(
+        soft + rng.normal(0, 0.3, len(soft)), "bpsk", RATE, link=LINK, format="soft-f32"
+    )
+    assert (len(found.frames), found.lost) == (2, 0)
+
+
+def test_most_weak_bursts_far_from_the_centre(device, rng):
+    link, sent, parts = replace(LINK, frame_length=60), [], []
+    for _ in range(10):
+        sent.append(rng.integers(0, 256, (1, 60), np.uint8))
+        data = np.concatenate([rng.integers(0, 256, 16, np.uint8), link.encode(sent[-1]), [0, 9]])
+        parts += [tx.modem.transmit(data.astype(np.uint8), "bpsk", 1, 10), np.zeros(220_000, "c8")]
+    samples = np.concatenate(parts)
+    samples = samples * np.exp(0.8j * np.pi * np.arange(len(samples)))
+    samples += noise(rng, len(samples)) * (10 / 10**0.6) ** 0.5
+    found = receive(samples, "bpsk", RATE, 10 * RATE, link=link, device=device)
+    assert good_frames(found.frames, np.concatenate(sent)) >= 8
+
+
+@pytest.mark.parametrize("index", [2, 4, 8])
+def test_unfiltered_fsk_whose_tones_are_far_apart(device, rng, index):
+    frames = rng.integers(0, 256, (4, LINK.frame_length), np.uint8)
+    bits = np.pad(np.unpackbits(LINK.encode(frames)), 100, "reflect")
+    frequency = 0.4 + (bits.repeat(20) - 0.5) * index
+    samples = np.exp(2j * np.pi * np.cumsum(frequency) / 20) + noise(rng, len(frequency))
+    found = receive(samples, "fsk", 1, 20, link=LINK, deviation=index / 2, device=device)
+    assert np.array_equal(found.frames, frames)
+    assert np.median(found.frequency) == pytest.approx(0.4, abs=0.1)

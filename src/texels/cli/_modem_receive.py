@@ -33,7 +33,9 @@ def _for_tables(*names: str, help: str) -> Any:
 
 
 def receive(
-    source: Annotated[Path, typer.Argument(help="WAV, SigMF, .npy, raw samples or soft symbols.")],
+    source: Annotated[
+        Path, typer.Argument(help="WAV, Ogg, SigMF, .npy, raw samples or soft symbols.")
+    ],
     profile: Annotated[
         str | None, typer.Option(help="meteor-lrpt, by701, trisat, ccsds, or a TOML file.")
     ] = None,

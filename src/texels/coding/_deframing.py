@@ -99,6 +99,12 @@ def frames_at(
             # A codeword's inverse is a codeword, so an inversion near a frame's start passes the code.
             early = slice(PARITY // 2 * code.interleave)
             good[row] = 2 * int((frames[row, early] != blocks[row, early]).sum()) <= corrected[row]
+        rows = np.flatnonzero(good & (corrected > 0))
+        rows = rows[~synchroniser.is_followed(markers.bit[rows])]
+        if len(rows):
+            chosen = move(rows, device)
+            errors = to_host(code._encode(device, frames[chosen]) != blocks[chosen])
+            good[rows] = ~_has_slipped(errors, markers.bit[rows], synchroniser, code.interleave)
     failed = ~good & (markers.confirmed | (markers.errors <= CERTAIN_ERRORS))
     good[good] = ~_is_outranked(markers.take(good), synchroniser.period)
     if not good.all():
@@ -106,6 +112,23 @@ def frames_at(
     return DecodedFrames(
         frames, markers.bit[good], markers.inverted[good], corrected[good], markers.bit[failed]
     )
+
+
+def _has_slipped(
+    errors: np.ndarray, bits: np.ndarray, synchroniser: Synchroniser, interleave: int
+) -> np.ndarray:
+    """Return which frames show a slip of whole bytes just after their markers.
+
+    The code is cyclic, so the rest of such a block passes as part of a rotated codeword. `errors`
+    says which bytes were corrected. Bytes that were gained make the next marker late, and bytes
+    that were lost bring corrections to both ends of the block.
+    """
+    reach = PARITY // 2 * interleave
+    is_late = synchroniser.is_followed(bits[:, None], 8 * np.arange(1, reach + 1))
+    at_ends = errors[:, :reach].sum(axis=1) + errors[:, -reach:].sum(axis=1)
+    is_early = errors[:, -1] & (2 * at_ends > errors.sum(axis=1))
+    is_early &= bits + synchroniser.period + 8 <= synchroniser.size
+    return np.asarray(errors[:, 0] & (is_late.any(axis=1) | is_early))
 
 
 def _is_constant(frames: Native, sequence: Native) -> np.ndarray:

@@ -85,7 +85,7 @@ class Synchroniser:
 
     def _differing(self, bits: np.ndarray) -> np.ndarray:
         """Return how many bits differ from the marker at each place. Outside the data, half do."""
-        word = np.zeros(len(bits), np.int64)
+        word = np.zeros(bits.shape, np.int64)
         for k in range(5):
             word = word << 8 | self.data.take((bits >> 3) + k, mode="clip")
         differing = np.bitwise_count((word >> (8 - (bits & 7))).astype(np.uint32) ^ self.marker)
@@ -103,6 +103,10 @@ class Synchroniser:
     def polarity_changes(self, markers: Markers) -> np.ndarray:
         """Return which markers are followed, one period later, by one of the other polarity."""
         return self._errors(markers.bit + self.period, ~markers.inverted) <= FLYWHEEL_ERRORS
+
+    def is_followed(self, bits: np.ndarray, delay: np.ndarray | int = 0) -> np.ndarray:
+        """Return which places have a candidate one period, and `delay` more bits, after them."""
+        return self._is_candidate(bits + (self.period + delay))
 
     def is_isolated(self, markers: Markers) -> np.ndarray:
         """Return which markers have no candidate one period before or after them."""

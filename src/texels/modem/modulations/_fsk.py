@@ -8,7 +8,7 @@ from texels.modem.modulations._protocol import Modulation, Synchronised
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, SILENCE
 from texels.modem.synchronisation._noise import measure_levels
-from texels.modem.synchronisation._search import Spectra, find_signal
+from texels.modem.synchronisation._search import Band, Spectra, find_signal
 from texels.modem.synchronisation._segments import (
     OVERSAMPLING,
     Segments,
@@ -22,6 +22,7 @@ from texels.runtime import Native, array_module
 
 MINIMUM_SHIFT = 0.25  # the deviation of MSK
 DEVIATIONS = 0.25, 0.5, 1.0, 2.0  # that are tried if none is given
+TWO_LOBES = 0.85  # From this deviation up, the spectrum has a lobe at each tone and a dip between.
 POST_DETECTION_ROLLOFF = 0.7
 OFFSET_BLOCKS = 36  # to each side, over which the discriminator's mean is taken
 
@@ -40,8 +41,7 @@ class Fsk(Modulation):
     bits_per_symbol, symmetry, zero, fewest_symbols = 1, 1, -1.0, 2048
 
     def __post_init__(self) -> None:
-        if self.deviation is not None and self.is_baseband:
-            raise ValueError("deviation does not apply to a discriminator's audio")
+        """FSK alone takes a deviation."""
 
     @property
     def is_baseband(self) -> bool:
@@ -67,7 +67,8 @@ class Fsk(Modulation):
         self, segments: Segments, spectra: Spectra, deviation: float
     ) -> Synchronised:
         device, xp, width = segments.device, array_module(segments.device), 2 * deviation + 0.6
-        found = find_signal(segments, spectra, width, 0.4, self.carrier, self.is_real)
+        band = Band(width, 0.4) if deviation < TWO_LOBES else Band(1.2, 0.7, deviation)
+        found = find_signal(segments, spectra, band, self.carrier, self.is_real)
         mixed, rate = (
             segments.mixed(spectra.offset, found.frequency, found.gain),
             math.ceil(3 * width),

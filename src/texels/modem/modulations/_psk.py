@@ -10,7 +10,7 @@ from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, without_modulation
 from texels.modem.synchronisation._carrier import LINE_FOUND, find_line, phase_of_line
 from texels.modem.synchronisation._noise import measure_levels
-from texels.modem.synchronisation._search import Found, Spectra, find_signal, without_tones
+from texels.modem.synchronisation._search import Band, Found, Spectra, find_signal, without_tones
 from texels.modem.synchronisation._segments import Segments, filtered, root_raised_cosine, span_of
 from texels.modem.synchronisation._timing import find_timing, resampled
 from texels.runtime import Native, array_module
@@ -21,7 +21,7 @@ class Psk(Modulation):
 
     def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
         device, xp = segments.device, array_module(segments.device)
-        found = find_signal(segments, spectra, 1, self.rolloff, self.carrier, self.is_real)
+        found = find_signal(segments, spectra, Band(1, self.rolloff), self.carrier, self.is_real)
         mixed = segments.mixed(spectra.offset, found.frequency, found.gain)
         signal = filtered(segments, mixed, root_raised_cosine, self.rolloff, span_of(self.rolloff))
         del mixed

@@ -6,6 +6,7 @@ how to join them. So a result does not depend on the batch size, and no loop has
 """
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -274,10 +275,14 @@ def soft_batches(source: Source, signal: Signal, device: str) -> Iterator[Batch]
     """Yield the batches of soft symbols, which are already synchronised, as LLRs."""
     xp, bits = array_module(device), signal.modulation.bits_per_symbol
     unit, size = TRACK_SYMBOLS * bits, MOST_SYMBOLS * bits * 4
-    if source.length % bits:
-        raise ValueError(f"{source.name} ends part way through a symbol of {bits} soft bits")
-    for start in range(0, source.length, size):
-        values = source.read(start, min(start + size, source.length))
+    length = source.length - source.length % bits
+    if length < source.length:
+        message = f"{source.name} ends part way through a symbol, so its last soft bit is not used"
+        if not length:
+            raise ValueError(f"{source.name} has less than one symbol")
+        warnings.warn(message, stacklevel=4)
+    for start in range(0, length, size):
+        values = source.read(start, min(start + size, length))
         if not xp.isfinite(values).all():
             source.refuse_not_finite(start, start + size, xp)
         points = xp.zeros((1, -(-len(values) // unit) * unit), np.complex64)

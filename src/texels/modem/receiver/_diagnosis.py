@@ -16,6 +16,7 @@ from texels.runtime import CPU, to_host
 
 MOST_SAMPLES = 1 << 19  # in the search for a symbol rate
 LINE_FOUND = 50  # times the median power nearby; noise reaches about 30
+TWO_TONES = ". For audio with two tones, give the frequency between them as carrier (--carrier)"
 
 
 def diagnose(
@@ -29,6 +30,11 @@ def diagnose(
         start = survey.best_segment * demodulator.hop
         stop = min(start + demodulator.hop, demodulator.source.length)
         samples = to_host(demodulator.source.read(start, stop))
+        if link and signal.is_real and _is_iq(samples[start % 2 :], signal, link):
+            return (
+                "the samples were read as real, but they decode as pairs of I and Q. "
+                "For a raw file, give format (--format) as ci16 or cf32"
+            )
         if rate := _symbol_rate(samples[:MOST_SAMPLES], signal):
             error = abs(rate / signal.symbol_rate - 1)
     # A rate that is a little wrong can still give markers. One that is far off may be a neighbour's.
@@ -42,16 +48,23 @@ def diagnose(
         )
     if link and samples is not None and (name := _other_modulation(samples, signal, link)):
         return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
+    hint = TWO_TONES if signal.modulation.is_baseband else ""
     if not band and not clock:
         return (
             f"the frequency search failed: no signal of {signal.symbol_rate:,.10g} baud stands out"
         )
     if not clock:
-        return f"symbol timing failed: no clock is within 1% of {signal.symbol_rate:,.10g} baud"
+        return (
+            f"symbol timing failed: no clock is within 1% of {signal.symbol_rate:,.10g} baud{hint}"
+        )
     if not carrier:
         return f"carrier recovery failed: there is a clock, but it is too weak or not {signal.name}"
     marker = link.marker.hex().upper() if link else ""
-    return f"frame synchronisation failed: {quality}, but the marker {marker} is not in the bits"
+    if demodulator and not hint:
+        hint = f". The signal was taken at {survey.frequency:,.0f} Hz; carrier (--carrier) chooses another"
+    return (
+        f"frame synchronisation failed: {quality}, but the marker {marker} is not in the bits{hint}"
+    )
 
 
 def _markers(link: Link, llr: np.ndarray) -> np.ndarray:
@@ -68,10 +81,15 @@ def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
     )
     for code in codes:
         for differential in False, True:
-            words = (
-                f"{code or 'no convolutional code'} and differential = {str(differential).lower()}"
-            )
+            words = f"{_as_in_a_profile(code)} and differential = {str(differential).lower()}"
             yield replace(link, convolutional=code, differential=differential), words
+
+
+def _as_in_a_profile(code: Convolutional | None) -> str:
+    if code is None:
+        return "no convolutional code"
+    inverted = str(list(code.inverted or ())).lower()
+    return f'convolutional = {{ rate = "{code.rate}", inverted = {inverted} }}'
 
 
 def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> str | None:
@@ -101,13 +119,24 @@ def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> s
     return f"Reed-Solomon decoding failed: {seen}, but no frame could be corrected. {quality}"
 
 
-def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | None:
+def _has_markers(samples: np.ndarray, signal: Signal, link: Link) -> bool:
     source = Source("the samples", len(samples), lambda a, b: samples[a:b], signal.is_real)
-    for name in (name for name in MODULATIONS if name != signal.name):
-        batches = Demodulator(source, replace(signal, name=name, deviation=None), CPU, None)
-        if len(_markers(link, np.concatenate([batch.llr for batch in batches]))):
-            return name
-    return None
+    batches = Demodulator(source, signal, CPU, None)
+    return len(_markers(link, np.concatenate([batch.llr for batch in batches]))) > 0
+
+
+def _is_iq(samples: np.ndarray, signal: Signal, link: Link) -> bool:
+    """Return whether real samples have markers when they are taken in pairs, and none alone."""
+    pairs = samples.real[: len(samples) // 2 * 2].copy().view(np.complex64)
+    as_pairs = len(pairs) > 0 and _has_markers(pairs, replace(signal, is_real=False), link)
+    return as_pairs and not _has_markers(samples, signal, link)
+
+
+def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | None:
+    others = (
+        replace(signal, name=name, deviation=None) for name in MODULATIONS if name != signal.name
+    )
+    return next((other.name for other in others if _has_markers(samples, other, link)), None)
 
 
 def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:

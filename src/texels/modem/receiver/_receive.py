@@ -1,6 +1,7 @@
 """`receive`, which joins the source, the demodulator and the link's decoder."""
 
 import operator
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -56,7 +57,7 @@ def receive(
         modulation: "bpsk", "qpsk", "oqpsk" or "fsk". Real samples of FSK with no `carrier` are the
             audio of a discriminator.
         symbol_rate: In baud, to within 1%.
-        sample_rate: By default, the one in a WAV or SigMF file.
+        sample_rate: By default, the one in a SigMF or sound file.
         rolloff: That of the root raised cosine pulse. The FSK receiver suits any pulse.
         carrier: Where to expect the signal in the recording, in Hz. The whole band is searched, and
             the nearest clear signal is taken.
@@ -84,7 +85,13 @@ def receive(
     with Call(None if is_file(source) else source, device=device) as call:
         given = open_source(call, source, format, key)
         if given.is_soft and sample_rate is not None:
-            raise ValueError("soft symbols have no sample rate")
+            warnings.warn("sample_rate is not used, since these are soft symbols", stacklevel=2)
+        elif sample_rate is not None and given.sample_rate not in (None, sample_rate):
+            warnings.warn(
+                f"{given.name} says that its sample rate is {given.sample_rate:,.10g}, "
+                f"but the {sample_rate:,.10g} that was given is used",
+                stacklevel=2,
+            )
         if given.is_soft:
             sample_rate = DEFAULT_PER_SYMBOL * positive("symbol_rate", symbol_rate)
         elif sample_rate is None and (sample_rate := given.sample_rate) is None:
@@ -93,6 +100,9 @@ def receive(
             )
         is_real = given.is_real and not given.is_soft
         signal = Signal(modulation, symbol_rate, sample_rate, rolloff, carrier, deviation, is_real)
+        if deviation is not None and is_real and signal.modulation.is_baseband:
+            message = "deviation is not used, since with no carrier this is a discriminator's audio"
+            warnings.warn(message, stacklevel=2)
         demodulator = None if given.is_soft else Demodulator(given, signal, call.device, batch_size)
         found: list[DecodedFrames] = []
         survey, bits = Survey(), signal.modulation.bits_per_symbol
@@ -188,5 +198,8 @@ def _count_lost(
     seen = np.bincount(np.searchsorted(starts, failed), minlength=len(starts) + 1)
     frames = np.diff(starts) / period
     is_whole = abs(frames - np.rint(frames)) < SLIPPED_BITS / period + SLIPPED_SHARE * frames
-    missing = np.where(is_whole & (has_signal | (frames < LONGEST_FADE)), np.rint(frames) - 1, 0)
+    # A pause between bursts can be whole by chance, so a silent gap must be beside another whole one.
+    beside = np.pad(is_whole, 1)
+    is_fade = (frames < LONGEST_FADE) & (beside[:-2] | beside[2:])
+    missing = np.where(is_whole & (has_signal | is_fade), np.rint(frames) - 1, 0)
     return int(seen.sum() + np.maximum(missing - seen[1:-1], 0).sum())

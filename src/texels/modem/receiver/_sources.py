@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.io import FormatError, is_npy, read_npy, uncompressed_name
-from texels.modem.recordings._raw import FORMATS
+from texels.modem.recordings._raw import FORMATS, usual_name
 from texels.modem.recordings._recording import Recording
 from texels.modem.recordings._samples import LocalFile
 from texels.runtime import Call, Native, first_true, move, one_of
 
 SOFT_FORMATS = {"soft-i8": "i1", "soft-u8": "u1", "soft-f32": "<f4"}
 SOFT_SUFFIXES = ".s", ".soft"  # of int8, as the Meteor decoders and SatDump write
-# A stereo file is judged by this many stretches. A channel is a copy, or is silent, to this share.
-PROBES, PROBE_SAMPLES, FAINT = 64, 1024, 0.02
+# A stereo file is judged by this many stretches. Its channels are multiples of one another to this
+# share of their amplitude.
+PROBES, PROBE_SAMPLES, FAINT = 64, 1024, 0.05
 
 
 class Source(NamedTuple):
@@ -51,7 +52,7 @@ def soft_format(path: Path, format: str | None) -> str | None:
 
 def open_source(call: Call, source: Any, format: str | None, key: str | None) -> Source:
     if format is not None:
-        one_of("format", format, [*FORMATS, *SOFT_FORMATS])
+        format = one_of("format", usual_name(format), [*FORMATS, *SOFT_FORMATS])
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         format = soft_format(path, format) or format
@@ -80,18 +81,16 @@ def _recorded(recording: Recording, device: str) -> Source:
 
 
 def _audio_channel(recording: Recording) -> Callable[[np.ndarray], np.ndarray] | None:
-    """Return what picks the audio from a stereo WAV file whose other channel is a copy or silent."""
-    if uncompressed_name(recording.path).suffix.lower() != ".wav":
+    """Return what picks the audio from a stereo file whose other channel is a multiple of it."""
+    if not recording._samples.may_be_audio:
         return None
     starts = np.linspace(0, len(recording), PROBES, endpoint=False, dtype=np.int64).tolist()
     probe = np.concatenate([recording.read(start, PROBE_SAMPLES) for start in starts])
     with np.errstate(all="ignore"):
-        left, right, difference = (
-            np.std(part, dtype=float) for part in (probe.real, probe.imag, probe.real - probe.imag)
-        )
-    if min(right, difference) < FAINT * left:
-        return np.real
-    return np.imag if left < FAINT * right else None
+        (left, shared), (_, right) = np.cov(probe.real, probe.imag, bias=True)
+        # The determinant over the square of the trace is about the ratio of the eigenvalues.
+        is_one_signal = left * right - shared**2 < (FAINT * (left + right)) ** 2
+    return (np.real if left >= right else np.imag) if is_one_signal else None
 
 
 def _soft_numbers(values: Native, device: str) -> Native:

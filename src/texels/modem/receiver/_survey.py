@@ -15,7 +15,7 @@ class Survey:
         self._tracks: list[np.ndarray] = []
         self._counts: list[np.ndarray] = []
         self._rank = False, -np.inf
-        self.segments, self.best_segment = 0, 0
+        self.segments, self.best_segment, self.frequency = 0, 0, 0.0
         self.evidence = np.zeros(3)
         self.spectrum: np.ndarray | None = None
         self.symbols, self.llr, self.esn0_db = np.zeros(0, np.complex64), np.zeros(0), np.zeros(1)
@@ -44,6 +44,7 @@ class Survey:
             self.symbols = to_host(batch.symbols[first:last]).copy()
             self.llr = to_host(batch.llr[bits * first : bits * last]).copy()
             self.best_segment, self.esn0_db = self.segments + row, batch.esn0_db[row, recorded[row]]
+            self.frequency = float(np.median(batch.frequency[row, recorded[row]]))
         self.segments += len(batch.counts)
 
     def tracks(self) -> np.ndarray:

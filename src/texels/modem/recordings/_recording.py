@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from texels.io import FormatError, PathLike, uncompressed_name
+from texels.modem.recordings import _compressed_audio
 from texels.modem.recordings._numpy import NPY_MAGIC, ZIP_MAGIC, read_npy_samples, read_npz_samples
 from texels.modem.recordings._raw import read_raw
 from texels.modem.recordings._samples import BLOCK_SAMPLES, LocalFile, Samples
@@ -21,10 +22,10 @@ from texels.modem.recordings._wav import is_wav, read_wav
 
 
 class Recording:
-    """A file of samples: SigMF, WAV, .npy, .npz or raw. `len` gives their number.
+    """A file of samples: SigMF, WAV, Ogg, FLAC, MP3, .npy, .npz or raw. `len` gives their number.
 
     Samples are read on demand, as complex64. Integers are scaled so that full scale is 1. A pipe,
-    or a file that ends in .gz, .bz2 or .zst, is first copied to a temporary file.
+    compressed audio, or a file that ends in .gz, .bz2 or .zst, is first copied to a temporary file.
 
     Args:
         format: That of raw samples: "cf32", "cf64", "ci16", "ci8", "cu8", or for real ones "f32"
@@ -56,7 +57,7 @@ class Recording:
 
     @property
     def sample_rate(self) -> float | None:
-        """The samples a second, if the file is WAV or SigMF and says so.
+        """The samples a second, if the file is SigMF or a sound file, and says so.
 
         >>> import pathlib, tempfile, numpy as np, scipy.io.wavfile, texels as tx
         >>> path = pathlib.Path(tempfile.mkdtemp()) / "pass.wav"
@@ -117,6 +118,8 @@ def _open(file: LocalFile, format: str | None, key: str | None) -> Samples:
         read = read_sigmf_pair
     elif is_wav(head):
         read = read_wav
+    elif head.startswith(_compressed_audio.MAGICS) or name.endswith(_compressed_audio.SUFFIXES):
+        read = _compressed_audio.read_compressed_audio
     elif head.startswith(NPY_MAGIC):
         read = read_npy_samples
     elif name.endswith(ARCHIVES) or is_tar(head):

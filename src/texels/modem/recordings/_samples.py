@@ -18,7 +18,8 @@ class Samples(NamedTuple):
     """A number of samples, and a function `read(start, count)` that returns some of them.
 
     `file` is where they are read from on demand, or `None` if they are in memory. `rate` is
-    in samples a second, if the file says.
+    in samples a second, if the file says. `may_be_audio` is set for a sound file, whose two channels
+    need not be I and Q.
     """
 
     length: int
@@ -26,6 +27,7 @@ class Samples(NamedTuple):
     is_real: bool
     file: Path | None
     rate: float | None = None
+    may_be_audio: bool = False
 
 
 class LocalFile:

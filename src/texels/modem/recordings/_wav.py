@@ -70,7 +70,7 @@ def read_wav(file: LocalFile) -> Samples:
         return scaled(words.view(f"{order}i4").reshape(-1, channels))
 
     if width == 3:
-        return Samples(length, read_24_bits, channels == 1, file.path, float(rate) or None)
+        return Samples(length, read_24_bits, channels == 1, file.path, float(rate) or None, True)
     dtype = np.dtype(f"{order}{'f' if code == FLOAT else 'u' if width == 1 else 'i'}{width:g}")
     samples = stored_samples(file.path, offset, length, dtype, channels)
-    return samples._replace(rate=float(rate) or None)
+    return samples._replace(rate=float(rate) or None, may_be_audio=True)

@@ -14,9 +14,12 @@ PARTS, PERIODOGRAMS = 4, 24  # A segment is searched in parts too, for short bur
 TONE_BINS = 3  # to each side of a tone, which must not count as a signal
 TONE = 4  # times the band's level, in every part of a segment: about 8% of its power
 EXCISED = 12  # times the median power of a line, which noise exceeds once in 4,000
-SIGNIFICANT = 2.2  # standard deviations of one bin; noise reaches about half of this
+SIGNIFICANT = 2.2  # standard deviations of one bin
 # Among clear signals the nearest to the expected carrier is taken, however strong its neighbour.
 CLEAR, DISTANCE_PENALTY = 2.5, 1.5
+# The contrasts that noise reaches somewhere in a wide band, often and rarely. Between them a signal
+# earns back the penalty, so that a weak burst far away is not passed over for noise nearby.
+NOISE_PEAKS = 0.8, 1.4
 
 
 class Spectra(NamedTuple):
@@ -25,6 +28,17 @@ class Spectra(NamedTuple):
     offset: Native
     power: Native
     averaged: int  # periodograms in each part
+
+
+class Band(NamedTuple):
+    """The shape of a signal's spectrum, in symbol rates.
+
+    It has a lobe of this width and roll-off at `tone` to each side of its centre, or else one lobe.
+    """
+
+    width: float
+    rolloff: float
+    tone: float = 0.0
 
 
 class Found(NamedTuple):
@@ -70,12 +84,12 @@ def spectra_of(segments: Segments) -> Spectra:
 def find_signal(
     segments: Segments,
     spectra: Spectra,
-    width: float,
-    rolloff: float,
+    shape: Band,
     carrier: float,
     is_real: bool,
 ) -> Found:
-    """Find a band that is `width` symbol rates wide, with dips beyond its roll-off on each side."""
+    """Find a band of this shape, with dips beyond its roll-off on each side."""
+    width, rolloff, tone = shape
     device, xp, power = segments.device, array_module(segments.device), spectra.power
     size, rows = power.shape[-1], xp.arange(segments.count)
     bins = size / segments.per_symbol
@@ -85,6 +99,10 @@ def find_signal(
     wrapped = xp.concatenate([level[..., -TONE_BINS:], level, level[..., :TONE_BINS]], axis=-1)
     for shift in range(2 * TONE_BINS + 1):
         level = xp.minimum(level, wrapped[..., shift : shift + size])
+    if tone:  # The lesser of the two lobes is a single lobe at their centre.
+        level = xp.minimum(
+            *(xp.roll(level, side * round(tone * bins), axis=-1) for side in (-1, 1))
+        )
     sums = xp.cumsum(xp.concatenate([level] * 3, axis=-1), axis=-1, dtype=float)
 
     def band(centre: float, half_width: float) -> Native:
@@ -104,10 +122,14 @@ def find_signal(
     distance = np.minimum(abs(frequencies - carrier), abs(frequencies + carrier) + 0.5) / width
     penalty = DISTANCE_PENALTY * distance / (distance + 1)
     if is_real:
-        penalty[(frequencies < 0.3 * width) | (frequencies > segments.per_symbol / 2 - 0.3)] = (
-            np.inf
-        )
-    best = (xp.minimum(contrast.max(axis=1), CLEAR) - move(penalty, device)).argmax(axis=1)
+        penalty[
+            (frequencies < 0.3 * width + tone) | (frequencies > segments.per_symbol / 2 - 0.3)
+        ] = np.inf
+    score, (low, high) = contrast.max(axis=1), NOISE_PEAKS
+    score = xp.minimum(score, CLEAR) + DISTANCE_PENALTY * xp.clip(
+        (score - low) / (high - low), 0, 1
+    )
+    best = (score - move(penalty, device)).argmax(axis=1)
 
     def around(centre: Native, reach: float) -> Native:
         return (centre[:, None] + xp.arange(-round(reach * bins), round(reach * bins) + 1)) % size
@@ -118,7 +140,7 @@ def find_signal(
     near = around(near[rows, place], 0.15 * width)
     # The level is equal at the band's two ends where its sum over the band is greatest.
     centre = near[rows, band(0, width / 2)[rows[:, None], part[:, None], near].argmax(axis=1)]
-    in_band = power[rows[:, None], 0, around(centre, width / 2)].sum(axis=1) + floor[:, 0, 0]
+    in_band = power[rows[:, None], 0, around(centre, width / 2 + tone)].sum(axis=1) + floor[:, 0, 0]
     strength = candidates.max(axis=(1, 2))
     steady = power[:, 1:].min(axis=1)[rows[:, None], around(centre, width)]
     usual = xp.exp(band(0, 0.35 * width)[rows, 0, centre])
