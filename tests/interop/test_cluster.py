@@ -176,6 +176,21 @@ def test_orbits_outlive_a_worker_and_ctrl_c(client, alphas, tmp_path, monkeypatc
     assert begun.interrupted
     np.testing.assert_array_equal(begun.time[::8], expected.time[::8])
     assert_same_result(begun.resume(), expected)
+    assert_same_result(tx.cluster.resume(begun, scheduler=client), expected)
+
+
+@pytest.mark.parametrize("method", ["full", "guiding-centre", "hybrid"])
+def test_orbits_resume_as_in_one_process(client, alphas, method, tmp_path, command):
+    plasma = tx.orbits.Plasma([0, 1], 1e20, 1e4, 1e4)
+    options = {"plasma": plasma, "acceleration": 100, "interval": 2e-4}
+    begun = tx.orbits.trace(*alphas, 5e-4, method, **options)
+    expected, found = begun.resume(5e-4), tx.cluster.resume(begun, 5e-4, scheduler=client)
+    np.testing.assert_array_equal(found.trajectory.position, expected.trajectory.position)
+    np.testing.assert_allclose(found.momentum_drift, expected.momentum_drift)
+    np.testing.assert_allclose(found.heating.ions, expected.heating.ions)
+    begun.save(tmp_path / "run.nc")
+    words = "orbits", "resume", tmp_path / "run.nc", "--time=500us"
+    assert command(*words, "--scheduler", client.scheduler.address).out == f"{expected}\n"
 
 
 def test_error_rates_outlive_a_worker(client, device, tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """Collisions against a quadrature of the Fokker-Planck equation, ASCOT5 and the Maxwellian."""
 
+import json
 import warnings
 
 import numpy as np
@@ -208,3 +209,44 @@ def test_gacode_has_toroidal_rho_and_keeps_rotation_along_the_current(tmp_path):
         Plasma.load(path)
     with pytest.raises(tx.FormatError, match=r"GACODE.*Plasma\.load"):
         Equilibrium.load(path)
+
+
+@pytest.mark.parametrize("units", ["-,1e19 m^-3,keV,keV,krad/s", ",10^19/m^3,keV,keV,krad/s"])
+def test_a_row_of_units_under_the_header_is_used(tmp_path, units):
+    (path := tmp_path / "p.csv").write_text(f"rho,ne,Te,Ti,omega\n{units}\n0,9,8,7,50\n1,1,1,1,0")
+    plasma = Plasma.load(path, ions={"D": 1})
+    found = plasma.density[0], plasma.electron_temperature[0], plasma.ion_temperature[0]
+    assert (*found, plasma.rotation(0)) == (9e19, 8e3, 7e3, 5e4)
+
+
+def test_an_ion_temperature_that_may_be_in_kev_is_warned_of(tmp_path):
+    (path := tmp_path / "p.csv").write_text("rho,ne,Te [keV],Ti\n0,1e20,10,10\n1,1e19,1,1")
+    with pytest.warns(UserWarning, match="temperatures are read as eV"):
+        Plasma.load(path, ions={"D": 1})
+
+
+def test_gacode_s_kinds_of_ion_and_units(tmp_path):
+    text = "# nexp\n2\n# mass\n2 1\n# z\n1 1\n# type\n[therm][fast]\n# rho | -\n1 0\n2 1\n"
+    text += "# ne | 10^19/m^3\n1 5\n2 1\n# ni | 10^19/m^3\n1 4 1\n2 1 0\n"
+    text += "# te | keV\n1 3\n2 1\n# ti | keV\n1 2 50\n2 1 50\n"
+    (path := tmp_path / "input.gacode").write_text(text)
+    eq = tx.orbits.Equilibrium.solovev()
+    with pytest.warns(UserWarning, match=r"fast ions \(proton\)"):
+        assert repr(Plasma.load(path, eq)) == "<Plasma of deuteron>"
+    path.write_text(text.replace("te | keV", "te | eV"))
+    with pytest.raises(tx.FormatError, match="te is always in keV, but its head says eV"):
+        Plasma.load(path, eq)
+
+
+def test_omas_ions_by_label_and_without_their_fast_part(tmp_path):
+    ions = [
+        {"label": "D", "density": [5e19, 1e19], "density_fast": [1e19, 0], "temperature": [9, 1]},
+        {"label": "He", "density_thermal": [0, 0], "temperature": [0, 0]},
+    ]
+    electrons = {"density": [5e19, 1e19], "temperature": [9, 1]}
+    now = {"grid": {"rho_tor": [0, 0.8]}, "electrons": electrons, "ion": ions}
+    (path := tmp_path / "ods").write_text(json.dumps({"core_profiles": {"profiles_1d": [now]}}))
+    with pytest.warns(UserWarning) as caught:
+        plasma = Plasma.load(path, tx.orbits.Equilibrium.solovev())
+    assert "fast ions (deuteron)" in str(caught[0].message) and len(caught) == 2
+    assert plasma.rho.tolist() == [0, 1] and "deuteron  4e+19 to 1e+19" in str(plasma)

@@ -102,3 +102,49 @@ def test_precise_quasisymmetry_confines_alphas(files, device):
     alphas = Particles.ensemble(field, 100, species="alpha", **options)
     result = trace(field, alphas, 1e-3, "guiding-centre", device=device, tolerance=1e-7)
     assert (result.status != Status.CONFINED).sum() <= 2
+
+
+@pytest.mark.parametrize("name", ["mast.geqdsk", "nstxu_g204700.00238"])
+@pytest.mark.parametrize("is_given", [True, False])
+def test_psi_that_is_clipped_at_the_boundary_keeps_the_edge_field(data, name, is_given):
+    eq = Equilibrium.load(data / "equilibria" / name)
+    R, Z, psi = eq._data.R, eq._data.Z, eq._data.psi
+    clipped = np.where(eq._data.normalised(psi) < 1, psi, eq.psi_boundary)
+    with pytest.warns(UserWarning, match="constant outside the plasma") as caught:
+        found = Equilibrium.from_arrays(
+            R, Z, clipped, eq._data.F, psi_boundary=eq.psi_boundary if is_given else None
+        )
+    points = (eq.axis + 0.985 * (eq.boundary - eq.axis)).T
+    poloidal = eq.field(*points)[:, ::2]
+    assert len(caught) == 1 and found.psi_boundary == pytest.approx(eq.psi_boundary, rel=0.01)
+    assert_allclose(found.field(*points)[:, ::2], poloidal, atol=0.04 * abs(poloidal).max())
+
+
+def test_loads_on_the_last_closed_surface_of_vmec(files, tmp_path):
+    field = Field3D.load(path := files / "wout_li383.nc")
+    protons = Particles.ensemble(field, 300, species="proton", energy=6e4, rho=0.9)
+    result = trace(field, protons, 1e-5, "guiding-centre")
+    lost, tiles, rings = (
+        result.status == Status.LEFT_GRID,
+        result.wall_map(8, 6),
+        result.wall_load(8),
+    )
+    assert lost.sum() > 30
+    assert (tiles.energy * tiles.area).sum() == pytest.approx(result.energy_balance.lost)
+    assert_allclose((tiles.particles * tiles.area).sum(axis=1), rings.particles * rings.area)
+    x, y, _ = result.position[lost].T
+    by_angle = np.histogram(np.arctan2(y, x) % (2 * np.pi), 6, (0, 2 * np.pi))[0]
+    assert_allclose((tiles.particles * tiles.area).sum(axis=0), by_angle)
+
+    # The area and the cross-section at phi = 0, from the file's own harmonics.
+    with netcdf_file(path, mmap=False) as file:
+        m, n, rmnc, zmns = (file.variables[key].data for key in ("xm", "xn", "rmnc", "zmns"))
+    theta, phi = np.mgrid[0 : 2 * np.pi : 201j, 0 : 2 * np.pi : 301j]
+    angle = theta[..., None] * m - phi[..., None] * n
+    R, Z = np.cos(angle) @ rmnc[-1], np.sin(angle) @ zmns[-1]
+    points = np.stack([R * np.cos(phi), R * np.sin(phi), Z], axis=-1)
+    normals = np.cross(points[1:, 1:] - points[:-1, :-1], points[1:, :-1] - points[:-1, 1:])
+    assert tiles.area.sum() == pytest.approx(np.linalg.norm(normals, axis=-1).sum() / 2, rel=0.01)
+    gaps = np.hypot(R[:, :1] - rings.R, Z[:, :1] - rings.Z).min(axis=0)
+    assert gaps.max() < 0.015 and rings.Z[0] > 0 > rings.Z[-1]
+    result.plot(tmp_path / "run.png")

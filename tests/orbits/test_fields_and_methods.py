@@ -204,6 +204,65 @@ def test_equilibria_from_arrays_and_omas_match(tmp_path):
         assert found.rho(2.0, 0.2) == pytest.approx(SOLOVEV.rho(2.0, 0.2), abs=1e-4)
 
 
+def test_what_other_codes_leave_out_of_an_omas_file(tmp_path):
+    inside = SOLOVEV.rho(GRID_R[:, None], GRID_Z) < 1
+    psi = np.where(inside, -2 * np.pi * PSI, np.nan)
+    levels = [0, -np.pi * SOLOVEV.psi_boundary, -2 * np.pi * SOLOVEV.psi_boundary]
+    now = {
+        "profiles_2d": [{"grid": {"dim1": [*GRID_R], "dim2": [*GRID_Z]}, "psi": psi.tolist()}],
+        "profiles_1d": {"psi": levels, "f": [3.4] * 3, "q": [1.5, 2, np.nan]},
+        "global_quantities": {"ip": -9e40},
+    }
+    (path := tmp_path / "ods.json").write_text(json.dumps({"equilibrium": {"time_slice": [now]}}))
+    with pytest.warns(UserWarning) as caught:
+        eq = Equilibrium.load(path)
+    assert_allclose(eq.field(2.0, 0.2), SOLOVEV.field(2.0, 0.2), atol=1e-3)
+    said = " ".join(str(each.message) for each in caught)
+    assert "gives no plasma current" in said and "nan" not in said
+
+    now["profiles_2d"][0]["psi"] = (-2 * np.pi * PSI).tolist()
+    box = {"outline": {"r": [1.05, 2.3, 2.3, 1.05], "z": [-0.9, -0.9, 0.9, 0.9]}}
+    wall = {"description_2d": [{"vessel": {}}, {"limiter": {"unit": [box]}}]}
+    path.write_text(json.dumps({"equilibrium": {"time_slice": [now]}, "wall": wall}))
+    with pytest.warns(UserWarning):
+        assert Equilibrium.load(path).wall[:, 0].tolist() == box["outline"]["r"]
+
+
+def test_coils_that_would_give_a_wrong_field(tmp_path):
+    path, head = tmp_path / "coils.loop", "periods 1\nbegin filament\nmirror NIL\n"
+    for text, words in (head, "no line 'end'"), (head.replace("NIL", "Z"), "is not used"):
+        path.write_text(text + "1 0 0 1e6 1 loop\n" + "end" * ("Z" in text))
+        with pytest.warns(UserWarning, match=words):
+            Field3D.load(path)
+    path.write_text(head + "1 0 0 1e6 1 a\n0 1 0 1e6 1 a\nend")
+    with pytest.raises(tx.FormatError, match="line 5: a coil of one row is a circle"):
+        Field3D.load(path)
+    with pytest.raises(tx.FormatError, match="a MAKEGRID coils file, not a table of a wall"):
+        trace(SOLOVEV, deuterons(), 0, wall=path)
+    with pytest.raises(tx.FormatError, match="a MAKEGRID coils file, not a table of particles"):
+        Particles.load(path, SOLOVEV)
+
+
+def test_the_flags_for_a_box_an_ion_and_a_slice(tmp_path, command):
+    (coils := tmp_path / "coils.loop").write_text("periods 1\n3 0 0 1e6 1 loop\nend")
+    done = command("orbits", "info", coils, "--box", "1,2,-0.5,0.25", "--grid", "8,1,8")
+    assert "R 1 to 2 m, Z -0.5 to 0.25 m" in done.out
+    for field in coils, "solovev":
+        assert "--slice is for OMAS" in command("orbits", "info", field, "--slice", "1s").err
+    (table := tmp_path / "p.csv").write_text("rho,ne,Te,Ti\n0,1e20,1e4,1e4\n1,5e19,2e3,2e3\n")
+    words = "orbits", "trace", "solovev", "--time=1us", "--species=alpha", "--energy=1MeV", "-n2"
+    words += "--plasma", table, "-o", tmp_path / "run.nc", "--ions"
+    assert command(*words, "D=0.96,183.8:40=1e-3").status == 0
+    plasma = tx.orbits.Result.load(tmp_path / "run.nc")._run.background.plasma
+    assert repr(plasma) == "<Plasma of deuteron, (183.8 u, 40 e)>"
+    assert "twice" in command(*words, "D=0.5,D=0.5").err
+    assert "p.csv" not in command(*words, "W=1").err
+
+
+def test_toroidal_rho_passes_nan_on():
+    assert_allclose(SOLOVEV.toroidal_rho(SOLOVEV.rho([1.7, 99], 0)), [0, np.nan], atol=1e-3)
+
+
 def test_constant_psi_outside_keeps_the_edge_field_and_ends_orbits(tmp_path, monkeypatch):
     psi = SOLOVEV.psi
     monkeypatch.setattr(SOLOVEV, "psi", lambda R, Z: np.maximum(psi(R, Z), SOLOVEV.psi_boundary))

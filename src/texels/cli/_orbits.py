@@ -13,7 +13,6 @@ from typer import Argument, Option
 import texels
 from texels.cli._common import (
     INTERRUPTED,
-    DeviceOption,
     PrecisionOption,
     SchedulerOption,
     TimingOption,
@@ -45,6 +44,9 @@ CurrentsOption = Annotated[
 GridOption = Annotated[
     str | None, Option(help="For coils or VMEC, the nodes along R, phi and Z, such as 96,60,96.")
 ]
+BoxOption = Annotated[
+    str | None, Option(help="For coils, the grid's ends along R and Z, such as 1,1.9,-0.7,0.7.")
+]
 SliceOption = Annotated[
     str | None, Option("--slice", help="The time of the slice of an OMAS file, such as 2.1s.")
 ]
@@ -56,6 +58,15 @@ def _numbers(flag: str, text: str | None, kind: type = float) -> Any:
     except ValueError:
         what = "whole numbers" if kind is int else "numbers"
         raise ValueError(f"{flag} must be {what} with commas between, not {text!r}") from None
+
+
+def _grid_options(currents: str | None, grid: str | None, box: str | None) -> dict[str, Any]:
+    """Give the arguments of `Field3D.load`."""
+    ends = _numbers("--box", box)
+    if ends is not None and len(ends) != 4:
+        raise ValueError(f"--box takes the least and the greatest R, and then Z; not {box!r}")
+    options = {"currents": _numbers("--currents", currents), "shape": _numbers("--grid", grid, int)}
+    return options | {"R": ends and ends[:2], "Z": ends and ends[2:]}
 
 
 def _slice_time(text: str | None) -> float | None:
@@ -70,29 +81,37 @@ def _field(
     """Load either kind of field. `grid` has the options that only a 3D one takes."""
     from texels import orbits
 
-    if orbits.holds_3d_field(file):
+    is_3d, is_built_in = orbits.holds_3d_field(file), str(file) == "solovev" and not file.exists()
+    if time is not None and (is_3d or is_built_in):
+        raise ValueError(f"--slice is for OMAS files, which {file} is not")
+    if is_3d:
         if cocos is not None or set(sampling.values()) - {"cubic", "exact"}:
             raise ValueError("--cocos, --interpolation and --precision are not for a 3D field")
         return orbits.Field3D.load(file, **grid)
     if any(value is not None for value in grid.values()):
-        raise ValueError("--currents and --grid are for a coils, mgrid or VMEC file")
-    if str(file) == "solovev" and not file.exists():
+        raise ValueError("--currents, --grid and --box are for a coils, mgrid or VMEC file")
+    if is_built_in:
         if cocos is not None:
             warnings.warn("--cocos is not used, since solovev is not a file", stacklevel=1)
         return orbits.Equilibrium.solovev(**sampling)
     return orbits.Equilibrium.load(file, cocos=cocos, time=time, **sampling)
 
 
-def _is_json(file: Path | None) -> bool:
-    return file is not None and ".json" in map(str.lower, file.suffixes)
-
-
-def _shares(text: str | None) -> dict[str, float] | None:
+def _shares(text: str | None) -> dict[Any, float] | None:
+    """Read --ions, in which an ion is a name, or its mass and its charge with a colon between."""
+    if text is None:
+        return None
     try:
-        pairs = [] if text is None else [pair.split("=") for pair in text.split(",")]
-        return {name: float(share) for name, share in pairs} or None
+        pairs = [pair.split("=") for pair in text.split(",")]
+        shares = {
+            tuple(map(float, ion.split(":"))) if ":" in ion else ion.strip(): float(share)
+            for ion, share in pairs
+        }
     except ValueError:
-        raise ValueError(f"--ions must be like D=0.88,C=0.02, not {text!r}") from None
+        raise ValueError(f"--ions must be like D=0.88,C=0.02,184:40=1e-5; not {text!r}") from None
+    if len(shares) < len(pairs):
+        raise ValueError(f"--ions names an ion twice: {text}")
+    return shares
 
 
 def _rotation(text: str | None, plasma: "Plasma | None", load: Callable[..., "Plasma"]) -> Any:
@@ -170,10 +189,10 @@ def info(
     currents: CurrentsOption = None,
     grid: GridOption = None,
     time_slice: SliceOption = None,
+    box: BoxOption = None,
 ) -> None:
     """Describe an equilibrium or a 3D field, and say what was inferred about it."""
-    options = {"currents": _numbers("--currents", currents), "shape": _numbers("--grid", grid, int)}
-    print(_field(file, cocos, _slice_time(time_slice), options))
+    print(_field(file, cocos, _slice_time(time_slice), _grid_options(currents, grid, box)))
 
 
 @app.command()
@@ -218,7 +237,8 @@ def trace(
         Path | None, Option(help="Collide with these profiles: GACODE, OMAS JSON or a table.")
     ] = None,
     ions: Annotated[
-        str | None, Option(help="The ions' shares of the density, such as D=0.88,C=0.02.")
+        str | None,
+        Option(help="The ions' shares of the density, such as D=0.88,C=0.02,184:40=1e-5."),
     ] = None,
     fusion: Annotated[
         bool, Option("--fusion", help="Draw D-T alphas from --plasma, so that loads are in watts.")
@@ -248,6 +268,7 @@ def trace(
     start: Annotated[
         str | None, Option(help="Start evenly along R at Z = phi = 0, such as 1.6,1.75.")
     ] = None,
+    box: BoxOption = None,
 ) -> None:
     """Follow an ensemble or a table of particles, and report losses. Ctrl-C keeps what is done."""
     import numpy as np
@@ -266,16 +287,18 @@ def trace(
     if ripple is not None and perturbation is not None:
         raise ValueError("give --ripple or --perturbation, but not both")
     when, omas = _slice_time(time_slice), [file, plasma, (rotation and Path(rotation)) or None]
-    if when is not None and not any(map(_is_json, omas)):
-        raise ValueError("--slice is for OMAS files, whose names end in .json")
-    options = {"currents": _numbers("--currents", currents), "shape": _numbers("--grid", grid, int)}
+    if when is not None and not any(path and orbits.is_omas(path) for path in omas):
+        raise ValueError("--slice is for OMAS files, but none is given")
+    options = _grid_options(currents, grid, box)
     added = None if perturbation is None else orbits.Field3D.load(perturbation, **options)
     sampling = {"interpolation": interpolation, "precision": precision}
-    eq = _field(file, cocos, when if _is_json(file) else None, {} if added else options, **sampling)
+    eq = _field(
+        file, cocos, when if orbits.is_omas(file) else None, {} if added else options, **sampling
+    )
 
     def profiles(path: Path) -> "Plasma":
         return orbits.Plasma.load(
-            path, eq, ions=_shares(ions), time=when if _is_json(path) else None
+            path, eq, ions=_shares(ions), time=when if orbits.is_omas(path) else None
         )
 
     background = None if plasma is None else profiles(plasma)
@@ -335,20 +358,27 @@ def trace(
 
 @app.command()
 def resume(
+    context: typer.Context,
     file: Annotated[Path, Argument(help="A result that trace saved.")],
     time: Annotated[
         str, Option(help="How much longer, beyond finishing an interrupted run.")
     ] = "0",
     output: OutputOption = None,
     plot: PlotOption = None,
-    device: DeviceOption = "cpu",
+    device: WorkDeviceOption = "cpu",
     show_timing: TimingOption = False,
+    scheduler: SchedulerOption = None,
 ) -> None:
-    """Go on from a saved result, in this process."""
+    """Go on from a saved result."""
     from texels import orbits
     from texels.io import parse_quantity
 
     _check_targets(output, plot)
     saved = orbits.Result.load(file)
     duration = parse_quantity("--time", time, orbits.pusher_of(saved).clock.units)
-    _run_and_report(partial(saved.resume, duration, device=device), output, plot, show_timing)
+    go_on: Callable[..., Result] = saved.resume
+    if scheduler is not None:
+        go_on = partial(texels.cluster.resume, saved, scheduler=scheduler)
+        source = context.get_parameter_source("device")
+        device = None if source and source.name == "DEFAULT" else device
+    _run_and_report(partial(go_on, duration, device=device), output, plot, show_timing, scheduler)

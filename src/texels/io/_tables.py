@@ -22,6 +22,8 @@ _MISSING = re.compile(
 )
 _ROW_LABELS = re.compile(r"|Unnamed: ?0(\.\d+)?")  # the heads that pandas and R give them
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
+# Nothing, anything in brackets, or a quotient or power of lengths, times and angles.
+_UNIT = re.compile(r"|[\[(].*[\])]|([\d.e^]+ ?)?(/?([ck]?m|k?rad|s)(\^?-?\d|⁻?[¹²³])?)+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Line = tuple[int, str]
@@ -139,7 +141,7 @@ def _units_in(line: str, delimiter: str | None, width: int, columns: Sequence[in
     if len(cells) > width or (delimiter is None and len(cells) < width):
         return []
     cells += [""] * (width - len(cells))
-    is_unit = [re.fullmatch(r"[\[(].*[\])]|", c) or is_known_unit(c) for c in cells]
+    is_unit = [_UNIT.fullmatch(cell) or is_known_unit(cell) for cell in cells]
     units = [cell.strip("[]() ") for cell in cells]
     is_named = any(re.search(r"[^\W\d]", units[k]) for k in columns)
     return units if is_named and all(is_unit[k] for k in columns) else []

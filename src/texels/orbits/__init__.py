@@ -12,6 +12,7 @@ from texels.orbits._trace import trace
 from texels.orbits.collisions._plasma import Plasma
 from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.files._formats import holds_3d_field as holds_3d_field
+from texels.orbits.files._formats import is_omas as is_omas
 from texels.orbits.pushers import find_pusher as find_pusher
 
 __all__ = ["Equilibrium", "Field3D", "Particles", "Plasma", "Result", "Status", "trace"]

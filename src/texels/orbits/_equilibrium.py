@@ -27,7 +27,7 @@ from texels.orbits.files._geqdsk import Geqdsk, read_geqdsk
 from texels.orbits.files._geqdsk_checks import interpret_geqdsk
 from texels.orbits.files._omas import read_omas_equilibrium
 from texels.orbits.files._wall import wall_beyond_grid
-from texels.runtime import AnyArray, Call, one_of, real_number
+from texels.runtime import AnyArray, Call, one_of, real_number, to_host
 
 
 class Equilibrium:
@@ -127,8 +127,9 @@ class Equilibrium:
         >>> round(eq.axis[0], 6)
         1.5
         """
-        data = equilibrium_from_arrays(R, Z, psi, F, psi_boundary, wall, cocos)
-        for message in _wall_warnings(data):
+        messages: list[str] = []
+        data = equilibrium_from_arrays(R, Z, psi, F, psi_boundary, wall, cocos, messages.append)
+        for message in *(f"arrays: {each}" for each in messages), *_wall_warnings(data):
             warnings.warn(message, stacklevel=2)
         return cls(data, interpolation, precision)
 
@@ -209,7 +210,7 @@ class Equilibrium:
         array([0.  , 0.55, 1.  ])
         """
         rho, toroidal = self._data.toroidal_rho
-        return _converted(finite_array("rho_toroidal", rho_toroidal), toroidal, rho)
+        return _converted(rho_toroidal, toroidal, rho)
 
     def toroidal_rho(self, rho: AnyArray) -> np.ndarray:
         """Convert `rho` to the root of normalised toroidal flux.
@@ -218,7 +219,7 @@ class Equilibrium:
         >>> tx.orbits.Equilibrium.solovev().toroidal_rho([0, 0.55, 1]).round(2)
         array([0. , 0.5, 1. ])
         """
-        return _converted(finite_array("rho", rho), *self._data.toroidal_rho)
+        return _converted(rho, *self._data.toroidal_rho)
 
     @property
     def axis(self) -> tuple[float, float]:
@@ -373,8 +374,10 @@ def _wall_warnings(data: EquilibriumData) -> list[str]:
     return [wall_beyond_grid(beyond)] if beyond else []
 
 
-def _converted(given: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """Interpolate from one radial coordinate to another, within the plasma."""
+def _converted(rho: AnyArray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """Interpolate from one radial coordinate to another, within the plasma. NaN stays NaN."""
+    given = to_host(rho)
+    finite_array("rho", np.nan_to_num(given, posinf=np.inf))
     if (given < 0).any():
-        raise ValueError(f"rho cannot be negative: {given.min():g}")
-    return np.where(given < 1, np.interp(given, old, new), given)
+        raise ValueError(f"rho cannot be negative: {np.nanmin(given):g}")
+    return np.asarray(np.where(given < 1, np.interp(given, old, new), given))

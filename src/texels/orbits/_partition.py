@@ -8,7 +8,7 @@ import numpy as np
 from texels.orbits._background import Background
 from texels.orbits._records import assign_rows, map_arrays
 from texels.orbits._result import Result
-from texels.orbits._run import check_memory, extend, push, warn_if_unfinished
+from texels.orbits._run import check_memory, extend, push, resumed_duration, warn_if_unfinished
 from texels.orbits._state import Markers, Settings
 from texels.orbits.collisions._operator import Tallies
 from texels.runtime import CPU
@@ -25,17 +25,19 @@ class SharedInputs(NamedTuple):
 class PartitionedRun:
     """A run whose particles are advanced elsewhere, some rows at a time.
 
-    `start` is the result of a trace of no duration. A worker calls
+    It goes on from `start` for `duration` more. A worker calls
     `advance_rows(shared, device, take_rows(rows))`, and what that gives goes to `put_rows`.
     """
 
     def __init__(self, start: Result, duration: float) -> None:
         run = start._run
-        duration = abs(duration) / run.settings.acceleration
+        duration = resumed_duration(run, duration)
         check_memory(len(start), run.settings, duration, CPU)
         self.shared = SharedInputs(run.background, run.settings, duration)
-        self._start = run.markers
         self._run = extend(replace(run, markers=map_arrays(np.copy, run.markers)), duration)
+        # Workers lengthen the trajectories, so that what is sent to them is small.
+        state = replace(self._run.markers.state, trajectory=run.markers.state.trajectory)
+        self._start = self._run.markers._replace(state=state)
 
     def take_rows(self, rows: slice) -> Markers:
         """Copy the starting state of some particles, to be sent to a worker."""

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from texels.io import PathLike
-from texels.orbits._run import Progress, advance, check_memory
-from texels.orbits._state import OrbitRun, checked_duration
+from texels.orbits._run import Progress, advance, check_memory, resumed_duration
+from texels.orbits._state import OrbitRun
 from texels.orbits.diagnostics._derived import PHI_BINS, WALL_BINS, Diagnostics, Section, Trajectory
 from texels.orbits.diagnostics._heating import Distribution, EnergyBalance, Heating
 from texels.orbits.diagnostics._losses import Losses, WallLoad, WallMap
@@ -85,14 +85,7 @@ class Result:
         >>> trace(Equilibrium.solovev(), ion, 1e-4).resume(1e-4).time
         array([0.0002])
         """
-        run = self._run
-        duration = checked_duration(duration)
-        if duration * run.settings.direction < 0:
-            way, sign = ("back", "positive") if duration > 0 else ("forwards", "negative")
-            raise ValueError(
-                f"this run goes {way} in time, so duration cannot be {sign}: {duration:g}"
-            )
-        end = run.duration + abs(duration) / run.settings.acceleration
+        run, end = self._run, resumed_duration(self._run, duration)
         device = resolve(run.particles._placement.device if device is None else device)
         check_memory(len(self), run.settings, end, device)
         return Result(advance(run, end, device, progress))

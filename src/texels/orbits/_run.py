@@ -29,6 +29,7 @@ from texels.orbits._state import (
     OrbitRun,
     ParticleState,
     Settings,
+    checked_duration,
     unfinished,
 )
 from texels.orbits.collisions._coefficients import PlasmaTable
@@ -168,6 +169,14 @@ def _start_markers(
     pitch = settings.direction * given.v_dot_B / (given.speed * given.field_strength)
     initial = InitialValues(pitch, given.field_strength, given.psi, start.toroidal_momentum)
     return Markers(state, np.zeros(n), initial, MomentumAverages.initial(n))
+
+
+def resumed_duration(run: OrbitRun, more: float) -> float:
+    """Give the duration that a run will have when it has gone on for `more`, on the user's clock."""
+    if (more := checked_duration(more)) * run.settings.direction < 0:
+        way, sign = ("back", "positive") if more > 0 else ("forwards", "negative")
+        raise ValueError(f"this run goes {way} in time, so duration cannot be {sign}: {more:g}")
+    return run.duration + abs(more) / run.settings.acceleration
 
 
 def extend(run: OrbitRun, duration: float) -> OrbitRun:

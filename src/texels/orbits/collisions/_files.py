@@ -22,7 +22,7 @@ from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.files._arrays import finite_array
 from texels.orbits.files._columns import Columns, Warn, unused_columns_message
 from texels.orbits.files._formats import Format, identify, wrong_format
-from texels.orbits.files._omas import reading_omas
+from texels.orbits.files._omas import Node, reading_omas
 from texels.runtime import first_true, real_number
 
 DENSITY: Units = {
@@ -53,6 +53,7 @@ COLUMNS: Columns = {
     "Ti": (["ti", "iontemperature"], ENERGY),
     "omega": (["omega", "rotation", "w0"], ROTATION),
 }
+GACODE_UNITS = {"ne": "10^19/m^3", "ni": "10^19/m^3", "te": "keV", "ti": "keV", "w0": "rad/s"}
 # A table whose temperatures have no unit and are all under this may well be in keV.
 SUSPICIOUS_TEMPERATURE = 100
 SUSPICIOUS_DENSITY = 1e16  # likewise, in 1/cm³
@@ -129,7 +130,11 @@ def _read_gacode(path: PathLike, text: str, warn: Warn) -> ProfileFile:
     rows: list[list[str]] = []
     for line in filter(str.strip, text.splitlines()):
         if line.lstrip().startswith("#"):
-            rows = blocks[line.strip("# \t").split("|")[0].strip().lower()] = []
+            name, _, unit = (part.strip("# \t") for part in line.partition("|"))
+            rows = blocks[name.lower()] = []
+            usual = GACODE_UNITS.get(name.lower(), unit)
+            if unit and unit.replace(" ", "").lower() != usual.replace(" ", "").lower():
+                raise ValueError(f"{name} is always in {usual}, but its head says {unit}")
         else:
             rows.append(line.split())
 
@@ -149,7 +154,9 @@ def _read_gacode(path: PathLike, text: str, warn: Warn) -> ProfileFile:
     species, density, temperature = [ELECTRON], [1e19 * profiles("ne")[0]], [profiles("te")[0]]
     if {"ni", "mass", "z"} <= blocks.keys():
         ions = [Species.named(x) for x in zip(numbers("mass").flat, numbers("z").flat, strict=True)]
-        kinds = [word.lower() for row in blocks.get("type", []) for word in row]
+        kinds = re.findall(r"\w+", " ".join(map(" ".join, blocks.get("type", []))).lower())
+        if kinds and len(kinds) < len(ions):
+            raise ValueError(f"type has {len(kinds)} words, but there are {len(ions)} ions")
         ni, ti = profiles("ni", len(ions)), profiles("ti", len(ions))
         for k, ion in enumerate(ions):
             if "fast" in "".join(kinds[k : k + 1]):
@@ -181,26 +188,49 @@ def _isotopes(ion: Species) -> list[tuple[Species, float]]:
     return [(ion, 1.0)]
 
 
+def _omas_species(ion: Node) -> Species:
+    name = ion.get("label", None) or ion.get("name", None)
+    if ion.has("element.0.a") or not isinstance(name, str):
+        charge = ion.array("z_ion", "element.0.z_n").item()
+        return Species.named((ion.array("element.0.a").item(), charge))
+    kind = Species.named(name)
+    return kind._replace(charge=float(ion.get("z_ion", kind.charge)))
+
+
+def _thermal_density(ion: Node) -> np.ndarray:
+    """In IMAS, `density` is the sum of the thermal and the fast ions'."""
+    if ion.has("density_thermal"):
+        return ion.array("density_thermal")
+    if not ion.has("density"):
+        return np.zeros(1)
+    fast = ion.array("density_fast") if ion.has("density_fast") else 0
+    return np.asarray(np.maximum(ion.array("density") - fast, 0))
+
+
 def _read_omas(path: PathLike, contents: bytes, time: float | None, warn: Warn) -> ProfileFile:
     with reading_omas(path, contents) as root:
         now = root.time_slice("core_profiles", "profiles_1d", time, warn)
         poloidal = now.array("grid.rho_pol_norm") if now.has("grid.rho_pol_norm") else None
         if poloidal is None and now.has("grid.psi"):
             poloidal = _root_of_normalised(now.array("grid.psi"))
-        has_toroidal = poloidal is None or now.has("grid.rho_tor_norm")
-        toroidal = now.array("grid.rho_tor_norm") if has_toroidal else None
+        toroidal = None
+        if now.has("grid.rho_tor") and not now.has("grid.rho_tor_norm"):
+            toroidal = now.array("grid.rho_tor") / now.array("grid.rho_tor")[-1]
+        elif poloidal is None or now.has("grid.rho_tor_norm"):
+            toroidal = now.array("grid.rho_tor_norm")
         species, density = [ELECTRON], [now.array("electrons.density_thermal", "electrons.density")]
         temperature = [now.array("electrons.temperature")]
         for ion in now.children("ion"):
-            charge = ion.array("z_ion", "element.0.z_n").item()
-            kind = Species.named((ion.array("element.0.a").item(), charge))
-            if not (ion.has("density_thermal") or ion.has("density")):
+            kind, thermal = _omas_species(ion), _thermal_density(ion)
+            if not thermal.any():
                 warn(f"its ions ({kind}) have no thermal density, and are left out")
                 continue
+            if ion.has("density_fast") and ion.array("density_fast").any():
+                warn(f"its fast ions ({kind}) are not Maxwellian, and are left out")
             own = ion.has("temperature") or not now.has("t_i_average")
             for part, share in _isotopes(kind):
                 species.append(part)
-                density.append(share * ion.array("density_thermal", "density"))
+                density.append(share * thermal)
                 temperature.append(ion.array("temperature") if own else now.array("t_i_average"))
         if len(species) == 1:
             temperature.append(now.array("t_i_average"))
@@ -236,8 +266,9 @@ def _read_table(path: PathLike, contents: bytes, warn: Warn) -> ProfileFile:
         if (at := first_true(~(abs(values[:, k]) < 1e30))) is not None:
             raise FormatError(f"{path}: {headers[k]} is not finite in row {at[0] + 1} of the data")
     values = values[np.argsort(values[:, found[radius][0]])]
-    columns = {name: values[:, k] * size for name, (k, size) in used.items()}
-    if columns["Te"].max() < SUSPICIOUS_TEMPERATURE and "ev" not in headers[found["Te"][0]].lower():
+    columns: dict[str, np.ndarray] = {name: values[:, k] * size for name, (k, size) in used.items()}
+    unitless = [name for name in ("Te", "Ti") if "ev" not in headers[found[name][0]].lower()]
+    if any(columns[name].max() < SUSPICIOUS_TEMPERATURE for name in unitless):
         warn("its temperatures are read as eV; if they are not, write Te [keV] and Ti [keV]")
     if not unit and columns["ne"].max() < SUSPICIOUS_DENSITY:
         warn("its density is read in 1/m³; if it is not, write ne [cm^-3]")

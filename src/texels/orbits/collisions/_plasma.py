@@ -13,7 +13,7 @@ import numpy as np
 from texels.io import FormatError, PathLike, printable
 from texels.orbits._equilibrium import Equilibrium
 from texels.orbits.collisions._files import read_profiles
-from texels.orbits.collisions._profiles import Profiles, profiles_from_shares
+from texels.orbits.collisions._profiles import Profiles, Species, profiles_from_shares
 from texels.orbits.field3d._field3d import Field3D
 from texels.runtime import AnyArray
 
@@ -93,6 +93,8 @@ class Plasma:
         """
         if not isinstance(equilibrium, Equilibrium | Field3D | None):
             raise TypeError("the profiles are mapped onto an Equilibrium or a Field3D")
+        for ion in ions or ():
+            Species.named(ion)  # A wrong name is not the file's fault.
         name, messages = printable(Path(path).name), list[str]()
         file = read_profiles(path, time, messages.append)
         rho, (density, *_), temperature = file.rho_in(equilibrium), file.density, file.temperature

@@ -89,8 +89,10 @@ class Profiles:
                 )
         if 0 < self.density[0].max() < MIN_PEAK_DENSITY:
             raise ValueError(f"density is in 1/m³, such as 1e20; not {self.density[0].max():g}")
-        if self.temperature.max(axis=1).min() < 1e-3:
-            raise ValueError("temperatures are in eV, and must be over 0.001 somewhere")
+        if (at := first_true(self.temperature.max(axis=1) < 1e-3)) is not None:
+            raise ValueError(
+                f"temperatures are in eV, and the {self.species[at[0]]}'s must be over 0.001 somewhere"
+            )
 
     @property
     def edge(self) -> float:

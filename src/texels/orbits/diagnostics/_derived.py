@@ -11,6 +11,7 @@ from texels.orbits._events import MidplaneCrossing, Status
 from texels.orbits._particles import kinetic_energy
 from texels.orbits._records import RecordArray
 from texels.orbits._state import OrbitRun
+from texels.orbits.diagnostics._boundary_loads import boundary_load, boundary_map
 from texels.orbits.diagnostics._heating import (
     Distribution,
     EnergyBalance,
@@ -27,6 +28,7 @@ from texels.orbits.diagnostics._losses import (
     wall_load,
     wall_map,
 )
+from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.pushers import find_pusher
 from texels.orbits.pushers._forces import velocity_scale
 
@@ -263,20 +265,40 @@ class Diagnostics:
 
     def wall_load(self, bins: int = WALL_BINS) -> WallLoad:
         """Give the particles and the energy on unit area of the wall."""
-        return wall_load(*self._impacts(), bins)
+        wall = self.run.background.wall
+        if wall is None:
+            return boundary_load(self.run.background, self._impacts(), bins)
+        return wall_load(wall, self._impacts(), bins)
 
     def wall_map(self, bins: int = WALL_BINS, phi_bins: int = PHI_BINS) -> WallMap:
         """Give the same over the distance along the wall and phi."""
-        return wall_map(*self._impacts(), bins, phi_bins)
-
-    def _impacts(self) -> tuple[np.ndarray, Impacts]:
-        wall, hit = self.run.background.wall, self.state.status == Status.HIT_WALL
+        wall = self.run.background.wall
         if wall is None:
+            return boundary_map(self.run.background, self._impacts(), bins, phi_bins)
+        return wall_map(wall, self._impacts(), bins, phi_bins)
+
+    @property
+    def ends_on_vmec_boundary(self) -> bool:
+        """Whether VMEC's last closed surface takes the place of a wall."""
+        background = self.run.background
+        is_3d = isinstance(background.equilibrium, Field3D)
+        return background.wall is None and is_3d and background.ends_at_boundary
+
+    @property
+    def has_hit(self) -> np.ndarray:
+        """A mask of the particles that load the wall."""
+        return np.asarray(
+            self.is_lost if self.ends_on_vmec_boundary else self.state.status == Status.HIT_WALL
+        )
+
+    def _impacts(self) -> Impacts:
+        if self.run.background.wall is None and not self.ends_on_vmec_boundary:
             raise ValueError("this run had no wall")
+        hit = self.has_hit
         energy = self.final_energy if self.pusher.has_inertia else self.initial_energy
         place = cylindrical(self.final_position[hit].astype(float))
         side, weight = self.state.events.boundary.side[hit], self.run.particles.weight[hit]
-        return wall, Impacts(*place, side, weight, energy[hit])
+        return Impacts(*place, side, weight, energy[hit])
 
     @property
     def title(self) -> str:

@@ -69,6 +69,12 @@ def loss_fractions(
         return Losses(times, fraction, np.sqrt(n * fraction * (1 - fraction) + 0.25) / (n + 1))
 
 
+def check_bins(bins: int, phi_bins: int) -> None:
+    """Refuse numbers of bins that are not whole and positive."""
+    if min(operator.index(bins), operator.index(phi_bins)) < 1:
+        raise ValueError(f"bins must be at least 1, not {min(bins, phi_bins)}")
+
+
 def wall_load(wall: np.ndarray, impacts: Impacts, bins: int) -> WallLoad:
     """Bin impacts in equal lengths of the wall."""
     distance, _, *loads = wall_map(wall, impacts, bins, 1)
@@ -79,8 +85,7 @@ def wall_load(wall: np.ndarray, impacts: Impacts, bins: int) -> WallLoad:
 
 def wall_map(wall: np.ndarray, hits: Impacts, bins: int, phi_bins: int) -> WallMap:
     """Bin impacts in equal lengths of the wall and equal angles."""
-    if min(operator.index(bins), operator.index(phi_bins)) < 1:
-        raise ValueError(f"bins must be at least 1, not {min(bins, phi_bins)}")
+    check_bins(bins, phi_bins)
     impacts, sides = np.column_stack([hits.R, hits.Z]), hits.side
     corner_distance, R = np.append(0, np.cumsum(side_lengths(wall))), closed(wall)[:, 0]
     distance = corner_distance[sides] + np.hypot(*(impacts - wall[sides]).T)

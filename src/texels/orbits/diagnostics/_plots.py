@@ -10,7 +10,6 @@ import numpy as np
 
 from texels.io import PathLike, escape_mathtext, new_figure
 from texels.orbits._coordinates import cylindrical
-from texels.orbits._events import Status
 from texels.orbits._particles import Particles
 from texels.orbits._run import advance, start_run
 from texels.orbits._state import OrbitRun
@@ -38,12 +37,11 @@ class _Orbit(NamedTuple):
 def plot_overview(diagnostics: Diagnostics, path: PathLike | None) -> Figure:
     """Draw the panels that suit the run, and save them if a path is given."""
     run, panels = diagnostics.run, list[Callable[[Any, Diagnostics], None]]()
-    has_hits = (diagnostics.state.status == Status.HIT_WALL).any()
     if not diagnostics.pusher.has_inertia:
         panels += [_plot_rotational_transform, *[_plot_losses] * bool(diagnostics.is_lost.any())]
     else:
         panels += [_plot_losses, *[_plot_heating, _plot_distribution] * (run.tallies is not None)]
-        if has_hits:
+        if diagnostics.has_hit.any():
             panels.append(_plot_wall_load if run.background.is_axisymmetric else _plot_wall_map)
     with new_figure(path, (12, 6.5)) as figure:
         # With collisions, the top view gives its place to the heating and the distribution.
@@ -151,6 +149,8 @@ def _plot_losses(axes: Any, diagnostics: Diagnostics) -> None:
 
 
 def _wall_label(diagnostics: Diagnostics) -> str:
+    if diagnostics.ends_on_vmec_boundary:
+        return "along the boundary from its outboard side (m)"
     R, Z = _outline(diagnostics.run)[0]
     return f"along the wall from ({R:.2f}, {Z:.2f}) (m)"
 

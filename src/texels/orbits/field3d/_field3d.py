@@ -131,6 +131,8 @@ class Field3D:
         else:
             try:
                 file = read_variables(contents)
+                if kind is Format.VMEC and (flag := int(file.get("ier_flag", np.zeros(1)).item())):
+                    notes.append(f"its ier_flag is {flag}, so VMEC may not have converged")
                 members["_grid"] = (
                     read_vmec(file, nodes)
                     if kind is Format.VMEC

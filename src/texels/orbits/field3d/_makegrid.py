@@ -17,6 +17,7 @@ from texels.orbits.files._plausibility import MAX_MAGNITUDE
 CIRCLE_SIDES = 720
 # With fewer planes in a period than this, an mgrid file cannot hold a stellarator's harmonics.
 MIN_MGRID_PLANES = 8
+NO_MIRROR = "", "NIL", "NUL", "NULL", "NONE"
 
 
 class _Coil(NamedTuple):
@@ -26,7 +27,7 @@ class _Coil(NamedTuple):
 
 def read_coils(path: PathLike, contents: bytes, currents: np.ndarray | None, warn: Warn) -> Coils:
     """Read filaments. `currents` replaces, for each group, the current of its first coil."""
-    periods, coils = _parse(path, read_text(path, contents))
+    periods, coils = _parse(path, read_text(path, contents), warn)
     groups = sorted({coil.group for coil in coils})
     scales = dict.fromkeys(groups, 1.0)
     if currents is not None:
@@ -48,7 +49,7 @@ def read_coils(path: PathLike, contents: bytes, currents: np.ndarray | None, war
     return Coils(rows, periods, len(shaped), (float(low), float(R.max()), *heights))
 
 
-def _parse(path: PathLike, text: str) -> tuple[int, list[_Coil]]:
+def _parse(path: PathLike, text: str, warn: Warn) -> tuple[int, list[_Coil]]:
     header = re.search(r"(?im)^\s*periods\s+(\d+)", text)
     if header is None or not int(header[1]):
         raise FormatError(f"{path}: a coils file needs a line such as 'periods 3'")
@@ -56,6 +57,8 @@ def _parse(path: PathLike, text: str) -> tuple[int, list[_Coil]]:
     first = text.count("\n", 0, header.end()) + 2
     for number, line in enumerate(text[header.end() :].split("\n")[1:], first):
         words = re.split(r"[#!]", line)[0].replace(",", " ").split()
+        if words and words[0].lower() == "mirror" and "".join(words[1:]).upper() not in NO_MIRROR:
+            warn(f"line {number}, {' '.join(words)!r}, is not used: each coil must be listed")
         if not words or words[0].lower() in ("begin", "mirror"):
             continue
         if words[0].lower() == "end":
@@ -70,9 +73,16 @@ def _parse(path: PathLike, text: str) -> tuple[int, list[_Coil]]:
         if not all(abs(value) < 1e12 for value in (x, y, z, current)):
             raise FormatError(f"{path}, line {number}: a number is not finite, or is far too large")
         rows.append((x, y, z, current))
+        if group is not None and len(rows) == 1 and (y or not x):
+            raise FormatError(
+                f"{path}, line {number}: a coil of one row is a circle, with its radius as x and 0 "
+                "as y. Only the last row of any other coil has a group"
+            )
         if group is not None:
             coils.append(_Coil(np.array(rows), group))
             rows = []
+    else:
+        warn("it has no line 'end', so it may have been cut short")
     if rows or not coils:
         raise FormatError(f"{path}: the file ends before a coil's last row, which has its group")
     return int(header[1]), coils

@@ -1,5 +1,6 @@
 """An equilibrium from arrays of psi and F."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ from texels.orbits.fields._data import EquilibriumData
 from texels.orbits.fields._flux import MIN_NODES, FluxMap, Rays
 from texels.orbits.files._arrays import even_axis, finite_array
 from texels.orbits.files._cocos import cocos_factors
+from texels.orbits.files._columns import Warn
+from texels.orbits.files._constant_fill import find_constant_fill
 from texels.orbits.files._plausibility import grid_fault
 from texels.orbits.files._wall import as_wall
 from texels.runtime import AnyArray
@@ -21,6 +24,7 @@ def equilibrium_from_arrays(
     psi_boundary: float | None,
     wall: Any,
     cocos: int | None,
+    warn: Warn,
 ) -> EquilibriumData:
     """Check the arguments of `Equilibrium.from_arrays`, and find the axis and the boundary."""
     scale, handedness = (1.0, 1) if cocos is None else cocos_factors(cocos)
@@ -34,7 +38,9 @@ def equilibrium_from_arrays(
         raise ValueError(problem)
     if F.size < MIN_NODES:
         F = np.interp(np.linspace(0, 1, 33), np.linspace(0, 1, F.size), F.ravel())
-    wall, flux = None if wall is None else as_wall(wall), FluxMap(R, Z, psi)
+    wall = None if wall is None else as_wall(wall)
+    fill = find_constant_fill(R, Z, psi, wall, None)
+    flux = FluxMap(R, Z, psi if fill is None else fill.psi)
     edge = (
         None if psi_boundary is None else scale * float(finite_array("psi_boundary", psi_boundary))
     )
@@ -44,11 +50,14 @@ def equilibrium_from_arrays(
             raise ValueError(
                 "psi has no magnetic axis, so it has no boundary and F must be constant"
             )
-        centre, edge = psi.min(), psi.min() + (np.ptp(psi) or 1)
+        fill, centre, edge = None, psi.min(), psi.min() + (np.ptp(psi) or 1)
     else:
         rays = Rays(flux, axis)
         centre, outermost = rays.psi_axis, rays.last_closed_flux()
-        edge = rays.last_closed_flux(wall) if edge is None else edge
+        if edge is None:
+            edge = rays.last_closed_flux(wall)
+            if fill is not None:  # The boundary is no further out than the last node that is known.
+                edge = float(np.clip(edge, psi[fill.known].min(), psi[fill.known].max()))
         if not 0 < (edge - centre) / (outermost - centre) < 1.02:
             raise ValueError(
                 f"psi_boundary must be on a closed surface: from {centre / scale:.6g} on the axis "
@@ -56,6 +65,7 @@ def equilibrium_from_arrays(
             )
         boundary = rays.surface(edge)
         current = flux.current_within(boundary)
-    return EquilibriumData(
+    data = EquilibriumData(
         "arrays", R, Z, psi, F, float(centre), float(edge), current, scale, (), axis, boundary, wall
     )
+    return data if fill is None else fill.limited(replace(data, psi=fill.psi), warn)

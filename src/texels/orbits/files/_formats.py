@@ -40,7 +40,8 @@ class Format(Enum):
         "texels does not read it: export G-EQDSK, OMAS JSON or a VMEC wout file",
     )
     NETCDF = _Description(
-        "a netCDF file, as of TRANSP, or a damaged one", "Only those of VMEC and MAKEGRID are read"
+        "a netCDF file that is damaged, or is of another code such as TRANSP",
+        "Only whole files of VMEC and MAKEGRID are read",
     )
 
 
@@ -85,11 +86,24 @@ def holds_3d_field(path: PathLike) -> bool:
     return identify(read_bytes(path)) in (Format.VMEC, Format.MGRID, Format.COILS)
 
 
+def is_omas(path: PathLike) -> bool:
+    """Say whether a file is OMAS JSON. For a pipe, its name decides."""
+    if not os.path.isfile(path):
+        return ".json" in os.path.basename(path).lower()
+    return identify(read_bytes(path)) is Format.OMAS
+
+
 def wrong_format(path: PathLike, kind: Format | None, wanted: str) -> FormatError:
     """Make the error for a file that is not of a kind which a reader takes."""
     if kind is None:
         return FormatError(f"{path}: it is not {wanted}")
     return FormatError(f"{path}: it is {kind.value.name}, not {wanted}. {kind.value.advice}")
+
+
+def refuse_known_format(path: PathLike, contents: bytes, wanted: str) -> None:
+    """Raise an error if a file that should be a table is of some known kind."""
+    if kind := identify(contents):
+        raise wrong_format(path, kind, wanted)
 
 
 def read_variables(contents: bytes, names_only: bool = False) -> Variables:

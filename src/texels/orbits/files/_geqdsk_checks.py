@@ -5,50 +5,29 @@ import re
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from texels.io import FormatError
 from texels.orbits.fields._data import EquilibriumData
-from texels.orbits.fields._extension import extend_smoothly
 from texels.orbits.fields._flux import FluxMap, Rays
 from texels.orbits.fields._polygons import encloses, valid_polygon
 from texels.orbits.files._cocos import COCOS, cocos_factors, format_psi_scale, nearest_psi_scale
 from texels.orbits.files._columns import Warn
+from texels.orbits.files._constant_fill import find_constant_fill
 from texels.orbits.files._geqdsk import Geqdsk
 
 # As a fraction of the flux between axis and boundary. Sound files agree with their grids to 0.002.
 FLUX_TOLERANCE = 0.02
 # The relative difference allowed between a file's current or q and that of its flux map.
 CURRENT_TOLERANCE = 0.1
-# If over this fraction of the nodes have one and the same psi, they were filled in.
-MIN_FILLED_FRACTION = 0.02
 
 
 def interpret_geqdsk(file: Geqdsk, source: str, cocos: int | None, warn: Warn) -> EquilibriumData:
     """Convert a file's numbers to our convention, trusting its flux map over the rest."""
-    filled = _filled_nodes(file.psi)
-    if not filled.any():
+    limiter, outline = valid_polygon(file.limiter), valid_polygon(file.boundary)
+    fill = find_constant_fill(file.R, file.Z, file.psi, limiter, outline)
+    if fill is None:
         return _interpret(file, source, cocos, warn)
-    data = _interpret(replace(file, psi=extend_smoothly(file.psi, ~filled)), source, cocos, warn)
-    if data.wall is not None and not (filled & encloses(data.wall, file.R[:, None], file.Z)).any():
-        warn("its psi is constant outside the wall; the field inside is continued smoothly")
-        return data
-    warn(
-        "its psi is constant outside the plasma, so the field there is unknown. The field is kept "
-        "right up to the boundary, and orbits end there"
-    )
-    return replace(data, wall=data.boundary, ends_at_boundary=True)
-
-
-def _filled_nodes(psi: np.ndarray) -> np.ndarray:
-    """Make a mask of the nodes around the plasma that all hold one value, if there are many."""
-    values, counts = np.unique(psi, return_counts=True)
-    is_commonest = psi == values[counts.argmax()]
-    parts, _ = ndimage.label(is_commonest, np.ones((3, 3)))
-    rim = np.concatenate([parts[0], parts[-1], parts[:, 0], parts[:, -1]])
-    filled = is_commonest & np.isin(parts, rim)
-    is_wide = ndimage.binary_erosion(filled, np.ones((2, 2))).mean() > MIN_FILLED_FRACTION
-    return np.asarray(filled & (is_wide and not filled.all()))
+    return fill.limited(_interpret(replace(file, psi=fill.psi), source, cocos, warn), warn)
 
 
 def _interpret(file: Geqdsk, source: str, cocos: int | None, warn: Warn) -> EquilibriumData:
@@ -58,7 +37,7 @@ def _interpret(file: Geqdsk, source: str, cocos: int | None, warn: Warn) -> Equi
         axis, outline = flux.find_axis(), None
     if axis is None:
         raise FormatError(f"{source}: the flux map has no magnetic axis")
-    if not (abs(axis - file.axis) <= flux.spacing).all():
+    if not (np.isnan(file.axis).all() or (abs(axis - file.axis) <= flux.spacing).all()):
         warn(
             f"its axis is at {_format_point(file.axis)}, but its flux map's at {_format_point(axis)}"
         )

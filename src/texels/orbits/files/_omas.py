@@ -15,6 +15,8 @@ from texels.orbits.files._geqdsk import Geqdsk
 from texels.orbits.files._plausibility import grid_fault
 
 _REQUIRED = object()
+# IMAS writes these numbers where it has no value.
+EMPTY_VALUES: tuple[Any, ...] = None, [], -9e40, -999999999
 
 
 class Node:
@@ -33,7 +35,7 @@ class Node:
             found = None
         if isinstance(found, dict) and "__ndarray_tolist__" in found:
             found = found["__ndarray_tolist__"]
-        if found in (None, []):
+        if found in EMPTY_VALUES:
             if default is _REQUIRED:
                 raise ValueError(f"it has no {self.path}{path}")
             return default
@@ -89,7 +91,10 @@ def read_omas_equilibrium(
             raise ValueError("its equilibrium has no profiles_2d on a rectangular (R, Z) grid")
         R = even_axis("grid.dim1", grids[0].array("grid.dim1"), MIN_NODES)
         Z = even_axis("grid.dim2", grids[0].array("grid.dim2"), MIN_NODES)
-        psi, levels = grids[0].array("psi"), now.array("profiles_1d.psi")
+        levels = now.array("profiles_1d.psi")
+        # Some codes give no psi outside the plasma. That is then handled as a constant psi is.
+        psi = np.array(grids[0].get("psi"), float)
+        psi = finite_array("psi", np.where(_is_missing(psi), levels[-1], psi))
         if psi.shape != (len(R), len(Z)):
             raise ValueError(f"its psi has shape {psi.shape}, but its grid is {len(R)}×{len(Z)}")
         if problem := grid_fault(R, Z):
@@ -100,12 +105,16 @@ def read_omas_equilibrium(
         def on_even_flux(name: str) -> np.ndarray:
             normalised = (levels - levels[0]) / (levels[-1] - levels[0])
             even = np.linspace(0, 1, max(len(levels), MIN_NODES))
-            return np.asarray(np.interp(even, normalised, now.array(f"profiles_1d.{name}")))
+            values = np.array(now.get(f"profiles_1d.{name}"), float)
+            if name == "q" and _is_missing(values[-1]):  # It is infinite on a separatrix.
+                values[-1] = values[-2]
+            return np.asarray(np.interp(even, normalised, finite_array(name, values)))
 
         def overall(name: str, default: float) -> float:
             return float(now.get(f"global_quantities.{name}", default))
 
-        units = root.children("wall.description_2d.0.limiter.unit")
+        walls = (each.children("limiter.unit") for each in root.children("wall.description_2d"))
+        units = next(filter(None, walls), [])
         limiter = _joined([_outline(unit, "outline") for unit in units])
         F = on_even_flux("f")
         return Geqdsk(
@@ -124,6 +133,10 @@ def read_omas_equilibrium(
             limiter=limiter,
             declared_limiter_points=len(limiter),
         )
+
+
+def _is_missing(values: np.ndarray) -> np.ndarray:
+    return np.asarray(~(abs(values) < 1e40))
 
 
 def _outline(node: Node, path: str) -> np.ndarray:

@@ -22,6 +22,7 @@ from texels.io import (
 )
 from texels.orbits._constants import SPECIES, SPELLINGS, mass_and_charge
 from texels.orbits.files._columns import Columns, Warn, unused_columns_message
+from texels.orbits.files._formats import refuse_known_format
 
 COLUMNS: Columns = {
     **{name: ([name.lower()], LENGTH) for name in ("x", "y", "Z", "R")},
@@ -124,6 +125,7 @@ def _read_parquet(path: PathLike, contents: bytes) -> _RawTable:
 
 
 def _read_delimited(path: PathLike, contents: bytes) -> _RawTable:
+    refuse_known_format(path, contents, "a table of particles")
     skipped: list[str] = []
     values, headers, lines = read_table(
         path, edit=_encode_species, keep=_is_known, on_skip=skipped.extend, contents=contents

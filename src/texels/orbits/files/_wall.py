@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from texels.io import LENGTH, FormatError, PathLike, read_table
+from texels.io import LENGTH, FormatError, PathLike, read_bytes, read_table
 from texels.orbits.fields._polygons import valid_polygon
 from texels.orbits.files._columns import Columns, match_columns
+from texels.orbits.files._formats import refuse_known_format
 from texels.runtime import to_host
 
 COLUMNS: Columns = {"R": (["r"], LENGTH), "Z": (["z"], LENGTH)}
@@ -35,7 +36,8 @@ def wall_beyond_grid(distance: float) -> str:
 
 
 def _read_wall(path: PathLike) -> np.ndarray:
-    values, headers, _ = read_table(path)
+    refuse_known_format(path, contents := read_bytes(path), "a table of a wall's R and Z")
+    values, headers, _ = read_table(path, contents=contents)
     messages: list[str] = []
     columns = match_columns(path, "a wall", headers, values.shape[1], COLUMNS, messages.append)
     for message in messages:
