@@ -176,10 +176,10 @@ def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
     flow.run(0.3)
     flow.save(path := tmp_path / "flow.nc")
     with pytest.raises(
-        ValueError, match=r"position of obstacle 0 or .* the force.* obstacles and force"
+        ValueError, match=r"position of obstacle 0 or .* the force.* obstacles=, force="
     ):
         Solver.load(path, sides=FUNCTIONS["sides"])
-    with pytest.raises(ValueError, match="1 obstacles, not 0"):
+    with pytest.raises(ValueError, match="obstacles is 1, not 0"):
         Solver.load(path, **FUNCTIONS | {"obstacles": []})
     resumed = Solver.load(path, device, **FUNCTIONS)
     assert_array_equal(resumed.obstacle_forces, flow.obstacle_forces)
@@ -192,7 +192,7 @@ def test_a_saved_flow_takes_its_functions_again(device, tmp_path):
 
 
 def test_what_is_given_to_load_is_compared_with_what_was_saved(tmp_path):
-    Solver((24, 24), 1, 0.01, scalars={"dye": 0}, **FUNCTIONS).run(
+    Solver((24, 24), 1, 0.01, scalars={"dye": Scalar(diffusivity=0.01)}, **FUNCTIONS).run(
         0.01, lambda flow: flow.save(tmp_path / "flow.nc")
     )
     (body,), ((inflow, _), _) = FUNCTIONS["obstacles"], FUNCTIONS["sides"]

@@ -1,6 +1,9 @@
 """Meshes as people really have them, against the exact distance to a box or a ball."""
 
 import gzip
+import re
+import subprocess
+import sys
 
 import bodies
 import numpy as np
@@ -67,6 +70,20 @@ FILES = {
     "big-endian.ply": PLY.format("binary_big_endian").encode()
     + CORNERS.astype(">f4").tobytes()
     + b"".join(b"\4" + quad.astype(">i4").tobytes() for quad in QUADS),
+    "mixed.ply": PLY.format("binary_little_endian").replace("face 6", "face 7").encode()
+    + CORNERS.astype("<f4").tobytes()
+    + b"".join(
+        bytes([len(face)]) + face.astype("<i4").tobytes()
+        for face in (*QUADS[1:], QUADS[0, :3], QUADS[0, [0, 2, 3]])
+    ),
+    "relative.obj": "".join(
+        f"o side{k}\n" + lines("v ", CORNERS[quad]) + "f -4 -3 \\\n -2 -1\n"
+        for k, quad in enumerate(QUADS)
+    ).encode(),
+    "old.stl": CUBE.export(file_type="stl_ascii")
+    .replace("\n", "\r")
+    .replace("endsolid", "end solid")
+    .encode(),
 }
 
 
@@ -109,9 +126,10 @@ def test_parts_may_overlap_and_a_shell_stays_hollow(device, tmp_path):
 
     expected = np.zeros((16, 16, 16), bool)
     expected[5:14, 5:11, 5:11] = True
-    np.testing.assert_array_equal(
-        solid(CUBE, CUBE.copy().apply_translation([0.17, 0, 0])), expected
-    )
+    other = CUBE.copy().apply_translation([0.17, 0, 0])
+    np.testing.assert_array_equal(solid(CUBE, other), expected)
+    other.invert()  # as a mirrored part is exported
+    np.testing.assert_array_equal(solid(CUBE, other), expected)
     cavity = trimesh.creation.box([0.2] * 3).apply_translation([0.5] * 3)
     cavity.invert()
     expected[11:] = expected[6:10, 6:10, 6:10] = False
@@ -135,7 +153,9 @@ def test_a_mesh_with_a_large_hole_is_warned_of(tmp_path):
     [
         ("cut.stl", FILES["binary.STL"][:-30], "cut short"),
         ("cut.ply", FILES["big-endian.ply"][:-30], "cannot be read"),
-        ("mixed.ply", FILES["big-endian.ply"][:-17] + b"\3" + bytes(12), "number of corners"),
+        ("cut-mixed.ply", FILES["mixed.ply"][:-20], "cut short"),
+        ("second.stl", FILES["text.stl"] + FILES["text.stl"][3:-300], "cut short, after 12"),
+        ("zero.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 1\nf 0 1 2\n", "numbered from 1"),
         ("cut-text.stl", FILES["text.stl"][:-300], "cut short"),
         ("empty.obj", b"", "no faces"),
         ("points.obj", lines("v ", CORNERS).encode(), "no faces"),
@@ -154,8 +174,10 @@ def test_a_mesh_in_the_wrong_unit_is_refused_with_its_size(tmp_path):
     CUBE.copy().apply_scale(1000).export(path := tmp_path / "mm.stl")
     with pytest.raises(ValueError, match=r"spans \(300, 300, 300\) to .* scale"):
         Solver((16, 16, 16), obstacles=Body(path))
-    with pytest.raises(MemoryError, match=r"spans \(300, 300, 300\)"):
+    with pytest.raises(ValueError, match=r"spans \(300, 300, 300\).* far larger than the box"):
         Solver((16, 16, 16), obstacles=Body(path, angle=(0, 0, 1)))
+    with pytest.raises(ValueError, match="cover every cell centre"):
+        Solver((16, 16), obstacles=Body(path, scale=0.01, position=(-4.5, -4.5)))
     assert Solver((16, 16, 16), obstacles=Body(path, scale=0.001)).solid.sum() == 6**3
 
 
@@ -163,3 +185,15 @@ def test_triangles_beyond_the_count_of_an_stl_are_warned_of(tmp_path):
     (tmp_path / "more.stl").write_bytes(FILES["binary.STL"] + FILES["binary.STL"][84:])
     with pytest.warns(UserWarning, match="600 bytes after its 12 triangles"):
         Solver((16, 16, 16), obstacles=Body(tmp_path / "more.stl"))
+
+
+def test_normals_that_are_not_numbers_print_nothing(tmp_path):
+    text = re.sub(
+        r"facet normal .*", "facet normal -1.#IND00 0 0", CUBE.export(file_type="stl_ascii")
+    )
+    (path := tmp_path / "windows.stl").write_text(text)
+    program = (
+        f"import texels; print(texels.fluid.Solver((16, 16), obstacles={str(path)!r}).solid.sum())"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("36\n", "")

@@ -184,3 +184,31 @@ def test_a_moving_wall_insulates_or_is_warned_of(device):
         flow = shaken_ring(3, scalars=dye, scheme="linear", cfl=5)
     flow.run(np.pi / 2)
     assert flow.scalars["dye"][12:20, 12:20].min() > 0.995
+
+
+@pytest.mark.parametrize(("scheme", "cfl"), [("maccormack", 10), ("linear", 10), ("linear", 40)])
+def test_a_source_in_a_stream_leaves_an_even_plume_at_any_cfl(device, scheme, cfl):
+    sides, dye = [(Inflow((1, 0)), "outflow"), "free-slip"], Scalar(source=lambda x, y: x < 0.125)
+    options = {"velocity": (1, 0), "scalars": {"dye": dye}, "scheme": scheme, "cfl": cfl}
+    flow = Solver((64, 4), (4, 0.25), 0, device, sides, **options)
+    flow.run(10)
+    assert_allclose(flow.scalars["dye"][12:], 0.125, rtol=0.02)
+
+
+def test_a_scalar_keeps_up_with_the_clock_at_a_huge_cfl():
+    def wave(x, y):
+        return np.sin(2 * np.pi * x)
+
+    options = {"velocity": (1, 0), "scalars": {"dye": wave}, "scheme": "maccormack", "cfl": 1e4}
+    flow = Solver((64, 4), sides="periodic", **options)
+    flow.run(6.25)
+    assert_allclose(flow.scalars["dye"][:, 0], wave(flow.axes[0] - 0.25, 0), atol=0.1)
+
+
+def test_settings_of_a_body_that_can_do_nothing_are_warned_of():
+    disc = ball((0.5, 0.5), 0.3)
+    with pytest.warns(UserWarning, match="holds heat, but with no diffusivity"):
+        Solver((16, 16), obstacles=Body(disc, scalars={"heat": 1}), scalars={"heat": 0})
+    heater = Scalar(source=lambda x, y: disc(x, y) < -0.1, diffusivity=0.1)
+    with pytest.warns(UserWarning, match="source of heat is inside a Body"):
+        Solver((16, 16), obstacles=Body(disc), scalars={"heat": heater})

@@ -162,6 +162,22 @@ def test_a_moving_mesh_equals_python_and_resumes_without_its_file(command, flap)
     np.testing.assert_allclose(tx.fluid.Solver.load("flap.nc").velocity, flow.velocity, atol=1e-3)
 
 
+def test_resuming_keeps_the_earlier_forces_and_warns_of_old_frames(command, flap):
+    def run(scene, *more):
+        done = command(
+            "fluid", "run", scene, "-o", "flap.csv", "-o", "{frame}.vtk", "--frames=1", *more
+        )
+        return np.loadtxt("flap.csv", delimiter=",", skiprows=1), done.err
+
+    first, said = run(flap, "-o", "flap.nc")
+    assert not said
+    whole, said = run("flap.nc", "--until", 0.3)
+    assert "0001.vtk and those after it are replaced" in said
+    np.testing.assert_array_equal(whole[: len(first)], first)
+    assert whole[-1, 0] == 0.3 and (np.diff(whole[:, 0]) > 0).all()
+    np.testing.assert_array_equal(run("flap.nc", "--until", 0.3)[0], whole)
+
+
 def test_a_picture_draws_a_body_where_it_is(command, flap):
     command("fluid", "run", flap, "-o", "flap.gif", "--until", 1, "--frames", 2)
     with Image.open("flap.gif") as animation:

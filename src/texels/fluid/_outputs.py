@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpy as np
 from texels.fluid._pictures import choose_quantity, cross_section, write_animation, write_plot
 from texels.fluid._setup import AXES
 from texels.fluid._solver import Solver
-from texels.io import check_writable, outputs_together, save_table
+from texels.io import FormatError, check_writable, outputs_together, read_table, save_table
 from texels.runtime import one_of, uninterrupted
 
 FRAME = "{frame}"
@@ -24,6 +25,21 @@ def _load_names(flow: Solver) -> list[str]:
     count, ndim = flow.obstacle_forces.shape
     parts = [f"force_{x}" for x in AXES[:ndim]] + [f"torque_{x}" for x in AXES[2 * (3 - ndim) :]]
     return ["time", *(f"{part}_{k}" for k in range(count) for part in parts)]
+
+
+def _frame_path(path: Path, frame: int = 1) -> Path:
+    return path.with_name(path.name.replace(FRAME, f"{frame:04}"))
+
+
+def _earlier_loads(path: Path, flow: Solver) -> list[np.ndarray]:
+    """Give the rows of an old table of loads up to the time from which a flow is resumed."""
+    if not flow.steps or not path.is_file():
+        return []
+    with suppress(FormatError):
+        values, names, _ = read_table(path)
+        if list(names or ()) == _load_names(flow):
+            return list(values[values[:, 0] <= flow.time])
+    return []
 
 
 class FlowOutputs:
@@ -69,6 +85,13 @@ class FlowOutputs:
                 f"{self._tables[0]} would hold forces on obstacles, but there are none"
             )
 
+        earlier = {path: _earlier_loads(path, flow) for path in self._tables}
+        if flow.steps and (old := [p for p in map(_frame_path, self._series) if p.exists()]):
+            message = (
+                f"frames are numbered from 1 again, so {old[0]} and those after it are replaced"
+            )
+            warnings.warn(message, stacklevel=2)
+
         def after_step(flow: Solver) -> None:
             if self._tables:
                 each = np.column_stack([flow.obstacle_forces, flow.obstacle_torques])
@@ -83,7 +106,9 @@ class FlowOutputs:
                 write_plot(flow, quantity, path)
             elif _suffix(path) == ".csv":
                 names = _load_names(flow)
-                save_table(path, names, list(np.reshape(loads, (-1, len(names))).T))
+                save_table(
+                    path, names, list(np.reshape([*earlier[path], *loads], (-1, len(names))).T)
+                )
             else:
                 flow.save(path)
 
@@ -98,9 +123,7 @@ class FlowOutputs:
                 flow.run(float(time), after_step)
                 if self._animations:
                     sections.append(cross_section(flow, quantity))
-                write_together(
-                    [p.with_name(p.name.replace(FRAME, f"{frame:04}")) for p in self._series]
-                )
+                write_together([_frame_path(path, frame) for path in self._series])
         except KeyboardInterrupt:
             write_together(self._final)
             raise

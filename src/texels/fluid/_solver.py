@@ -29,7 +29,7 @@ from texels.fluid._setup import (
 from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
-from texels.fluid.bodies._checks import checked_obstacles, obstacle_list
+from texels.fluid.bodies._checks import check_placed, checked_obstacles, obstacle_list
 from texels.fluid.files._differences import differences
 from texels.fluid.files._netcdf import (
     Checkpoint,
@@ -38,6 +38,7 @@ from texels.fluid.files._netcdf import (
     write_checkpoint,
 )
 from texels.fluid.files._vtk import write_vtk
+from texels.fluid.operators._transport import most_cells_crossed
 from texels.fluid.schemes import choose_scheme
 from texels.io import FormatError, PathLike
 from texels.runtime import (
@@ -148,6 +149,8 @@ class Solver:
             )
             check_magnitudes(setup)
             self._stepper = Stepper(setup, self._scheme, call.device)
+            if n_bodies:
+                check_placed(setup, self.solid)
         self._state, self._limits = self._stepper.state, StepLimits(setup)
         self._failure: ArithmeticError | None = None
         self.force = force
@@ -369,6 +372,8 @@ class Solver:
         state = self._state
         with self._call(), uninterrupted():
             dt = remaining = end - state.time
+            if follow_decay and self._setup.scalars:
+                cfl = min(cfl, most_cells_crossed(self._setup.domain.shape))
             if math.isfinite(cfl):
                 dt = min(dt, self._limits.longest_step(state, cfl, follow_decay))
             dt = self._stepper.unsteady.shorten(state.time, dt, cfl, follow_decay)
@@ -446,8 +451,8 @@ class Solver:
         if missing := {k: names for k, names in saved.functions.items() if k not in given}:
             raise ValueError(
                 f"{path} cannot hold {' or '.join(n for names in missing.values() for n in names)}, "
-                f"since functions of time are not saved. Give Solver.load {' and '.join(missing)} "
-                "again, as they were given to Solver."
+                f"since functions of time are not saved. Pass {', '.join(f'{k}=' for k in missing)} "
+                "to Solver.load, as you did to Solver."
             )
         try:
             flow = Solver._from_checkpoint(saved, device, given)
@@ -479,7 +484,7 @@ class Solver:
         )
         stepper = flow._stepper
         if (count := len(flow._setup.obstacles)) != len(setup.obstacles):
-            raise ValueError(f"it has {len(setup.obstacles)} obstacles, not {count}")
+            raise ValueError(f"its number of obstacles is {len(setup.obstacles)}, not {count}")
         functions = unsaved_functions(flow._setup, stepper.unsteady.force is not None)
         for argument, names in saved.functions.items():
             if lost := [name for name in names if name not in functions.get(argument, ())]:

@@ -13,6 +13,7 @@ from texels.fluid._setup import (
     Body,
     Domain,
     Scalar,
+    Setup,
     Spatial,
     checked_held_values,
     evaluate_on_grid,
@@ -59,6 +60,24 @@ def checked_obstacles(
     ]
 
 
+def check_placed(setup: Setup, solid: np.ndarray) -> None:
+    """Check a flow with bodies against the mask of its solid cells at the start."""
+    if solid.all():
+        raise ValueError("the obstacles cover every cell centre: set their scale and position")
+    if len(setup.bodies) == len(setup.obstacles) and not any(
+        b.moves for b in setup.bodies.values()
+    ):
+        for name, scalar in setup.scalars.items():
+            if (
+                scalar.source.any()
+                and not np.broadcast_to(scalar.source, solid.shape)[~solid].any()
+            ):
+                message = (
+                    f"the source of {name} is inside a Body, where it adds nothing to the fluid"
+                )
+                warnings.warn(message, stacklevel=3)
+
+
 def _checked_plain_obstacle(name: str, given: Spatial, domain: Domain) -> np.ndarray:
     """The surface of a mask lies on the faces of its cells."""
     values = evaluate_on_grid(name, given, domain.centres())
@@ -88,6 +107,11 @@ def _checked_body(
     device: str,
 ) -> SampledBody:
     held = checked_held_values(name, {} if body.scalars is None else body.scalars, scalars)
+    if idle := [scalar for scalar in held if not scalars[scalar].diffusivity]:
+        message = (
+            f"{name} holds {' and '.join(idle)}, but with no diffusivity none reaches the fluid"
+        )
+        warnings.warn(message, stacklevel=2)
     centre = (
         None if body.centre is None else per_axis(f"the centre of {name}", body.centre, domain.ndim)
     )

@@ -1,8 +1,10 @@
 """Reading a surface mesh, and making its triangles face the same way as their neighbours."""
 
 import io
+import logging
 import re
 import warnings
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy import sparse
@@ -12,32 +14,54 @@ from texels.runtime import one_of
 
 # Vertices that are nearer together than about this fraction of the mesh's size are the same one.
 WELDING_DISTANCE = 1e-6
+_NO_LOG = logging.NullHandler()
 
 
 def read_triangles(path: PathLike) -> np.ndarray:
     """Give the corners (n, 3, 3) of the triangles in an STL, OBJ or PLY file."""
-    import trimesh
-
     suffix = uncompressed_name(path).suffix.lower()
     kind = one_of(f"the suffix of the mesh {path}", suffix, (".stl", ".obj", ".ply"))[1:]
     contents = read_bytes(path)
-    stream = io.BytesIO(_binary_stl(path, contents, kind) or _with_plain_text(contents, kind))
+    binary = _binary_stl(path, contents, kind)
     try:
-        mesh = trimesh.load_mesh(stream, kind, process=False, skip_materials=True)
-        vertices = np.asarray(mesh.vertices, float)
-        corners = vertices[np.asarray(mesh.faces, np.int64)].reshape(-1, 3, 3)
-    except Exception as error:  # The library reports a damaged file with whatever it runs into.
-        if kind == "ply" and b"format binary" in contents.partition(b"end_header")[0]:
-            raise FormatError(
-                f"{path}: it cannot be read as binary PLY: it is damaged or cut short, or its faces "
-                "differ in their number of corners. Export those as triangles, or as text."
-            ) from None
-        raise FormatError(f"{path}: it cannot be read as {kind.upper()} ({error!r})") from None
+        corners = _parse(binary or _with_plain_text(contents, kind), kind)
+    except Exception as error:  # The libraries report a damaged file with whatever they run into.
+        raise FormatError(
+            f"{path}: it cannot be read as {kind.upper()}, so it is damaged or cut short ({error!r})"
+        ) from None
     if not len(corners):
         raise FormatError(f"{path}: it holds no faces: it is cut short, or is not a surface mesh")
+    if kind == "stl" and not binary:
+        listed = len(re.findall(rb"(?i)\bouter\s+loop\b", contents))
+        if listed > len(corners):
+            raise FormatError(f"{path}: it is cut short, after {len(corners):,} whole triangles")
     if not np.isfinite(corners).all():
         raise FormatError(f"{path}: a vertex is not finite")
     return corners
+
+
+def _parse(contents: bytes, kind: str) -> np.ndarray:
+    import trimesh
+
+    # It logs a traceback for each oddity that it passes over, such as a normal that is not a number.
+    logging.getLogger("trimesh").addHandler(_NO_LOG)
+    try:
+        mesh = trimesh.load_mesh(io.BytesIO(contents), kind, process=False, skip_materials=True)
+    except ValueError:
+        if kind != "ply" or b"format binary" not in contents.partition(b"end_header")[0]:
+            raise
+        return _parse_mixed_polygons(contents)
+    vertices = np.asarray(mesh.vertices, float)
+    return np.asarray(vertices[np.asarray(mesh.faces, np.int64)].reshape(-1, 3, 3))
+
+
+def _parse_mixed_polygons(contents: bytes) -> np.ndarray:
+    """Read binary PLY whose faces differ in their number of corners, which trimesh cannot."""
+    import meshio
+
+    mesh = meshio.ply.read(io.BytesIO(contents))
+    fans = [c.data[:, [0, k - 1, k]] for c in mesh.cells for k in range(2, c.data.shape[1])]
+    return np.asarray(mesh.points[np.concatenate(fans)], float)
 
 
 def _binary_stl(path: PathLike, contents: bytes, kind: str) -> bytes | None:
@@ -59,10 +83,27 @@ def _with_plain_text(contents: bytes, kind: str) -> bytes:
     """
     contents = contents.removeprefix(b"\xef\xbb\xbf")
     if kind == "obj":
-        lines = re.sub(rb"#[^\r\n]*", b"", contents).splitlines()
-        contents = b"".join(b" ".join(line.split()) + b"\n" for line in lines)
+        lines = re.sub(rb"#[^\r\n]*|\\[ \t]*\r?\n", b" ", contents).splitlines()
+        rows = _with_absolute_indices(line.split() for line in lines)
+        contents = b"".join(b" ".join(words) + b"\n" for words in rows)
+    elif kind == "stl":
+        contents = re.sub(rb"(?i)\bend +solid", b"endsolid", b"\n".join(contents.splitlines()))
     end = max(contents.find(b"end_header"), 0) if kind == "ply" else len(contents)
     return contents[:end].translate(bytes(range(128)) + b"_" * 128) + contents[end:]
+
+
+def _with_absolute_indices(rows: Iterable[list[bytes]]) -> Iterator[list[bytes]]:
+    """Keep only the vertex of each corner of an OBJ face. A negative one counts back from there."""
+    vertices = 0
+    for words in rows:
+        if words[:1] == [b"v"]:
+            vertices += 1
+        elif words[:1] == [b"f"]:
+            indices = [int(word.partition(b"/")[0]) for word in words[1:]]
+            if 0 in indices or min(indices, default=0) < -vertices:
+                raise ValueError(f"the face {indices} has no vertex: they are numbered from 1")
+            words = [b"f", *(b"%d" % (k if k > 0 else vertices + 1 + k) for k in indices)]
+        yield words
 
 
 def consistently_wound(corners: np.ndarray) -> np.ndarray:
@@ -93,7 +134,29 @@ def consistently_wound(corners: np.ndarray) -> np.ndarray:
     rank = np.argsort(np.argsort(support))
     is_turned = rank[patch[n:]] > rank[patch[:n]]
     corners[is_turned] = corners[is_turned, ::-1]
+    part = np.unique(np.minimum(patch[:n], patch[n:]), return_inverse=True)[1]
+    joined_edges = np.bincount(part[np.concatenate([first, second]) // 3], minlength=part.max() + 1)
+    is_turned = _inside_out(corners, part, joined_edges == 3 * np.bincount(part))[part]
+    corners[is_turned] = corners[is_turned, ::-1]
     return np.asarray(corners)
+
+
+def _inside_out(corners: np.ndarray, part: np.ndarray, is_closed: np.ndarray) -> np.ndarray:
+    """Say which closed patches face the other way from the whole, and are not cavities.
+
+    A mirrored part is exported so, and would be hollow where it overlaps another. A cavity lies
+    within the bounds of a patch that faces outwards.
+    """
+    volume = np.bincount(part, np.linalg.det(corners - corners.mean((0, 1))))
+    volume *= np.sign(volume[abs(volume).argmax()])
+    low, high = np.full((2, len(volume), 3), [[[np.inf]], [[-np.inf]]])
+    np.minimum.at(low, part, corners.min(1))
+    np.maximum.at(high, part, corners.max(1))
+    is_reversed = is_closed & (volume < 0)
+    outer_low, outer_high = low[~is_reversed], high[~is_reversed]
+    for k in np.flatnonzero(is_reversed):
+        is_reversed[k] = not ((outer_low <= low[k]) & (high[k] <= outer_high)).all(1).any()
+    return np.asarray(is_reversed)
 
 
 def _distinct_triangles(vertices: np.ndarray) -> np.ndarray:

@@ -27,6 +27,8 @@ MIN_THICKNESS = 1.5
 MIN_INSULATING_THICKNESS = 3.0
 # A mesh is warned of if its lines disagree on more than this share of its inside.
 MAX_DOUBT = 0.1
+# A mesh that is placed is sampled whole, so it may be at most this many times as wide as the box.
+MAX_MESH_SIZE = 20
 
 
 def is_mask(values: np.ndarray) -> bool:
@@ -200,6 +202,8 @@ def sample_mesh(
     )
     if not (highest > lowest).all():
         raise FormatError(f"{described} is flat: it must enclose a volume")
+    if not all(is_confined) and (highest - lowest)[:ndim].min() > MAX_MESH_SIZE * max(domain.size):
+        raise ValueError(f"{described} is far larger than the box: set its scale")
     low, high = np.floor(lowest[:ndim] / h), np.floor(highest[:ndim] / h)
     low = np.where(is_confined, np.maximum(low, 0), low) - _margins(domain)
     high = np.where(is_confined, np.minimum(high, np.array(domain.shape) - 1), high) + _margins(

@@ -54,7 +54,7 @@ def _diffuse(
 def _add_source(
     span: Span, layout: GridLayout, step: Array, source: Array | None, largest: Array, field: Array
 ) -> None:
-    """Add a step's source to the field, and record the largest |field|."""
+    """Add the source for a time to the field, and record the largest |field|."""
     for cells in layout.cells(span):
         value = cells.load(field)
         if source is not None:
@@ -123,8 +123,8 @@ class ScalarEquation:
         self._grid, self._setup, self._name, self._state = grid, setup, name, state
         self._diffusivity, self._transport, self._geometry = scalar.diffusivity, transport, geometry
         self.values, self._spare, self.inside_bodies = state.scalars[name], buffers.provisional, 0.0
-        self._largest, self._diffusivity_dt = (
-            DeviceNumbers(grid.device, 1, grid.dtype) for _ in range(2)
+        self._largest, self._diffusivity_dt, self._source_dt = (
+            DeviceNumbers(grid.device, 1, grid.dtype) for _ in range(3)
         )
         self._ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.DIRICHLET)
         self._upwind_ghosts = GhostRules.for_scalar(grid, setup, name, ConditionKind.CONSTANT)
@@ -155,6 +155,7 @@ class ScalarEquation:
             self._source = GridField(grid, 1)
             self._source.interior[0] = move(scalar.source, grid.device)
         self._diffuse_explicitly = Recorded(grid.device, self._launch_substeps)
+        self._add_source = Recorded(grid.device, self._launch_source)
         self._finish = Recorded(grid.device, self._launch_finish)
         self.set_cell_means(move(scalar.initial, grid.device), is_new=True)
 
@@ -224,7 +225,11 @@ class ScalarEquation:
         self._transport.start(self.values, self._upwind_ghosts, rate, self.inside_bodies)
         if before:
             self._diffuse_explicitly(before, True)
-        self._transport.advect(self.values, self._upwind_ghosts)
+        # An equal part of the source follows each substep, so that a long step leaves a plume.
+        add_source = None if self._source is None else self._add_source
+        if add_source is not None:
+            self._source_dt.write(grid.dt / max(self._transport.substeps, 1))
+        self._transport.advect(self.values, self._upwind_ghosts, add_source)
         if is_implicit:
             self._diffuse_implicitly()
         elif substeps:
@@ -274,10 +279,13 @@ class ScalarEquation:
             fixed = self._diffusivity_dt.packed, self._walls
             grid.run_on_cells(_sum_implicit_transfer, *fixed, self.values.packed)
 
+    def _launch_source(self) -> None:
+        arguments = packed_or_none(self._source), self._largest.packed, self.values.packed
+        self._grid.run_on_cells(_add_source, self._source_dt.packed, *arguments)
+
     def _launch_finish(self) -> None:
         self._largest.clear()
-        arguments = packed_or_none(self._source), self._largest.packed, self.values.packed
-        self._grid.run_on_cells(_add_source, self._grid.packed_dt, *arguments)
+        self._launch_source()
         self._ghosts.fill(self.values)
 
     def side_fluxes(self) -> np.ndarray:

@@ -9,6 +9,7 @@ error in cut cells. That defect is summed, and put back within the bounds, besid
 """
 
 import math
+from collections.abc import Callable
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -191,6 +192,11 @@ def copy_cells(grid: Grid, field: GridField, out: GridField) -> None:
     grid.run_on_cells(_copy, field.packed, out.packed)
 
 
+def most_cells_crossed(shape: tuple[int, ...]) -> int:
+    """Give the greatest CFL number at which a scalar keeps up with the flow."""
+    return MAX_BOX_CROSSINGS * sum(shape)
+
+
 class Transport:
     """The advection of a flow's scalars, one at a time. `spare` is a scalar buffer."""
 
@@ -205,7 +211,7 @@ class Transport:
         self._grid, self._order, self._velocity = grid, order, velocity
         self._geometry, self._spare = geometry, spare
         self._numbers = DeviceNumbers(grid.device, len(Substep._fields), grid.dtype)
-        self._defect, self._substeps = None, 0
+        self._defect, self.substeps = None, 0
         if geometry is not None:
             self._defect, self._sums = GridField(grid, 1), Sums(grid, 5)
             self._room = Room(*(GridField(grid, 1) for _ in Room._fields))
@@ -219,18 +225,22 @@ class Transport:
     ) -> None:
         """Begin a scalar's step, by letting it follow the bodies to where they now are."""
         grid = self._grid
-        courant = min(grid.dt * crossing_rate, MAX_BOX_CROSSINGS * sum(grid.shape))
-        self._substeps = math.ceil(courant / MAX_COURANT[self._order])
+        courant = min(grid.dt * crossing_rate, most_cells_crossed(grid.shape))
+        self.substeps = math.ceil(courant / MAX_COURANT[self._order])
         dt, steepest = 0.0, 1.0
-        if self._substeps:
-            courant /= self._substeps
+        if self.substeps:
+            courant /= self.substeps
             dt, steepest = courant / crossing_rate, min(1.0, (1 - courant) / courant)
         self._numbers.write(Substep(dt, steepest, reference))
         self._start(field, ghosts)
 
-    def advect(self, field: GridField, ghosts: GhostRules) -> None:
+    def advect(
+        self, field: GridField, ghosts: GhostRules, between_substeps: Callable[[], None] | None
+    ) -> None:
         """Carry the scalar that was started. `ghosts` puts in the ghost cells the values that sides hold."""
-        for _ in range(self._substeps):
+        for k in range(self.substeps):
+            if k and between_substeps is not None:
+                between_substeps()
             self._substep(field, ghosts)
         self._finish(field, ghosts)
 
