@@ -1,5 +1,6 @@
 """Steps a second in float64 with the wall test on, beside a NumPy Boris on SciPy's spline."""
 
+import os
 import time
 from pathlib import Path
 
@@ -84,7 +85,9 @@ def main():
     device, gpu = options.device, options.device != "cpu"
     diiid = Equilibrium.load(FILES / "diiid_g184833.03600")
     sparc = Equilibrium.load(FILES / "sparc_lsn_prd.geqdsk")
-    if not gpu:
+    if gpu:  # The host's part of the call has all its threads, as it has by default.
+        tx.set_threads(len(os.sched_getaffinity(0)))
+    else:
         against_numpy(diiid)
     n, duration = (2**20, 1e5 * DT) if gpu else (2000, 1e4 * DT)
     ions = deuterons(diiid, n)
