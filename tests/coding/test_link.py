@@ -56,6 +56,13 @@ def test_a_slip_of_whole_bytes_after_the_marker_gives_no_rotated_frame(device, a
         assert np.array_equal(found.frames, np.delete(frames, row, axis=0))
 
 
+def test_padding_between_cadus_is_not_taken_for_a_slip():
+    rng, frames, bits = sent(CODED, 6)
+    bits[:, 32 : 32 + 64] ^= 1
+    stream = np.hstack([bits, noise(rng, (6, 64))])
+    assert np.array_equal(CODED.decode(np.packbits(stream)).frames, frames)
+
+
 @pytest.mark.parametrize("damaged", [slice(32, 32 + 256), slice(-256, None)])
 def test_a_lone_frame_is_corrected_at_either_end(damaged):
     rng, frames, bits = sent(CODED, 1)

@@ -134,6 +134,11 @@ def test_parts_may_overlap_and_a_shell_stays_hollow(device, tmp_path):
     cavity.invert()
     expected[11:] = expected[6:10, 6:10, 6:10] = False
     np.testing.assert_array_equal(solid(CUBE, cavity), expected)
+    halves = [
+        trimesh.creation.box(bounds=[[x, 0.3, 0.3], [x + 0.22, 0.71, 0.71]]) for x in (0.3, 0.49)
+    ]
+    assert not solid(*halves, cavity)[6:10, 6:10, 6:10].all()
+    assert not solid(*halves, cavity)[6, 6:10, 6:10].any()
 
 
 def test_a_sphere_from_a_file_has_the_drag_of_a_function(device):

@@ -79,6 +79,31 @@ def test_compressed_audio_that_is_damaged(command, tmp_path, sent):
     assert done.status == 1 and "satnogs.ogg: the audio cannot be read" in done.err
 
 
+def test_compressed_audio_that_is_read_in_part_is_warned_of(tmp_path, sent):
+    for name in "satnogs.ogg", "stereo.flac":
+        WRITERS[name](tmp_path / name, sent[1])
+    (tmp_path / "two.ogg").write_bytes(2 * (tmp_path / "satnogs.ogg").read_bytes())
+    with pytest.warns(UserWarning, match="only the first is read"):
+        tx.modem.Recording(tmp_path / "two.ogg")
+    (tmp_path / "cut.flac").write_bytes((tmp_path / "stereo.flac").read_bytes()[:-9000])
+    with pytest.warns(UserWarning, match="cut short"):
+        assert 0.8 < len(tx.modem.Recording(tmp_path / "cut.flac")) / len(sent[1]) < 1
+
+
+@pytest.mark.parametrize("phase", [0, 0.7])
+def test_clean_bpsk_at_zero_frequency_is_iq(tmp_path, phase):
+    frames, samples = signal(np.random.default_rng(0), "bpsk", 5, 5)
+    pairs = (samples * np.exp(1j * phase)).astype(np.complex64).view(np.float32).reshape(-1, 2)
+    wavfile.write(source := tmp_path / "clean.wav", 48000, pairs)
+    assert np.array_equal(tx.modem.receive(source, "bpsk", 9600, link=LINK).frames, frames)
+
+
+def test_a_discriminator_s_audio_in_stereo_ogg(tmp_path, sent):
+    audio = np.pad(np.unpackbits(LINK.encode(sent[0])) - 0.5, 99).repeat(5)
+    soundfile.write(source := tmp_path / "fm.ogg", np.outer(audio, [1, -0.5]), 48000)
+    assert np.array_equal(tx.modem.receive(source, "fsk", 9600, link=LINK).frames, sent[0])
+
+
 def test_pairs_of_i_and_q_under_the_suffix_of_real_samples(command, tmp_path, sent):
     (sent[1] * 2**15).astype("<i2").tofile(source := tmp_path / "baseband.s16")
     words = "modem", "receive", source, "--profile", "ccsds", "--sample-rate", 48000

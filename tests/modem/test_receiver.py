@@ -250,3 +250,10 @@ def test_unfiltered_fsk_whose_tones_are_far_apart(device, rng, index):
     found = receive(samples, "fsk", 1, 20, link=LINK, deviation=index / 2, device=device)
     assert np.array_equal(found.frames, frames)
     assert np.median(found.frequency) == pytest.approx(0.4, abs=0.1)
+
+
+@pytest.mark.parametrize(("deviation", "esn0_db"), [(1.3, 15), (1.5, 15), (2, 15)])
+def test_wide_fsk_whose_deviation_is_not_given(rng, deviation, esn0_db):
+    frames, samples = signal(rng, "fsk", 6, 24, rolloff=0.5, deviation=deviation)
+    found = receive(impaired(rng, samples, 24, esn0_db, 0.3, silence=100), "fsk", 1, 24, link=LINK)
+    assert np.array_equal(found.frames, frames)

@@ -211,9 +211,15 @@ def test_gacode_has_toroidal_rho_and_keeps_rotation_along_the_current(tmp_path):
         Equilibrium.load(path)
 
 
-@pytest.mark.parametrize("units", ["-,1e19 m^-3,keV,keV,krad/s", ",10^19/m^3,keV,keV,krad/s"])
-def test_a_row_of_units_under_the_header_is_used(tmp_path, units):
-    (path := tmp_path / "p.csv").write_text(f"rho,ne,Te,Ti,omega\n{units}\n0,9,8,7,50\n1,1,1,1,0")
+@pytest.mark.parametrize(
+    "units",
+    ["-,1e19 m^-3,keV,keV,krad/s", ",10^19/m^3,keV,keV,krad/s", "-,10¹⁹ m⁻³,keV,keV,krad/s"],
+)
+@pytest.mark.parametrize("mark", [",", "\t"])
+def test_a_row_of_units_under_the_header_is_used(tmp_path, units, mark):
+    (path := tmp_path / "p.csv").write_text(
+        f"rho,ne,Te,Ti,omega\n{units}\n0,9,8,7,50\n1,1,1,1,0".replace(",", mark), "utf-8"
+    )
     plasma = Plasma.load(path, ions={"D": 1})
     found = plasma.density[0], plasma.electron_temperature[0], plasma.ion_temperature[0]
     assert (*found, plasma.rotation(0)) == (9e19, 8e3, 7e3, 5e4)
@@ -233,6 +239,8 @@ def test_gacode_s_kinds_of_ion_and_units(tmp_path):
     eq = tx.orbits.Equilibrium.solovev()
     with pytest.warns(UserWarning, match=r"fast ions \(proton\)"):
         assert repr(Plasma.load(path, eq)) == "<Plasma of deuteron>"
+    path.write_text(text.replace("10^19/m^3", "1e19 m^-3").replace("[fast]", "[therm]"))
+    assert Plasma.load(path, eq).density[0] == 5e19
     path.write_text(text.replace("te | keV", "te | eV"))
     with pytest.raises(tx.FormatError, match="te is always in keV, but its head says eV"):
         Plasma.load(path, eq)
@@ -241,7 +249,12 @@ def test_gacode_s_kinds_of_ion_and_units(tmp_path):
 def test_omas_ions_by_label_and_without_their_fast_part(tmp_path):
     ions = [
         {"label": "D", "density": [5e19, 1e19], "density_fast": [1e19, 0], "temperature": [9, 1]},
-        {"label": "He", "density_thermal": [0, 0], "temperature": [0, 0]},
+        {
+            "label": "He",
+            "density_thermal": [0, 0],
+            "density_fast": [-9e40] * 2,
+            "temperature": [0, 0],
+        },
     ]
     electrons = {"density": [5e19, 1e19], "temperature": [9, 1]}
     now = {"grid": {"rho_tor": [0, 0.8]}, "electrons": electrons, "ion": ions}

@@ -104,7 +104,7 @@ def test_precise_quasisymmetry_confines_alphas(files, device):
     assert (result.status != Status.CONFINED).sum() <= 2
 
 
-@pytest.mark.parametrize("name", ["mast.geqdsk", "nstxu_g204700.00238"])
+@pytest.mark.parametrize("name", ["mast.geqdsk", "nstxu_g204700.00238", "sparc_lsn_prd.geqdsk"])
 @pytest.mark.parametrize("is_given", [True, False])
 def test_psi_that_is_clipped_at_the_boundary_keeps_the_edge_field(data, name, is_given):
     eq = Equilibrium.load(data / "equilibria" / name)

@@ -220,6 +220,13 @@ def test_what_other_codes_leave_out_of_an_omas_file(tmp_path):
     said = " ".join(str(each.message) for each in caught)
     assert "gives no plasma current" in said and "nan" not in said
 
+    for values in psi, -2 * np.pi * PSI:
+        values[len(GRID_R) // 2, len(GRID_Z) // 2] = np.nan
+        now["profiles_2d"][0]["psi"] = values.tolist()
+        path.write_text(json.dumps({"equilibrium": {"time_slice": [now]}}))
+        with pytest.raises(tx.FormatError, match="psi must be finite"):
+            Equilibrium.load(path)
+
     now["profiles_2d"][0]["psi"] = (-2 * np.pi * PSI).tolist()
     box = {"outline": {"r": [1.05, 2.3, 2.3, 1.05], "z": [-0.9, -0.9, 0.9, 0.9]}}
     wall = {"description_2d": [{"vessel": {}}, {"limiter": {"unit": [box]}}]}

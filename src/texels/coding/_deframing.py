@@ -120,15 +120,21 @@ def _has_slipped(
     """Return which frames show a slip of whole bytes just after their markers.
 
     The code is cyclic, so the rest of such a block passes as part of a rotated codeword. `errors`
-    says which bytes were corrected. Bytes that were gained make the next marker late, and bytes
-    that were lost bring corrections to both ends of the block.
+    says which bytes were corrected. Bytes that were gained are corrected at the start, and make
+    the next marker as much late. Bytes that were lost bring corrections to both ends of the block.
+    A link that pads its CADUs has every marker equally late.
     """
-    reach = PARITY // 2 * interleave
-    is_late = synchroniser.is_followed(bits[:, None], 8 * np.arange(1, reach + 1))
+    reach, period, starts = PARITY // 2 * interleave, synchroniser.period, bits[:, None]
+    counts = np.arange(1, reach + 1)
+    is_late = synchroniser.is_followed(starts, 8 * counts)
+    is_repeated = synchroniser.is_followed(starts, -2 * period - 8 * counts)
+    is_repeated |= synchroniser.is_followed(starts, period + 16 * counts)
+    has_gained = is_late & (2 * np.cumsum(errors[:, :reach], axis=1) > counts)
     at_ends = errors[:, :reach].sum(axis=1) + errors[:, -reach:].sum(axis=1)
-    is_early = errors[:, -1] & (2 * at_ends > errors.sum(axis=1))
-    is_early &= bits + synchroniser.period + 8 <= synchroniser.size
-    return np.asarray(errors[:, 0] & (is_late.any(axis=1) | is_early))
+    has_lost = errors[:, -1] & (2 * at_ends > errors.sum(axis=1))
+    has_lost &= bits + period + 8 <= synchroniser.size
+    is_padded = (is_late & is_repeated).any(axis=1)
+    return np.asarray(errors[:, 0] & (has_gained.any(axis=1) | has_lost) & ~is_padded)
 
 
 def _is_constant(frames: Native, sequence: Native) -> np.ndarray:

@@ -39,6 +39,9 @@ def _earlier_loads(path: Path, flow: Solver) -> list[np.ndarray]:
         values, names, _ = read_table(path)
         if list(names or ()) == _load_names(flow):
             return list(values[values[:, 0] <= flow.time])
+    warnings.warn(
+        f"{path} is not a table of this flow's forces, and will be replaced", stacklevel=3
+    )
     return []
 
 

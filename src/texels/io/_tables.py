@@ -23,7 +23,9 @@ _MISSING = re.compile(
 _ROW_LABELS = re.compile(r"|Unnamed: ?0(\.\d+)?")  # the heads that pandas and R give them
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[+-]?\d)")
 # Nothing, anything in brackets, or a quotient or power of lengths, times and angles.
-_UNIT = re.compile(r"|[\[(].*[\])]|([\d.e^]+ ?)?(/?([ck]?m|k?rad|s)(\^?-?\d|⁻?[¹²³])?)+")
+_UNIT = re.compile(
+    r"|[\[(].*[\])]|(\d[\d.e^¹²⁰⁹]* ?)?(/?([ck]?m|k?rad|s)((\^|\*\*)?-?\d|⁻?[¹²³])?)+"
+)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 Line = tuple[int, str]
@@ -137,7 +139,9 @@ def _is_rule(line: str) -> bool:
 def _units_in(line: str, delimiter: str | None, width: int, columns: Sequence[int]) -> list[str]:
     """Give a row's units, one for each of `width` columns, if `columns` hold nothing else."""
     text = line.strip(" ").lstrip(_COMMENT_MARKS)
-    cells = text.split() if delimiter is None else split_cells(text, delimiter)
+    if delimiter is None and text.count("\t") == width - 1:
+        delimiter = "\t"
+    cells = re.findall(r"\[.*?\]|\S+", text) if delimiter is None else split_cells(text, delimiter)
     if len(cells) > width or (delimiter is None and len(cells) < width):
         return []
     cells += [""] * (width - len(cells))

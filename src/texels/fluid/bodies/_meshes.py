@@ -14,6 +14,9 @@ from texels.runtime import one_of
 
 # Vertices that are nearer together than about this fraction of the mesh's size are the same one.
 WELDING_DISTANCE = 1e-6
+# Parts that are inside out are tested against every triangle, in about 2 µs each. If that would take
+# more tests than this, as in a foam, they are all taken to be cavities.
+MAX_CAVITY_WORK = 10**7
 _NO_LOG = logging.NullHandler()
 
 
@@ -26,8 +29,9 @@ def read_triangles(path: PathLike) -> np.ndarray:
     try:
         corners = _parse(binary or _with_plain_text(contents, kind), kind)
     except Exception as error:  # The libraries report a damaged file with whatever they run into.
+        advice = ". If it is whole, export it with only triangles, or as text" * (kind == "ply")
         raise FormatError(
-            f"{path}: it cannot be read as {kind.upper()}, so it is damaged or cut short ({error!r})"
+            f"{path}: it cannot be read as {kind.upper()}, and may be cut short ({error!r}){advice}"
         ) from None
     if not len(corners):
         raise FormatError(f"{path}: it holds no faces: it is cut short, or is not a surface mesh")
@@ -144,19 +148,28 @@ def consistently_wound(corners: np.ndarray) -> np.ndarray:
 def _inside_out(corners: np.ndarray, part: np.ndarray, is_closed: np.ndarray) -> np.ndarray:
     """Say which closed patches face the other way from the whole, and are not cavities.
 
-    A mirrored part is exported so, and would be hollow where it overlaps another. A cavity lies
-    within the bounds of a patch that faces outwards.
+    A mirrored part is exported so, and would be hollow where it overlaps another. A cavity has its
+    furthest points along each axis inside the patches that face outwards.
     """
     volume = np.bincount(part, np.linalg.det(corners - corners.mean((0, 1))))
-    volume *= np.sign(volume[abs(volume).argmax()])
-    low, high = np.full((2, len(volume), 3), [[[np.inf]], [[-np.inf]]])
-    np.minimum.at(low, part, corners.min(1))
-    np.maximum.at(high, part, corners.max(1))
-    is_reversed = is_closed & (volume < 0)
-    outer_low, outer_high = low[~is_reversed], high[~is_reversed]
+    is_reversed = is_closed & (volume * np.sign(volume[abs(volume).argmax()]) < 0)
+    if is_reversed.sum() * len(corners) > MAX_CAVITY_WORK:
+        return np.zeros(len(volume), bool)
+    outward = corners[~is_reversed[part]]
     for k in np.flatnonzero(is_reversed):
-        is_reversed[k] = not ((outer_low <= low[k]) & (high[k] <= outer_high)).all(1).any()
+        points = corners[part == k].reshape(-1, 3)
+        furthest = points[[*points.argmin(0), *points.argmax(0)]]
+        furthest += 1e-3 * (points.mean(0) - furthest)
+        is_reversed[k] = any(abs(_winding_number(outward - point)) < 0.5 for point in furthest)
     return np.asarray(is_reversed)
+
+
+def _winding_number(corners: np.ndarray) -> float:
+    """Give the solid angle of triangles at the origin over 4π, by Van Oosterom and Strackee's formula."""
+    lengths = np.linalg.norm(corners, axis=2)
+    cosines = (corners * np.roll(corners, 1, axis=1)).sum(2) * np.roll(lengths, -1, axis=1)
+    halves = np.arctan2(np.linalg.det(corners), lengths.prod(1) + cosines.sum(1))
+    return float(halves.sum() / (2 * np.pi))
 
 
 def _distinct_triangles(vertices: np.ndarray) -> np.ndarray:

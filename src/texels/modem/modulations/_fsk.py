@@ -21,7 +21,9 @@ from texels.modem.synchronisation._timing import find_timing, resampled
 from texels.runtime import Native, array_module
 
 MINIMUM_SHIFT = 0.25  # the deviation of MSK
-DEVIATIONS = 0.25, 0.5, 1.0, 2.0  # that are tried if none is given
+# If no deviation is given, these are tried, each with whether its spectrum is taken to have two
+# lobes. One wide lobe also fits the deviations that lie between.
+GUESSES = (0.25, False), (0.5, False), (1.0, False), (2.0, False), (2.0, True)
 TWO_LOBES = 0.85  # From this deviation up, the spectrum has a lobe at each tone and a dip between.
 POST_DETECTION_ROLLOFF = 0.7
 OFFSET_BLOCKS = 36  # to each side, over which the discriminator's mean is taken
@@ -53,21 +55,20 @@ class Fsk(Modulation):
             gain = 1 / xp.sqrt(spectra.power.mean(axis=1).sum(axis=1) + np.float32(1e-35))
             audio = segments.mixed(spectra.offset, xp.zeros(segments.count), gain)
             return self._sliced(segments, audio, segments.per_symbol)[0]
-        fitting = [d for d in DEVIATIONS if 2 * d + 1 <= segments.per_symbol]
-        tried = [
-            self._discriminated(segments, spectra, deviation)
-            for deviation in ([self.deviation] if self.deviation else fitting)
-        ]
+        guesses = [guess for guess in GUESSES if 2 * guess[0] + 1 <= segments.per_symbol]
+        if self.deviation:
+            guesses = [(self.deviation, self.deviation >= TWO_LOBES)]
+        tried = [self._discriminated(segments, spectra, *guess) for guess in guesses]
         scores = [xp.log1p(measure_levels(segments.device, each.points, 1).snr) for each in tried]
         best = xp.stack([score.mean(axis=1) for score in scores]).argmax(axis=0)
         rows = xp.arange(segments.count)
         return Synchronised(*(xp.stack(part)[best, rows] for part in zip(*tried, strict=True)))
 
     def _discriminated(
-        self, segments: Segments, spectra: Spectra, deviation: float
+        self, segments: Segments, spectra: Spectra, deviation: float, has_two_lobes: bool
     ) -> Synchronised:
         device, xp, width = segments.device, array_module(segments.device), 2 * deviation + 0.6
-        band = Band(width, 0.4) if deviation < TWO_LOBES else Band(1.2, 0.7, deviation)
+        band = Band(1.2, 0.7, deviation) if has_two_lobes else Band(width, 0.4)
         found = find_signal(segments, spectra, band, self.carrier, self.is_real)
         mixed, rate = (
             segments.mixed(spectra.offset, found.frequency, found.gain),

@@ -83,7 +83,8 @@ def receive(
     if batch_size is not None and operator.index(batch_size) < 1:
         raise ValueError(f"batch_size must be at least 1, not {batch_size}")
     with Call(None if is_file(source) else source, device=device) as call:
-        given = open_source(call, source, format, key)
+        bpsk_rate = positive("symbol_rate", symbol_rate) if modulation == "bpsk" else None
+        given = open_source(call, source, format, key, bpsk_rate)
         if given.is_soft and sample_rate is not None:
             warnings.warn("sample_rate is not used, since these are soft symbols", stacklevel=2)
         elif sample_rate is not None and given.sample_rate not in (None, sample_rate):

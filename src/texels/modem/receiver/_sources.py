@@ -16,8 +16,8 @@ from texels.runtime import Call, Native, first_true, move, one_of
 SOFT_FORMATS = {"soft-i8": "i1", "soft-u8": "u1", "soft-f32": "<f4"}
 SOFT_SUFFIXES = ".s", ".soft"  # of int8, as the Meteor decoders and SatDump write
 # A stereo file is judged by this many stretches. Its channels are multiples of one another to this
-# share of their amplitude.
-PROBES, PROBE_SAMPLES, FAINT = 64, 1024, 0.05
+# share of their amplitude, of which Vorbis leaves up to 0.17.
+PROBES, PROBE_SAMPLES, FAINT = 64, 1024, 0.25
 
 
 class Source(NamedTuple):
@@ -50,7 +50,10 @@ def soft_format(path: Path, format: str | None) -> str | None:
     return format if format in SOFT_FORMATS else None
 
 
-def open_source(call: Call, source: Any, format: str | None, key: str | None) -> Source:
+def open_source(
+    call: Call, source: Any, format: str | None, key: str | None, bpsk_rate: float | None
+) -> Source:
+    """Open any input. `bpsk_rate` is the symbol rate if the signal is BPSK."""
     if format is not None:
         format = one_of("format", usual_name(format), [*FORMATS, *SOFT_FORMATS])
     if isinstance(source, str | os.PathLike):
@@ -64,13 +67,13 @@ def open_source(call: Call, source: Any, format: str | None, key: str | None) ->
     if key is not None or format in FORMATS or (format and isinstance(source, Recording)):
         raise ValueError("format and key say how to read a file, so give its path")
     if isinstance(source, Recording):
-        return _recorded(source, call.device)
+        return _recorded(source, call.device, bpsk_rate)
     return _array(call.view(source, "the samples"), format is not None, call.device)
 
 
-def _recorded(recording: Recording, device: str) -> Source:
+def _recorded(recording: Recording, device: str, bpsk_rate: float | None) -> Source:
     is_real = recording._samples.is_real
-    audio = None if is_real else _audio_channel(recording)
+    audio = None if is_real else _audio_channel(recording, bpsk_rate)
 
     def read(start: int, stop: int) -> Native:
         samples = recording.read(start, stop - start)
@@ -80,8 +83,13 @@ def _recorded(recording: Recording, device: str) -> Source:
     return Source(name, len(recording), read, is_real or audio is not None, sample_rate=rate)
 
 
-def _audio_channel(recording: Recording) -> Callable[[np.ndarray], np.ndarray] | None:
-    """Return what picks the audio from a stereo file whose other channel is a multiple of it."""
+def _audio_channel(
+    recording: Recording, bpsk_rate: float | None
+) -> Callable[[np.ndarray], np.ndarray] | None:
+    """Return what picks the audio from a stereo file whose other channel is a multiple of it.
+
+    I and Q of BPSK at zero frequency are multiples too, but audio has its power around a carrier.
+    """
     if not recording._samples.may_be_audio:
         return None
     starts = np.linspace(0, len(recording), PROBES, endpoint=False, dtype=np.int64).tolist()
@@ -89,8 +97,14 @@ def _audio_channel(recording: Recording) -> Callable[[np.ndarray], np.ndarray] |
     with np.errstate(all="ignore"):
         (left, shared), (_, right) = np.cov(probe.real, probe.imag, bias=True)
         # The determinant over the square of the trace is about the ratio of the eigenvalues.
-        is_one_signal = left * right - shared**2 < (FAINT * (left + right)) ** 2
-    return (np.real if left >= right else np.imag) if is_one_signal else None
+        if not left * right - shared**2 < (FAINT * (left + right)) ** 2:
+            return None
+        if bpsk_rate and recording.sample_rate:
+            power = abs(np.fft.fft(probe - probe.mean())) ** 2
+            frequency = np.fft.fftfreq(len(probe), 1 / recording.sample_rate)
+            if power[abs(frequency) < 0.3 * bpsk_rate].sum() > 0.4 * power.sum():
+                return None
+    return np.real if left >= right else np.imag
 
 
 def _soft_numbers(values: Native, device: str) -> Native:

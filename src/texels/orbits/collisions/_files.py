@@ -22,13 +22,13 @@ from texels.orbits.field3d._field3d import Field3D
 from texels.orbits.files._arrays import finite_array
 from texels.orbits.files._columns import Columns, Warn, unused_columns_message
 from texels.orbits.files._formats import Format, identify, wrong_format
-from texels.orbits.files._omas import Node, reading_omas
+from texels.orbits.files._omas import Node, is_missing, reading_omas
 from texels.runtime import first_true, real_number
 
 DENSITY: Units = {
     f"{factor}{joint}{volume}": size * per_volume
     for volumes, per_volume in (
-        (("m^-3", "m-3", "/m3", "/m^3", "/m³", "m⁻³"), 1),
+        (("m^-3", "m**-3", "m-3", "/m3", "/m^3", "/m³", "m⁻³"), 1),
         (("cm^-3", "cm-3", "/cm3", "/cm^3"), 1e6),
     )
     for volume in volumes
@@ -37,8 +37,10 @@ DENSITY: Units = {
         "1": 1,
         "1e19": 1e19,
         "10^19": 1e19,
+        "10¹⁹": 1e19,
         "1e20": 1e20,
         "10^20": 1e20,
+        "10²⁰": 1e20,
     }.items()
     for joint in ("", " ")
 }
@@ -53,7 +55,11 @@ COLUMNS: Columns = {
     "Ti": (["ti", "iontemperature"], ENERGY),
     "omega": (["omega", "rotation", "w0"], ROTATION),
 }
-GACODE_UNITS = {"ne": "10^19/m^3", "ni": "10^19/m^3", "te": "keV", "ti": "keV", "w0": "rad/s"}
+# The unit that each of these blocks always has, and a pattern for its spellings.
+GACODE_UNITS = {
+    **dict.fromkeys(("ne", "ni"), ("10^19/m^3", r".*19\W*m")),
+    **dict.fromkeys(("te", "ti"), ("keV", "kev")),
+}
 # A table whose temperatures have no unit and are all under this may well be in keV.
 SUSPICIOUS_TEMPERATURE = 100
 SUSPICIOUS_DENSITY = 1e16  # likewise, in 1/cm³
@@ -132,8 +138,8 @@ def _read_gacode(path: PathLike, text: str, warn: Warn) -> ProfileFile:
         if line.lstrip().startswith("#"):
             name, _, unit = (part.strip("# \t") for part in line.partition("|"))
             rows = blocks[name.lower()] = []
-            usual = GACODE_UNITS.get(name.lower(), unit)
-            if unit and unit.replace(" ", "").lower() != usual.replace(" ", "").lower():
+            usual, spellings = GACODE_UNITS.get(name.lower(), ("", ""))
+            if unit and not re.match(spellings, unit, re.IGNORECASE):
                 raise ValueError(f"{name} is always in {usual}, but its head says {unit}")
         else:
             rows.append(line.split())
@@ -203,8 +209,12 @@ def _thermal_density(ion: Node) -> np.ndarray:
         return ion.array("density_thermal")
     if not ion.has("density"):
         return np.zeros(1)
-    fast = ion.array("density_fast") if ion.has("density_fast") else 0
-    return np.asarray(np.maximum(ion.array("density") - fast, 0))
+    return np.asarray(np.maximum(ion.array("density") - _fast_density(ion), 0))
+
+
+def _fast_density(ion: Node) -> np.ndarray:
+    density = np.array(ion.get("density_fast", 0), float)
+    return np.where(is_missing(density), 0, density)
 
 
 def _read_omas(path: PathLike, contents: bytes, time: float | None, warn: Warn) -> ProfileFile:
@@ -225,7 +235,7 @@ def _read_omas(path: PathLike, contents: bytes, time: float | None, warn: Warn) 
             if not thermal.any():
                 warn(f"its ions ({kind}) have no thermal density, and are left out")
                 continue
-            if ion.has("density_fast") and ion.array("density_fast").any():
+            if _fast_density(ion).any():
                 warn(f"its fast ions ({kind}) are not Maxwellian, and are left out")
             own = ion.has("temperature") or not now.has("t_i_average")
             for part, share in _isotopes(kind):
@@ -268,7 +278,7 @@ def _read_table(path: PathLike, contents: bytes, warn: Warn) -> ProfileFile:
     values = values[np.argsort(values[:, found[radius][0]])]
     columns: dict[str, np.ndarray] = {name: values[:, k] * size for name, (k, size) in used.items()}
     unitless = [name for name in ("Te", "Ti") if "ev" not in headers[found[name][0]].lower()]
-    if any(columns[name].max() < SUSPICIOUS_TEMPERATURE for name in unitless):
+    if unitless and max(columns[name].max() for name in unitless) < SUSPICIOUS_TEMPERATURE:
         warn("its temperatures are read as eV; if they are not, write Te [keV] and Ti [keV]")
     if not unit and columns["ne"].max() < SUSPICIOUS_DENSITY:
         warn("its density is read in 1/m³; if it is not, write ne [cm^-3]")

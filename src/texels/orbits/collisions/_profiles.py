@@ -39,7 +39,7 @@ class Species(NamedTuple):
         """Look up a species or an element by its name, or check a pair of mass and charge."""
         if not isinstance(name, str):
             pair = finite_array("an ion's mass and charge", name)
-            if pair.shape != (2,) or not (0.5 < pair[0] < 1e3 and 0 < pair[1] < 200):
+            if pair.shape != (2,) or not (0.5 < pair[0] < 1e3 and 0 < pair[1] < 1.1 * pair[0]):
                 raise ValueError(f"an ion is a name, or (mass in u, charge in e); not {name!r}")
             return cls(*map(float, pair))
         word = name.strip().lower()

@@ -120,7 +120,8 @@ class Field3D:
         if extra := [
             k for k, value in given.items() if value is not None and k not in allowed[kind]
         ]:
-            raise ValueError(f"{' and '.join(extra)} cannot be used with {kind.value.name}")
+            hint = " (--box)" * ("R" in extra) or " (--grid)" * ("shape" in extra)
+            raise ValueError(f"{' and '.join(extra)}{hint} cannot be used with {kind.value.name}")
         currents = None if currents is None else finite_array("currents", currents).ravel()
         nodes, members = _checked_shape(shape), dict[str, Any]()
         if kind is Format.COILS:

@@ -41,16 +41,20 @@ def equilibrium_from_arrays(
     wall = None if wall is None else as_wall(wall)
     fill = find_constant_fill(R, Z, psi, wall, None)
     flux = FluxMap(R, Z, psi if fill is None else fill.psi)
+    axis = flux.find_axis(wall)
+    if fill is not None and (axis is None or not fill.surrounds(R, Z, axis)):
+        fill, flux = None, FluxMap(R, Z, psi)
+        axis = flux.find_axis(wall)
     edge = (
         None if psi_boundary is None else scale * float(finite_array("psi_boundary", psi_boundary))
     )
-    axis, boundary, current = flux.find_axis(wall), None, 0.0
+    boundary, current = None, 0.0
     if axis is None:
         if edge is not None or np.ptp(F):
             raise ValueError(
                 "psi has no magnetic axis, so it has no boundary and F must be constant"
             )
-        fill, centre, edge = None, psi.min(), psi.min() + (np.ptp(psi) or 1)
+        centre, edge = psi.min(), psi.min() + (np.ptp(psi) or 1)
     else:
         rays = Rays(flux, axis)
         centre, outermost = rays.psi_axis, rays.last_closed_flux()

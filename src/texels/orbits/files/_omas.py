@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from scipy import ndimage
 
 from texels.io import FormatError, PathLike
 from texels.orbits.fields._flux import MIN_NODES
 from texels.orbits.files._arrays import even_axis, finite_array
 from texels.orbits.files._columns import Warn
+from texels.orbits.files._constant_fill import is_wide
 from texels.orbits.files._geqdsk import Geqdsk
 from texels.orbits.files._plausibility import grid_fault
 
@@ -94,7 +96,10 @@ def read_omas_equilibrium(
         levels = now.array("profiles_1d.psi")
         # Some codes give no psi outside the plasma. That is then handled as a constant psi is.
         psi = np.array(grids[0].get("psi"), float)
-        psi = finite_array("psi", np.where(_is_missing(psi), levels[-1], psi))
+        missing = is_missing(psi)
+        if psi.ndim == 2 and is_wide(outside := ~ndimage.binary_fill_holes(~missing)):
+            psi[outside] = levels[-1]
+        psi = finite_array("psi", psi)
         if psi.shape != (len(R), len(Z)):
             raise ValueError(f"its psi has shape {psi.shape}, but its grid is {len(R)}×{len(Z)}")
         if problem := grid_fault(R, Z):
@@ -106,7 +111,7 @@ def read_omas_equilibrium(
             normalised = (levels - levels[0]) / (levels[-1] - levels[0])
             even = np.linspace(0, 1, max(len(levels), MIN_NODES))
             values = np.array(now.get(f"profiles_1d.{name}"), float)
-            if name == "q" and _is_missing(values[-1]):  # It is infinite on a separatrix.
+            if name == "q" and is_missing(values[-1]):  # It is infinite on a separatrix.
                 values[-1] = values[-2]
             return np.asarray(np.interp(even, normalised, finite_array(name, values)))
 
@@ -135,7 +140,8 @@ def read_omas_equilibrium(
         )
 
 
-def _is_missing(values: np.ndarray) -> np.ndarray:
+def is_missing(values: np.ndarray) -> np.ndarray:
+    """Say which numbers are NaN, or are what IMAS writes for no value."""
     return np.asarray(~(abs(values) < 1e40))
 
 
