@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from texels.io import FormatError, PathLike
 from texels.orbits.fields._flux import MIN_NODES
+from texels.orbits.fields._polygons import signed_area
 from texels.orbits.files._arrays import even_axis, finite_array
 from texels.orbits.files._columns import Warn
 from texels.orbits.files._constant_fill import is_wide
@@ -119,8 +120,7 @@ def read_omas_equilibrium(
             return float(now.get(f"global_quantities.{name}", default))
 
         walls = (each.children("limiter.unit") for each in root.children("wall.description_2d"))
-        units = next(filter(None, walls), [])
-        limiter = _joined([_outline(unit, "outline") for unit in units])
+        limiter = _limiter(next(filter(None, walls), []), warn)
         F = on_even_flux("f")
         return Geqdsk(
             title="",
@@ -151,10 +151,23 @@ def _outline(node: Node, path: str) -> np.ndarray:
     return np.column_stack([node.array(f"{path}.r"), node.array(f"{path}.z")])
 
 
+def _limiter(units: list[Node], warn: Warn) -> np.ndarray:
+    """Give the largest contour. A closed unit is one contour, and the open units together are one."""
+    contours, sections = list[np.ndarray](), list[np.ndarray]()
+    for unit in units:
+        if len(points := _outline(unit, "outline")):
+            is_closed = unit.get("closed", 0) == 1 or np.array_equal(points[0], points[-1])
+            (contours if is_closed and len(points) > 2 else sections).append(points)
+    if sections:
+        contours.append(_joined(sections))
+    if len(contours) > 1:
+        warn(f"its limiter has {len(contours)} separate contours, and only the largest is used")
+    return max(contours, key=lambda each: abs(signed_area(each)), default=np.empty((0, 2)))
+
+
 def _joined(pieces: list[np.ndarray]) -> np.ndarray:
-    """Chain the units of a limiter, such as a first wall and a divertor, by their nearest ends."""
-    pieces = [piece for piece in pieces if len(piece)]
-    chain = pieces.pop(0) if pieces else np.empty((0, 2))
+    """Chain the sections of a limiter, such as a first wall and a divertor, by their nearest ends."""
+    chain, *pieces = pieces
     while pieces:
         gaps = np.array([np.hypot(*(piece[[0, -1]] - chain[-1]).T) for piece in pieces])
         nearest, is_reversed = divmod(int(gaps.argmin()), 2)
