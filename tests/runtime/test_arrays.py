@@ -114,8 +114,9 @@ def test_an_absent_device_is_an_error():
 
 
 def test_fourier_transforms_complex_rows_in_their_own_precision(device):
-    from texels.runtime import fourier, move, to_host
+    from texels.runtime import fourier, move, resolve, to_host
 
+    device = resolve(device)
     rows = np.random.default_rng(0).standard_normal((3, 32), np.float32).view(np.complex64)
     found = to_host(fourier(device, move(rows.copy(), device)))
     assert found.dtype == np.complex64

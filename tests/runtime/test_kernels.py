@@ -132,6 +132,30 @@ def test_items_that_were_put_off_are_all_done_once():
     assert (totals == 1).all()
 
 
+def test_work_within_a_shared_job_stays_on_its_thread():
+    from texels.runtime import run_chunks
+
+    def threads_used(work=lambda: None):
+        used = set()
+
+        def note(start, stop):
+            used.add(threading.get_ident())
+            time.sleep(0.005 * (stop - start))
+            work()
+
+        run_chunks(note, 8, grain=1)
+        return len(used)
+
+    inner = []
+    tx.set_threads(4)
+    try:
+        assert threads_used(lambda: inner.append(threads_used())) > 1
+        assert set(inner[1:]) == {1}  # The first chunk runs before the job is shared.
+        assert threads_used() > 1
+    finally:
+        tx.set_threads(None)
+
+
 @numba.njit
 def write_at(out, k):
     out[k] = 1

@@ -22,16 +22,19 @@ def eager(function: Callable[P, T]) -> Callable[P, T]:
     """
     disabled: list[Any] = []
 
+    # torch must not trace this: it would walk `sys.modules`, which its own imports change meanwhile.
     @run_when_compiling
-    def prepare() -> None:
-        if not disabled and hasattr(sys.modules.get("torch._dynamo"), "disable"):
+    def has_compiler() -> bool:
+        if "torch._dynamo" not in sys.modules:
+            return False
+        if not disabled and hasattr(sys.modules["torch._dynamo"], "disable"):
             disabled.append(sys.modules["torch"].compiler.disable(function))
+        return bool(disabled)
 
     @functools.wraps(function)
     def call(*arguments: P.args, **named: P.kwargs) -> T:
-        if "torch._dynamo" not in sys.modules:
-            return function(*arguments, **named) if named else function(*arguments)  # type: ignore[call-arg]
-        prepare()
-        return (disabled[0] if disabled else function)(*arguments, **named)
+        if has_compiler():
+            return disabled[0](*arguments, **named)  # type: ignore[no-any-return]
+        return function(*arguments, **named) if named else function(*arguments)  # type: ignore[call-arg]
 
     return call

@@ -22,6 +22,13 @@ _executor: ThreadPoolExecutor | None = None
 _lock = threading.Lock()
 
 
+class _Thread(threading.local):
+    is_sharing = False  # It has a chunk of a job on which the other threads are at work too.
+
+
+_thread = _Thread()
+
+
 def thread_count() -> int:
     if _threads is not None:
         return _threads
@@ -103,22 +110,26 @@ class _Job:
 
     def run_all(self) -> None:
         try:
+            _thread.is_sharing = True
             while self.run_chunk() is not None:
                 pass
         except BaseException:
             self.is_abandoned = True
             raise
+        finally:
+            _thread.is_sharing = False
 
 
 def run_chunks(work: Work, items: int, grain: int, serial: bool = False) -> None:
     """Call `work(start, stop)` over `range(items)`, on several threads if that is quicker.
 
-    On an error or Ctrl-C it raises only when no thread is still at work.
+    Work within a shared job stays on its thread. On an error or Ctrl-C, this raises only when no
+    thread is still at work.
     """
     if items <= grain:
         work(0, items)
         return
-    job, threads = _Job(work, items, grain), 1 if serial else thread_count()
+    job, threads = _Job(work, items, grain), 1 if serial or _thread.is_sharing else thread_count()
     while (each := job.run_chunk()) is not None:
         if threads > 1 and each * job.remaining > WORTH_SHARING:
             break

@@ -4,6 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from texels.compiler import Array, Span, count, maximum, minimum
+from texels.runtime import CPU, compiled
+
 # Beyond this a corner is as good as infinite, and the area could overflow.
 MAX_COORDINATE = 1e30
 
@@ -53,15 +56,22 @@ def encloses(polygon: np.ndarray, R: np.ndarray | float, Z: np.ndarray | float) 
     """
     radii, heights = np.broadcast_arrays(R, Z)
     order = np.argsort(heights, axis=None)
-    r, z = radii.ravel()[order], heights.ravel()[order]
-    odd = np.zeros(z.size, bool)
-    for (r0, z0), (r1, z1) in zip(polygon, closed(polygon)[1:], strict=True):
-        if z0 != z1:
-            level = slice(*np.searchsorted(z, sorted((z0, z1))))
-            odd[level] ^= r[level] < r0 + (z[level] - z0) * ((r1 - r0) / (z1 - z0))
-    inside = np.empty_like(odd)
+    r, z = (x.ravel()[order].astype(float, copy=False) for x in (radii, heights))
+    corners, odd = np.ascontiguousarray(closed(polygon), float), np.zeros(z.size, np.uint8)
+    _cross_sides.run(CPU, len(polygon), corners, np.searchsorted(z, corners[:, 1]), r, z, odd)
+    inside = np.empty(z.size, bool)
     inside[order] = odd
     return inside.reshape(heights.shape)
+
+
+@compiled(host_only=True, serial=True)
+def _cross_sides(span: Span, corners: Array, below: Array, R: Array, Z: Array, odd: Array) -> None:
+    """Flip the points that are to the left of each side. `below` counts those under each corner."""
+    for side in count(span.first, span.first + span.length):
+        R0, Z0, R1, Z1 = (corners[side + k, axis] for k in (0, 1) for axis in (0, 1))
+        ends, slope = (below[side], below[side + 1]), (R1 - R0) / (Z1 - Z0)
+        for k in count(minimum(*ends), maximum(*ends)):
+            odd[k] = odd[k] ^ (R[k] < R0 + (Z[k] - Z0) * slope).astype(np.uint8)
 
 
 def moved_inside(polygon: np.ndarray, points: np.ndarray, reach: float) -> np.ndarray:
@@ -83,5 +93,5 @@ def points_along(polygon: np.ndarray, spacing: float) -> tuple[np.ndarray, np.nd
     """Give points at most `spacing` apart on every side, ends included, and the side of each."""
     counts = np.ceil(side_lengths(polygon) / spacing).astype(int) + 1
     side = np.repeat(np.arange(len(polygon)), counts)
-    fraction = np.concatenate([np.linspace(0, 1, count) for count in counts])[:, None]
+    fraction = np.concatenate([np.linspace(0, 1, n) for n in counts])[:, None]
     return (1 - fraction) * polygon[side] + fraction * closed(polygon)[side + 1], side
