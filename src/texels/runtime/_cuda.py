@@ -16,6 +16,9 @@ INSTALL = "install texels with its cuda12 or cuda13 extra, to match the driver (
 # Pageable memory uploads at 5.6 GB/s and pinned at 42, on an H100's host.
 PINNED_BYTES = 32 << 20
 WORTH_PINNING = 4 << 20
+COPY_GRAIN = (
+    2 << 20
+)  # On 16 threads, a million orbits upload a fifth faster than in pieces of 1 MB.
 
 _opened_by: int | None = None
 
@@ -103,7 +106,7 @@ def _pinned(size: int) -> np.ndarray:
 
 
 def _copy_on_threads(target: np.ndarray, source: np.ndarray) -> None:
-    run_chunks(lambda a, b: np.copyto(target[a:b], source[a:b]), source.size, 1 << 20)
+    run_chunks(lambda a, b: np.copyto(target[a:b], source[a:b]), source.size, COPY_GRAIN)
 
 
 def download(array: Any) -> np.ndarray:
