@@ -126,3 +126,25 @@ def test_a_sparse_frame_is_not_also_read_one_bit_late():
     rows = np.unpackbits(link.encode(frames)).reshape(20, -1)
     stream = np.concatenate([np.append(row, [0] * (k % 3 == 1)) for k, row in enumerate(rows)])
     assert np.array_equal(link.decode(np.packbits(stream.astype(np.uint8))).frames, frames)
+
+
+@pytest.mark.parametrize("gap", [0, 1003])
+@pytest.mark.parametrize(
+    ("true", "given", "interleave"), [(114, 116, 1), (114, 128, 1), (220, 223, 1), (880, 892, 4)]
+)
+def test_no_frame_passes_with_a_length_that_is_too_great(device, true, given, interleave, gap):
+    link = Link(true, reed_solomon=ReedSolomon(interleave=interleave))
+    rng, frames, bits = sent(link, 30)
+    stream = np.packbits(np.hstack([bits, noise(rng, (30, gap))]))
+    assert np.array_equal(link.decode(stream, device=device).frames, frames)
+    longer = Link(given, reed_solomon=link.reed_solomon)
+    assert not len(longer.decode(stream, device=device).frames)
+
+
+@pytest.mark.parametrize("bit", [-3, -1, 29, 31, 40])
+def test_an_inversion_beside_a_marker_s_end_gives_no_inverted_frame(bit):
+    _, frames, bits = sent(CODED, 6)
+    stream = bits.ravel()
+    stream[3 * bits.shape[1] + bit :] ^= 1
+    found = CODED.decode(np.packbits(stream)).frames
+    assert np.array_equal(found, frames if bit < 0 else np.delete(frames, 3, axis=0))

@@ -53,6 +53,8 @@ WRITERS = {
     "raw.cu8": lambda path, pairs: (pairs * 127 + 128).astype(np.uint8).tofile(path),
     "raw.s8": lambda path, pairs: (pairs * 127).astype(np.int8).tofile(path),
     "raw.cf32": lambda path, pairs: pairs.tofile(path),
+    "raw_pairs.npy": np.save,
+    "raw_audio.npy": lambda path, pairs: np.save(path, (pairs[:, 0] * 2**15).astype(np.int16)),
 }
 
 
@@ -262,3 +264,9 @@ def test_soft_symbols_in_npy_and_as_unsigned_bytes(command, tmp_path, sent):
         assert done.out.startswith("5 frames found")
         done = command("modem", "receive", *words, "--profile", "ccsds", "--carrier", 5)
         assert done.status == 1 and "do not apply to soft symbols" in done.err
+
+
+def test_a_rolloff_for_fsk_gives_a_warning(command, tmp_path, sent):
+    WRITERS["stereo.wav"](source := tmp_path / "pass.wav", sent[1])
+    words = "--modulation=fsk", "--symbol-rate=9600", "--rolloff=0.9"
+    assert "--rolloff is not used" in command("modem", "receive", source, *words).err

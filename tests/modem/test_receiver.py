@@ -1,5 +1,6 @@
 """The receiver on real recordings, and on signals whose frames, noise and carrier are known."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -257,3 +258,46 @@ def test_wide_fsk_whose_deviation_is_not_given(rng, deviation, esn0_db):
     frames, samples = signal(rng, "fsk", 6, 24, rolloff=0.5, deviation=deviation)
     found = receive(impaired(rng, samples, 24, esn0_db, 0.3, silence=100), "fsk", 1, 24, link=LINK)
     assert np.array_equal(found.frames, frames)
+
+
+@MODULATIONS
+def test_a_hump_of_noise_at_zero_frequency_is_passed_over(device, rng, name):
+    from scipy.signal import butter, lfilter
+
+    frames, samples = signal(rng, name, 8, 26)
+    samples = impaired(rng, samples, 26, WEAK[name] + 5, 5.2)
+    hump = lfilter(*butter(1, 0.1, fs=26), noise(rng, len(samples)))
+    samples += (0.5 * hump / hump.std()).astype(np.complex64)
+    found = receive(samples, name, RATE, 26 * RATE, link=LINK, device=device)
+    assert good_frames(found.frames, frames) == 8
+    one_by_one = receive(samples, name, RATE, 26 * RATE, batch_size=1, device=device)
+    np.testing.assert_allclose(one_by_one.llr, found.llr, rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize(("distance", "gain"), [(1.6, 3), (2.6, 10)])
+def test_fsk_is_not_captured_by_a_stronger_neighbour(device, rng, distance, gain):
+    (frames, samples), (_, other) = (signal(rng, "fsk", 6, 10, rolloff=0.5) for _ in range(2))
+    samples = impaired(rng, samples, 10, 15) + gain * impaired(rng, other, 10, 99, distance)
+    found = receive(samples, "fsk", RATE, 10 * RATE, link=LINK, device=device)
+    assert good_frames(found.frames, frames) == 6
+
+
+@MODULATIONS
+def test_noise_is_blamed_on_the_frequency_search(rng, name):
+    found = receive(noise(rng, 10**6), name, RATE, 5 * RATE, link=LINK)
+    assert "the frequency search failed" in found.problem
+
+
+@MODULATIONS
+@pytest.mark.parametrize("given", [4800, 8640])
+def test_the_true_symbol_rate_is_reported(rng, name, given):
+    samples = impaired(rng, signal(rng, name, 12, 5)[1], 5, 15, 0.03)
+    found = receive(samples, name, given, 5 * RATE, link=LINK)
+    assert re.search(rf"a symbol rate of 9,(599|600|601), not {given:,}", found.problem)
+
+
+def test_the_true_modulation_and_frame_length_are_reported(rng):
+    link = replace(LINK, frame_length=220)
+    samples = impaired(rng, signal(rng, "oqpsk", 12, 5, link=link)[1], 5, 15, 0.03)
+    assert "decodes as oqpsk" in receive(samples, "bpsk", RATE, 5 * RATE, link=link).problem
+    assert "frame_length = 220" in receive(samples, "oqpsk", RATE, 5 * RATE, link=LINK).problem

@@ -106,6 +106,8 @@ def receive(
         None,
     ):
         raise ValueError("--rolloff, --carrier and --deviation do not apply to soft symbols")
+    if settings["modulation"] == "fsk" and rolloff is not None:
+        warnings.warn("--rolloff is not used, since FSK's filters suit any pulse", stacklevel=1)
     if frame_options.get("crc") and not plan:
         warnings.warn("the frames' CRC is checked only with --plan", stacklevel=1)
     with ExitStack() as stack:

@@ -7,12 +7,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from texels.coding._galois import CODEWORD, PARITY
-from texels.coding._synchroniser import CERTAIN_ERRORS, MARKER_BITS, Markers, Synchroniser
+from texels.coding._synchroniser import (
+    CERTAIN_ERRORS,
+    FLYWHEEL_ERRORS,
+    MARKER_BITS,
+    Markers,
+    Synchroniser,
+)
 from texels.compiler import Array, Span
 from texels.runtime import AnyArray, Native, array_module, compiled, move, to_host
 
 if TYPE_CHECKING:
     from texels.coding._link import Link
+
+UNLIKELY_ZEROS = 4  # A true block's parity ends in this many zero bytes once in 4 billion.
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +102,22 @@ def frames_at(
     good &= ~(
         _is_constant(frames, sequence) & (link.randomised | (markers.errors > CERTAIN_ERRORS))
     )
-    if blocks.shape[1] == CODEWORD * code.interleave:
-        for row in np.flatnonzero(good & (corrected > 0) & synchroniser.polarity_changes(markers)):
-            # A codeword's inverse is a codeword, so an inversion near a frame's start passes the code.
+    if is_whole := blocks.shape[1] == CODEWORD * code.interleave:
+        # A codeword's inverse is a codeword, so an inversion near a frame's start passes the code.
+        # It shows in the first bytes' corrections, or if there are none, in the marker's errors.
+        next_errors = synchroniser.errors_if_inverted(markers)
+        is_inverted = good & (next_errors <= FLYWHEEL_ERRORS)
+        good &= ~(is_inverted & (corrected == 0) & (markers.errors > next_errors))
+        for row in np.flatnonzero(is_inverted & (corrected > 0)):
             early = slice(PARITY // 2 * code.interleave)
             good[row] = 2 * int((frames[row, early] != blocks[row, early]).sum()) <= corrected[row]
-        rows = np.flatnonzero(good & (corrected > 0))
-        rows = rows[~synchroniser.is_followed(markers.bit[rows])]
-        if len(rows):
-            chosen = move(rows, device)
-            errors = to_host(code._encode(device, frames[chosen]) != blocks[chosen])
-            good[rows] = ~_has_slipped(errors, markers.bit[rows], synchroniser, code.interleave)
+    if len(rows := np.flatnonzero(good & ~synchroniser.is_followed(markers.bit))):
+        chosen = move(rows, device)
+        sent = to_host(code._encode(device, frames[chosen]))
+        errors = sent != to_host(blocks[chosen])
+        good[rows] = ~_is_too_long(sent, errors, code.interleave)
+        if is_whole:
+            good[rows] &= ~_has_slipped(errors, markers.bit[rows], synchroniser, code.interleave)
     failed = ~good & (markers.confirmed | (markers.errors <= CERTAIN_ERRORS))
     good[good] = ~_is_outranked(markers.take(good), synchroniser.period)
     if not good.all():
@@ -112,6 +125,16 @@ def frames_at(
     return DecodedFrames(
         frames, markers.bit[good], markers.inverted[good], corrected[good], markers.bit[failed]
     )
+
+
+def _is_too_long(sent: np.ndarray, errors: np.ndarray, interleave: int) -> np.ndarray:
+    """Return which blocks are a shorter frame's, followed by zeros or by bytes corrected to zeros.
+
+    The code is cyclic, so a shortened codeword that is followed by zeros is a codeword too.
+    """
+    zeros = (sent[:, ::-1] != 0).argmax(axis=1)
+    is_corrected = errors.any(axis=1) & (errors[:, ::-1].argmax(axis=1) < zeros)
+    return np.asarray((zeros >= interleave) & (is_corrected | (zeros >= UNLIKELY_ZEROS)))
 
 
 def _has_slipped(
@@ -164,15 +187,16 @@ def _is_outranked(markers: Markers, period: int) -> np.ndarray:
 
 
 def _may_be_rotated(markers: Markers, period: int) -> np.ndarray:
-    """Return which unconfirmed frames overlap a confirmed one, at a whole number of bytes.
+    """Return which unconfirmed frames overlap a surer one, at a whole number of bytes.
 
     The code is cyclic, so a block that is read a few bytes early or late can pass as a different
     codeword.
     """
-    confirmed, suspect = markers.bit[markers.confirmed], np.zeros(len(markers.bit), bool)
-    if 0 < len(confirmed) < len(markers.bit):
-        after = np.searchsorted(confirmed, markers.bit)
-        for neighbour in after - 1, after:
-            distance = abs(confirmed.take(neighbour, mode="clip") - markers.bit)
-            suspect |= (distance < period) & (distance % 8 == 0)
+    suspect = np.zeros(len(markers.bit), bool)
+    for is_sure in markers.confirmed, markers.errors <= CERTAIN_ERRORS:
+        if 0 < len(sure := markers.bit[is_sure]) < len(markers.bit):
+            after = np.searchsorted(sure, markers.bit)
+            for neighbour in after - 1, after:
+                distance = abs(sure.take(neighbour, mode="clip") - markers.bit)
+                suspect |= (distance < period) & (distance % 8 == 0) & ~is_sure
     return np.asarray(suspect & ~markers.confirmed)

@@ -100,9 +100,9 @@ class Synchroniser:
         differing = self._differing(bits)
         return np.asarray(np.minimum(differing, MARKER_BITS - differing) <= CANDIDATE_ERRORS)
 
-    def polarity_changes(self, markers: Markers) -> np.ndarray:
-        """Return which markers are followed, one period later, by one of the other polarity."""
-        return self._errors(markers.bit + self.period, ~markers.inverted) <= FLYWHEEL_ERRORS
+    def errors_if_inverted(self, markers: Markers) -> np.ndarray:
+        """Return the errors of a marker of the other polarity, one period after each of these."""
+        return self._errors(markers.bit + self.period, ~markers.inverted)
 
     def is_followed(self, bits: np.ndarray, delay: np.ndarray | int = 0) -> np.ndarray:
         """Return which places have a candidate one period, and `delay` more bits, after them."""

@@ -1,9 +1,11 @@
 """Binary FSK, by a frequency discriminator or from the audio of one. A 1 is the higher frequency."""
 
 import math
+from functools import partial
 
 import numpy as np
 
+from texels.modem.modulations._acquisition import acquired
 from texels.modem.modulations._protocol import Modulation, Synchronised
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, SILENCE
@@ -18,13 +20,15 @@ from texels.modem.synchronisation._segments import (
 )
 from texels.modem.synchronisation._smoothing import blurred
 from texels.modem.synchronisation._timing import find_timing, resampled
-from texels.runtime import Native, array_module
+from texels.runtime import Native, array_module, move, to_host
 
 MINIMUM_SHIFT = 0.25  # the deviation of MSK
 # If no deviation is given, these are tried, each with whether its spectrum is taken to have two
 # lobes. One wide lobe also fits the deviations that lie between.
 GUESSES = (0.25, False), (0.5, False), (1.0, False), (2.0, False), (2.0, True)
 TWO_LOBES = 0.85  # From this deviation up, the spectrum has a lobe at each tone and a dip between.
+CLEAR_SNR = 4  # at a discriminator's output, which a code can then correct
+SAME_SIGNAL = 0.7  # Two guesses have found one signal if they agree to this many symbol rates.
 POST_DETECTION_ROLLOFF = 0.7
 OFFSET_BLOCKS = 36  # to each side, over which the discriminator's mean is taken
 
@@ -58,14 +62,27 @@ class Fsk(Modulation):
         guesses = [guess for guess in GUESSES if 2 * guess[0] + 1 <= segments.per_symbol]
         if self.deviation:
             guesses = [(self.deviation, self.deviation >= TWO_LOBES)]
-        tried = [self._discriminated(segments, spectra, *guess) for guess in guesses]
-        scores = [xp.log1p(measure_levels(segments.device, each.points, 1).snr) for each in tried]
-        best = xp.stack([score.mean(axis=1) for score in scores]).argmax(axis=0)
+        tried = [acquired(partial(self._discriminated, *g), segments, spectra) for g in guesses]
+        best = move(self._best_guess(segments.device, tried), segments.device)
         rows = xp.arange(segments.count)
         return Synchronised(*(xp.stack(part)[best, rows] for part in zip(*tried, strict=True)))
 
+    def _best_guess(self, device: str, tried: list[Synchronised]) -> np.ndarray:
+        """Return each segment's cleanest result, among guesses that go from narrow to wide.
+
+        A wide filter can take in a stronger neighbour, which then captures the discriminator. So a
+        result is passed over if a narrower guess has found a clear signal nearer to `carrier`.
+        """
+        snr = np.array([to_host(measure_levels(device, each.points, 1).snr) for each in tried])
+        frequency = np.array([to_host(each.frequency.mean(axis=1)) for each in tried])
+        has_clock = np.array([to_host(each.evidence)[:, 1] > 1 for each in tried])
+        distance, is_clear = abs(frequency - self.carrier), snr.max(axis=2) > CLEAR_SNR
+        nearest = np.minimum.accumulate(np.where(has_clock & is_clear, distance, np.inf))
+        score = np.where(distance > nearest + SAME_SIGNAL, -1, np.log1p(snr).mean(axis=2))
+        return np.asarray(score.argmax(axis=0))
+
     def _discriminated(
-        self, segments: Segments, spectra: Spectra, deviation: float, has_two_lobes: bool
+        self, deviation: float, has_two_lobes: bool, segments: Segments, spectra: Spectra
     ) -> Synchronised:
         device, xp, width = segments.device, array_module(segments.device), 2 * deviation + 0.6
         band = Band(1.2, 0.7, deviation) if has_two_lobes else Band(width, 0.4)

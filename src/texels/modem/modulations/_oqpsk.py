@@ -13,13 +13,14 @@ from texels.modem.modulations._protocol import Synchronised
 from texels.modem.modulations._psk import Qpsk
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, interpolated, without_modulation
-from texels.modem.synchronisation._carrier import LINE_FOUND, Line, find_line, phase_of_line
+from texels.modem.synchronisation._carrier import Line, find_line, phase_of_line
 from texels.modem.synchronisation._search import Found
 from texels.modem.synchronisation._segments import OVERSAMPLING, root_raised_cosine
 from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR, clock_line, delay_of, resampled
 from texels.runtime import Native, array_module
 
 MOST_OFFSET = 0.125  # of the lines, which is twice the error of the frequency search
+LINES_FOUND = 9  # the weaker line's greatest strength in a segment; noise reaches about 8
 AGREEMENT = 1e-3  # between two estimates of a frequency that are of the same line
 
 
@@ -69,7 +70,7 @@ class Oqpsk(Qpsk):
         # From one point to the next, the axis that has the bit turns by a quarter.
         phase = interpolated(device, carrier, times) + halves * (BLOCK / 2)
         points = derotated(device, resampled(device, signal, delay, 2), phase)
-        strength = xp.minimum(*(line.strength for line in lines)).max(axis=1) / LINE_FOUND
+        strength = xp.minimum(*(line.strength for line in lines)).max(axis=1) / LINES_FOUND
         return Synchronised(
             points,
             delay,

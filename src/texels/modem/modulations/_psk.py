@@ -5,6 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from texels.modem.modulations._acquisition import acquired
 from texels.modem.modulations._protocol import Modulation, Synchronised
 from texels.modem.modulations._shaping import shaped
 from texels.modem.synchronisation._blocks import BLOCK, derotated, without_modulation
@@ -20,6 +21,9 @@ class Psk(Modulation):
     windows: ClassVar[tuple[int, ...]]  # of the carrier's spectrograms, in symbols
 
     def synchronise(self, segments: Segments, spectra: Spectra) -> Synchronised:
+        return acquired(self._in_best_band, segments, spectra)
+
+    def _in_best_band(self, segments: Segments, spectra: Spectra) -> Synchronised:
         device, xp = segments.device, array_module(segments.device)
         found = find_signal(segments, spectra, Band(1, self.rolloff), self.carrier, self.is_real)
         mixed = segments.mixed(spectra.offset, found.frequency, found.gain)

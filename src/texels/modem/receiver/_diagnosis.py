@@ -11,11 +11,15 @@ from texels.modem.receiver._demodulator import Demodulator
 from texels.modem.receiver._signal import Signal
 from texels.modem.receiver._sources import Source
 from texels.modem.receiver._survey import Survey
+from texels.modem.receiver._symbol_rate import symbol_rate_of
 from texels.modem.synchronisation._timing import MOST_CLOCK_ERROR
 from texels.runtime import CPU, to_host
 
 MOST_SAMPLES = 1 << 19  # in the search for a symbol rate
-LINE_FOUND = 50  # times the median power nearby; noise reaches about 30
+NEAR_RATE = 0.25  # A symbol rate that is within this share of the given one is the same signal's.
+BAND_FOUND = 2  # the search's contrast, which noise stays under even in a long recording
+FEWEST_FAILED = 4  # frames. Fewer markers with errors in them can be chance, in a long recording.
+DATA_SYMBOLS = 223  # of a Reed-Solomon codeword that is not shortened
 TWO_TONES = ". For audio with two tones, give the frequency between them as carrier (--carrier)"
 
 
@@ -24,8 +28,8 @@ def diagnose(
 ) -> str:
     """Return the stage that failed, and what was seen there."""
     quality = f"Es/N0 reaches {np.percentile(survey.esn0_db, 90):.1f} dB"
-    band, clock, carrier = survey.evidence > 1
-    samples, rate, error = None, None, 0.0
+    band, clock, carrier = survey.evidence > (BAND_FOUND, 1, 1)
+    samples, rate = None, None
     if demodulator:
         start = survey.best_segment * demodulator.hop
         stop = min(start + demodulator.hop, demodulator.source.length)
@@ -35,19 +39,21 @@ def diagnose(
                 "the samples were read as real, but they decode as pairs of I and Q. "
                 "For a raw file, give format (--format) as ci16 or cf32"
             )
-        if rate := _symbol_rate(samples[:MOST_SAMPLES], signal):
-            error = abs(rate / signal.symbol_rate - 1)
+        rate = _other_rate(samples, signal)
     # A rate that is a little wrong can still give markers. One that is far off may be a neighbour's.
-    is_near = MOST_CLOCK_ERROR < error < 0.1
-    if link and not is_near and (problem := _coding_problem(link, survey.llr, failed, quality)):
-        return problem
-    if error > MOST_CLOCK_ERROR:
+    if link and not (rate and abs(rate / signal.symbol_rate - 1) < NEAR_RATE):
+        is_locked = clock or failed >= FEWEST_FAILED
+        if is_locked and (problem := _coding_problem(link, survey.llr, failed, quality)):
+            return problem
+        if samples is not None and (name := _other_modulation(samples, signal, link)):
+            rate = _other_rate(samples, replace(signal, name=name, deviation=None))
+            if not rate:
+                return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
+    if rate:
         return (
             f"symbol timing failed: the signal has a symbol rate of {float(f'{rate:.4g}'):,.10g}, not "
             f"{signal.symbol_rate:,.10g}. Check that, and the sample rate of {signal.sample_rate:,.10g}"
         )
-    if link and samples is not None and (name := _other_modulation(samples, signal, link)):
-        return f"carrier recovery failed: the signal decodes as {name}, not {signal.name}"
     hint = TWO_TONES if signal.modulation.is_baseband else ""
     if not band and not clock:
         return (
@@ -65,6 +71,12 @@ def diagnose(
     return (
         f"frame synchronisation failed: {quality}, but the marker {marker} is not in the bits{hint}"
     )
+
+
+def _other_rate(samples: np.ndarray, signal: Signal) -> float | None:
+    """Return the symbol rate that is seen, if the receiver cannot reach it from the one given."""
+    rate = symbol_rate_of(samples[:MOST_SAMPLES], signal)
+    return rate if rate and abs(rate / signal.symbol_rate - 1) > MOST_CLOCK_ERROR else None
 
 
 def _markers(link: Link, llr: np.ndarray) -> np.ndarray:
@@ -85,6 +97,18 @@ def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
             yield replace(link, convolutional=code, differential=differential), words
 
 
+def _outer_codes(link: Link, interleave: int) -> Iterator[tuple[Link, str]]:
+    """Yield the link with other lengths of frame, bases and randomising, and their descriptions."""
+    for length in range(DATA_SYMBOLS * interleave, 0, -interleave):
+        yield replace(link, frame_length=length), f"frame_length = {length}"
+    for basis in "dual", "conventional":
+        for randomised in True, False:
+            other = replace(
+                link, reed_solomon=ReedSolomon(basis, interleave), randomised=randomised
+            )
+            yield other, f'basis = "{basis}" and randomised = {str(randomised).lower()}'
+
+
 def _as_in_a_profile(code: Convolutional | None) -> str:
     if code is None:
         return "no convolutional code"
@@ -94,11 +118,11 @@ def _as_in_a_profile(code: Convolutional | None) -> str:
 
 def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> str | None:
     markers = _markers(link, llr)
-    if not len(markers) and not failed:
-        for other, words in _inner_codes(link):
-            if len(_markers(other, llr)):
-                return f"frame synchronisation failed: there are no markers, but there are with {words}"
-        return None
+    if not len(markers) and failed < FEWEST_FAILED:
+        counts = {words: len(_markers(other, llr)) for other, words in _inner_codes(link)}
+        if not counts[words := max(counts, key=counts.__getitem__)]:
+            return None
+        return f"frame synchronisation failed: there are no markers, but there are with {words}"
     seen = f"{max(failed, len(markers)):,} markers were found"
     if len(markers) > 1:
         spacing = round(np.diff(markers).min() * link.cadu_length / link._coded_length)
@@ -108,21 +132,19 @@ def _coding_problem(link: Link, llr: np.ndarray, failed: int, quality: str) -> s
             seen += f", {spacing:,} bytes apart (the link's CADUs have {link.cadu_length:,})"
     if link.reed_solomon is None or not failed:
         return f"frame synchronisation failed: {seen}, but none has a whole frame after it"
-    for basis in "dual", "conventional":
-        for randomised in True, False:
-            code = ReedSolomon(basis, link.reed_solomon.interleave)
-            if len(replace(link, reed_solomon=code, randomised=randomised).decode(llr).frames):
-                return (
-                    f"Reed-Solomon decoding failed: {seen}, and their frames decode with basis = "
-                    f'"{basis}" and randomised = {str(randomised).lower()}'
-                )
+    for other, words in _outer_codes(link, link.reed_solomon.interleave):
+        if len(other.decode(llr).frames):
+            return f"Reed-Solomon decoding failed: {seen}, and their frames decode with {words}"
     return f"Reed-Solomon decoding failed: {seen}, but no frame could be corrected. {quality}"
 
 
-def _has_markers(samples: np.ndarray, signal: Signal, link: Link) -> bool:
+def _soft_bits(samples: np.ndarray, signal: Signal) -> np.ndarray:
     source = Source("the samples", len(samples), lambda a, b: samples[a:b], signal.is_real)
-    batches = Demodulator(source, signal, CPU, None)
-    return len(_markers(link, np.concatenate([batch.llr for batch in batches]))) > 0
+    return np.concatenate([batch.llr for batch in Demodulator(source, signal, CPU, None)])
+
+
+def _has_markers(samples: np.ndarray, signal: Signal, link: Link) -> bool:
+    return len(_markers(link, _soft_bits(samples, signal))) > 0
 
 
 def _is_iq(samples: np.ndarray, signal: Signal, link: Link) -> bool:
@@ -136,39 +158,7 @@ def _other_modulation(samples: np.ndarray, signal: Signal, link: Link) -> str | 
     others = (
         replace(signal, name=name, deviation=None) for name in MODULATIONS if name != signal.name
     )
-    return next((other.name for other in others if _has_markers(samples, other, link)), None)
-
-
-def _symbol_rate(samples: np.ndarray, signal: Signal) -> float | None:
-    """Return the frequency of the clearest line in the envelope, trying bands of many widths."""
-    size = 1 << len(samples).bit_length() - 1
-    spectrum, best, rate = (
-        np.fft.fft(samples[:size].astype(complex) - samples.mean()),
-        float(LINE_FOUND),
-        None,
-    )
-    highest = size * 101 // 200  # Lines above this are aliases.
-    if signal.is_real and not signal.modulation.is_baseband:
-        spectrum[size // 2 :], highest = 0, size * 2 // 5
-    sums = np.cumsum(np.tile(abs(spectrum), 2), dtype=float)
-    for width in (size >> k for k in range(12) if size >> k >= 1024):
-        first = int((sums[width // 2 : width // 2 + size] - sums[:size]).argmax()) - width // 4
-        taper = np.sin(np.pi * np.arange(width) / width)
-        band = np.fft.ifft(spectrum.take(first + np.arange(width), mode="wrap") * taper, 2 * width)
-        detected = abs(band)
-        if signal.modulation.symmetry == 1 and not signal.modulation.is_baseband:
-            detected = (np.roll(band, -1) * np.roll(band, 2).conj()).imag
-            detected -= detected.mean()
-        power = (
-            abs(
-                np.fft.rfft((detected / (detected.std() + 1e-300)) ** 2)[
-                    width // 8 : width * 7 // 8
-                ].reshape(-1, 128)
-            )
-            ** 2
-        )
-        ratio = (power / (np.median(power, axis=1, keepdims=True) + 1e-30)).ravel()
-        ratio = ratio[: highest - width // 8]
-        if ratio.max() > best:
-            best, rate = ratio.max(), (width // 8 + ratio.argmax()) * signal.sample_rate / size
-    return rate
+    tried = {other.name: _soft_bits(samples, other) for other in others}
+    ranks = [(len(_markers(link, llr)), abs(llr).sum(), name) for name, llr in tried.items()]
+    markers, _, name = max(ranks)
+    return name if markers else None

@@ -63,12 +63,19 @@ def open_source(
             return _array(read_npy(path), True, call.device)._replace(name=str(path))
         if format in SOFT_FORMATS and key is None:
             return _soft_file(path, np.dtype(SOFT_FORMATS[format]), call.device)
+        if format is None and key is None and is_npy(path) and _is_real_array(read_npy(path)):
+            return _array(read_npy(path), False, call.device)._replace(name=str(path))
         source, format, key = Recording(path, format=format, key=key), None, None
     if key is not None or format in FORMATS or (format and isinstance(source, Recording)):
         raise ValueError("format and key say how to read a file, so give its path")
     if isinstance(source, Recording):
         return _recorded(source, call.device, bpsk_rate)
     return _array(call.view(source, "the samples"), format is not None, call.device)
+
+
+def _is_real_array(array: np.ndarray) -> bool:
+    """Return whether these are real samples or rows of I and Q, which `Recording` would flatten."""
+    return array.dtype.kind in "iuf" and array.size > 0 and array.shape[1:] in ((), (2,))
 
 
 def _recorded(recording: Recording, device: str, bpsk_rate: float | None) -> Source:

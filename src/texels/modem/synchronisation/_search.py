@@ -20,6 +20,7 @@ CLEAR, DISTANCE_PENALTY = 2.5, 1.5
 # The contrasts that noise reaches somewhere in a wide band, often and rarely. Between them a signal
 # earns back the penalty, so that a weak burst far away is not passed over for noise nearby.
 NOISE_PEAKS = 0.8, 1.4
+REJECTED_REACH = 1.0  # in symbol rates, to each side of a band that proved to hold no signal
 
 
 class Spectra(NamedTuple):
@@ -28,6 +29,7 @@ class Spectra(NamedTuple):
     offset: Native
     power: Native
     averaged: int  # periodograms in each part
+    rejected: tuple[np.ndarray, ...] = ()  # each segment's frequencies that are not to be taken
 
 
 class Band(NamedTuple):
@@ -125,6 +127,10 @@ def find_signal(
         penalty[
             (frequencies < 0.3 * width + tone) | (frequencies > segments.per_symbol / 2 - 0.3)
         ] = np.inf
+    for rejected in spectra.rejected:
+        half = segments.per_symbol / 2
+        distance = abs((frequencies - rejected[:, None] + half) % (2 * half) - half)
+        penalty = penalty + 2 * (CLEAR + DISTANCE_PENALTY) * (distance < REJECTED_REACH)
     score, (low, high) = contrast.max(axis=1), NOISE_PEAKS
     score = xp.minimum(score, CLEAR) + DISTANCE_PENALTY * xp.clip(
         (score - low) / (high - low), 0, 1
