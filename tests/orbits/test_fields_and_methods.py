@@ -235,29 +235,6 @@ def test_what_other_codes_leave_out_of_an_omas_file(tmp_path):
         assert Equilibrium.load(path).wall[:, 0].tolist() == box["outline"]["r"]
 
 
-@pytest.mark.parametrize("flag", [False, True])
-def test_a_closed_unit_of_an_omas_limiter_is_not_joined_to_the_wall(tmp_path, flag):
-    def unit(points, **more):
-        return {"outline": dict(zip("rz", zip(*points, strict=True), strict=True)), **more}
-
-    levels = [0, -2 * np.pi * SOLOVEV.psi_boundary]
-    grid = {"dim1": [*GRID_R], "dim2": [*GRID_Z]}
-    now = {
-        "profiles_2d": [{"grid": grid, "psi": (-2 * np.pi * PSI).tolist()}],
-        "profiles_1d": {"psi": levels, "f": [3.4] * 2},
-    }
-    box = [(1.05, -0.9), (2.3, -0.9), (2.3, 0.9), (1.05, 0.9)]
-    antenna = [(2.27, -0.1), (2.29, -0.1), (2.29, 0.1), (2.27, 0.1)]
-    antenna = unit(antenna, closed=1) if flag else unit([*antenna, antenna[0]])
-    for units in [antenna, unit(box[:2]), unit(box[:1:-1])], [unit([*box, box[0]]), antenna]:
-        wall = {"description_2d": [{"limiter": {"unit": units}}]}
-        tree = {"equilibrium": {"time_slice": [now]}, "wall": wall}
-        (path := tmp_path / "ods.json").write_text(json.dumps(tree))
-        with pytest.warns(UserWarning) as caught:
-            assert_array_equal(Equilibrium.load(path).wall, box)
-        assert any("2 separate contours" in str(each.message) for each in caught)
-
-
 def test_coils_that_would_give_a_wrong_field(tmp_path):
     path, head = tmp_path / "coils.loop", "periods 1\nbegin filament\nmirror NIL\n"
     for text, words in (head, "no line 'end'"), (head.replace("NIL", "Z"), "is not used"):

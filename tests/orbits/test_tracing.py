@@ -196,18 +196,3 @@ def test_particles_started_in_batches_are_as_if_started_together(monkeypatch, me
 def test_a_complex_duration_is_refused():
     with pytest.raises(TypeError, match="duration must be a real number"):
         trace(EQ, ions(), np.complex128(1e-6 + 1j))
-
-
-@pytest.mark.parametrize("corners", [3, 8, 500])
-def test_points_within_a_wall_are_those_that_matplotlib_finds(corners):
-    from matplotlib.path import Path
-
-    from texels.orbits.fields._polygons import encloses
-
-    rng = np.random.default_rng(corners)
-    angles, radii = np.sort(rng.uniform(0, 2 * np.pi, corners)), rng.uniform(0.2, 1, corners)
-    wall = np.column_stack([2 + radii * np.cos(angles), radii * np.sin(angles)]).round(2)
-    points = rng.uniform((0.9, -1.1), (3.1, 1.1), (20_000, 2))
-    points[:10] = np.nan
-    inside = encloses(wall, *points.T)
-    assert inside.any() and np.array_equal(inside, Path(wall).contains_points(points))

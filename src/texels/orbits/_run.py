@@ -62,6 +62,8 @@ MIN_LAUNCH_STEPS, MAX_LAUNCH_STEPS = 64, 2**20
 BYTES_PER_PARTICLE = 900
 # A particle that is outside the wall by less than this fraction of its radius is taken to be on it.
 ON_WALL = 1e-6
+# Likewise in the flux label, for the last closed surface, which a grid places only about this well.
+ON_BOUNDARY = 4e-3
 
 
 def check_memory(n: int, settings: Settings, duration: float, device: str) -> None:
@@ -106,7 +108,11 @@ def _initial_conditions(
         velocity, mass_per_charge = -velocity, -mass_per_charge
     if background.wall is not None:
         position, inside = _within_wall(background.wall, position)
-    (B, psi, label), speed = background.at_cartesian(position), norms(velocity)
+    local, speed = background.at_cartesian(position), norms(velocity)
+    if background.ends_at_boundary and (local.label >= 1).any():
+        position = _within_boundary(background, position, local.label)
+        local = background.at_cartesian(position)
+    B, psi, label = local
     if settings.relativistic:
         mass_per_charge = mass_per_charge * lorentz_factor(speed**2)
     v_dot_B = dot_products(velocity, B)
@@ -132,6 +138,18 @@ def _within_wall(wall: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, An
         position[rows, :2] *= (moved[:, 0] / R[rows])[:, None]
         position[rows, 2], inside[rows] = moved[:, 1], True
     return position, inside
+
+
+def _within_boundary(background: Background, position: np.ndarray, label: np.ndarray) -> np.ndarray:
+    """Move the points that are on the last closed surface to just inside it, by Newton's method."""
+    rows, position = np.flatnonzero((label >= 1) & (label < 1 + ON_BOUNDARY)), position.copy()
+    x, step = position[rows], ON_WALL * background.data.R[-1]
+    for _ in range(3):
+        here, *beside = (background.at_cartesian(x + dx).label for dx in (0, *step * np.eye(3)))
+        slope = (np.transpose(beside) - here[:, None]) / step
+        x = x - slope * ((here - (1 - ON_WALL)) / dot_products(slope, slope))[:, None]
+    position[rows] = np.where(np.isfinite(x), x, position[rows])
+    return position
 
 
 @np.errstate(divide="ignore", invalid="ignore", over="ignore")

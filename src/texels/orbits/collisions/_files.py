@@ -197,10 +197,12 @@ def _isotopes(ion: Species) -> list[tuple[Species, float]]:
 def _omas_species(ion: Node) -> Species:
     name = ion.get("label", None) or ion.get("name", None)
     if ion.has("element.0.a") or not isinstance(name, str):
-        charge = ion.array("z_ion", "element.0.z_n").item()
-        return Species.named((ion.array("element.0.a").item(), charge))
+        charge = ion.array("z_ion", "z_ion_1d", "element.0.z_n").mean()
+        return Species.named((ion.array("element.0.a").item(), float(charge)))
     kind = Species.named(name)
-    return kind._replace(charge=float(ion.get("z_ion", kind.charge)))
+    if not ion.has("z_ion") and not ion.has("z_ion_1d"):
+        return kind
+    return kind._replace(charge=float(ion.array("z_ion", "z_ion_1d").mean()))
 
 
 def _thermal_density(ion: Node) -> np.ndarray:

@@ -88,7 +88,7 @@ class Geometry:
         in_core = (
             np.ones(cells.shape, bool) if data.boundary is None else cells.within(data.boundary)
         )
-        sides = [np.hstack([p, closed(p)[1:]]) for p in (wall, edge) if p is not None]
+        sides = [_sides_of(p) for p in (wall, edge) if p is not None]
         return cls(
             raster=Texture(clearance + np.uint8(CORE_BIT) * in_core, filter="nearest"),
             nearby_sides=Texture(nearby, ndim=2, filter="nearest"),
@@ -201,6 +201,19 @@ class _Cells(NamedTuple):
         inside = encloses(polygon, R[:, None], Z)
         inside[self.under(polygon)[0]] = True
         return np.asarray(ndimage.binary_dilation(inside))
+
+
+def _sides_of(polygon: np.ndarray) -> np.ndarray:
+    """Give rows of (R0, Z0, R1, Z1). A side that steps back along a straight wall is turned round.
+
+    Real limiters have such sides, through which a move inwards would seem to go outwards.
+    """
+    sides = np.hstack([polygon, closed(polygon)[1:]])
+    along = (sides[:, 2:] - sides[:, :2]) / side_lengths(polygon)[:, None]
+    reverses = (along * np.roll(along, 1, axis=0)).sum(axis=1) < 1e-9 - 1
+    steps_back = reverses & np.roll(reverses, -1)
+    sides[steps_back] = np.roll(sides[steps_back], 2, axis=1)
+    return sides
 
 
 def _nearby_sides(

@@ -10,11 +10,11 @@ from scipy import ndimage
 
 from texels.io import FormatError, PathLike
 from texels.orbits.fields._flux import MIN_NODES
-from texels.orbits.fields._polygons import signed_area
 from texels.orbits.files._arrays import even_axis, finite_array
 from texels.orbits.files._columns import Warn
 from texels.orbits.files._constant_fill import is_wide
 from texels.orbits.files._geqdsk import Geqdsk
+from texels.orbits.files._limiter import wall_from_units
 from texels.orbits.files._plausibility import grid_fault
 
 _REQUIRED = object()
@@ -94,7 +94,11 @@ def read_omas_equilibrium(
             raise ValueError("its equilibrium has no profiles_2d on a rectangular (R, Z) grid")
         R = even_axis("grid.dim1", grids[0].array("grid.dim1"), MIN_NODES)
         Z = even_axis("grid.dim2", grids[0].array("grid.dim2"), MIN_NODES)
+        # Some codes list their profiles from the edge to the axis.
         levels = now.array("profiles_1d.psi")
+        from_axis = abs(levels - float(now.get("global_quantities.psi_axis", levels[0])))
+        outwards = slice(None, None, -1 if from_axis[-1] < from_axis[0] else 1)
+        levels = levels[outwards]
         # Some codes give no psi outside the plasma. That is then handled as a constant psi is.
         psi = np.array(grids[0].get("psi"), float)
         missing = is_missing(psi)
@@ -111,7 +115,7 @@ def read_omas_equilibrium(
         def on_even_flux(name: str) -> np.ndarray:
             normalised = (levels - levels[0]) / (levels[-1] - levels[0])
             even = np.linspace(0, 1, max(len(levels), MIN_NODES))
-            values = np.array(now.get(f"profiles_1d.{name}"), float)
+            values = np.array(now.get(f"profiles_1d.{name}"), float)[outwards]
             if name == "q" and is_missing(values[-1]):  # It is infinite on a separatrix.
                 values[-1] = values[-2]
             return np.asarray(np.interp(even, normalised, finite_array(name, values)))
@@ -119,8 +123,7 @@ def read_omas_equilibrium(
         def overall(name: str, default: float) -> float:
             return float(now.get(f"global_quantities.{name}", default))
 
-        walls = (each.children("limiter.unit") for each in root.children("wall.description_2d"))
-        limiter = _limiter(next(filter(None, walls), []), warn)
+        limiter = _limiter(root.children("wall.description_2d"), warn)
         F = on_even_flux("f")
         return Geqdsk(
             title="",
@@ -151,25 +154,13 @@ def _outline(node: Node, path: str) -> np.ndarray:
     return np.column_stack([node.array(f"{path}.r"), node.array(f"{path}.z")])
 
 
-def _limiter(units: list[Node], warn: Warn) -> np.ndarray:
-    """Give the largest contour. A closed unit is one contour, and the open units together are one."""
-    contours, sections = list[np.ndarray](), list[np.ndarray]()
-    for unit in units:
+def _limiter(descriptions: list[Node], warn: Warn) -> np.ndarray:
+    """Give the wall of the first description that has a limiter."""
+    if any(each.has("mobile.unit") for each in descriptions):
+        warn("the mobile units of its wall are not used")
+    closed, sections = list[np.ndarray](), list[np.ndarray]()
+    for unit in next(filter(None, (each.children("limiter.unit") for each in descriptions)), []):
         if len(points := _outline(unit, "outline")):
             is_closed = unit.get("closed", 0) == 1 or np.array_equal(points[0], points[-1])
-            (contours if is_closed and len(points) > 2 else sections).append(points)
-    if sections:
-        contours.append(_joined(sections))
-    if len(contours) > 1:
-        warn(f"its limiter has {len(contours)} separate contours, and only the largest is used")
-    return max(contours, key=lambda each: abs(signed_area(each)), default=np.empty((0, 2)))
-
-
-def _joined(pieces: list[np.ndarray]) -> np.ndarray:
-    """Chain the sections of a limiter, such as a first wall and a divertor, by their nearest ends."""
-    chain, *pieces = pieces
-    while pieces:
-        gaps = np.array([np.hypot(*(piece[[0, -1]] - chain[-1]).T) for piece in pieces])
-        nearest, is_reversed = divmod(int(gaps.argmin()), 2)
-        chain = np.vstack([chain, pieces.pop(nearest)[:: -1 if is_reversed else 1]])
-    return chain
+            (closed if is_closed and len(points) > 2 else sections).append(points)
+    return wall_from_units(closed, sections, warn)
