@@ -254,3 +254,28 @@ def test_a_function_that_fails_leaves_a_whole_step():
 def test_a_bad_body_names_its_cause(body, message):
     with pytest.raises(ValueError, match=message):
         Solver((16, 16), obstacles=body).run(0.1)
+
+
+@pytest.mark.parametrize("ndim", [2, 3])
+def test_an_angle_may_wrap_at_half_a_turn(ndim):
+    def turned(angle):
+        body = Body(ball((0.5,) * ndim, 0.25), angle=angle)
+        flow = Solver((16,) * ndim, viscosity=0.1, obstacles=body)
+        for _ in range(30):
+            flow.step(0.01)
+        return flow.obstacle_torques
+
+    if ndim == 2:
+        smooth, wrapped = lambda t: 2.5 + 4 * t, lambda t: np.angle(np.exp(1j * (2.5 + 4 * t)))
+    else:
+        smooth = lambda t: (2.5 + 4 * t) * np.array([0.6, 0, 0.8])  # noqa: E731
+        wrapped = lambda t: Rotation.from_rotvec(smooth(t)).as_rotvec()  # noqa: E731
+    assert_allclose(turned(wrapped), turned(smooth), rtol=1e-3, atol=1e-6)
+
+
+def test_gravity_along_an_outflow_is_warned_of():
+    channel = [(Inflow((1, 0)), "outflow"), "free-slip"]
+    with pytest.warns(UserWarning, match="not hydrostatic"):
+        Solver((16, 8), sides=channel, force=(0, -9.81))
+    with warnings.catch_warnings(action="error"):
+        Solver((16, 8), sides=channel, force=(1, 0))

@@ -145,6 +145,13 @@ def test_a_sphere_from_a_file_has_the_drag_of_a_function(device):
     assert_allclose(bodies.sphere_from_stl(6, device, 0.5), 1, atol=0.01)
 
 
+def test_a_text_ply_that_is_cut_short_is_refused(tmp_path):
+    text = trimesh.creation.icosphere(2, 0.3).export(file_type="ply", encoding="ascii")
+    (path := tmp_path / "cut.ply").write_bytes(b"\n".join(text.splitlines()[:-40]))
+    with pytest.raises(tx.FormatError, match="cut short, after 442 of its 482 rows"):
+        Solver((16, 16, 16), obstacles=Body(path))
+
+
 def test_a_mesh_with_a_large_hole_is_warned_of(tmp_path):
     trimesh.Trimesh(CORNERS, trimesh.geometry.triangulate_quads(QUADS[[1, 3, 4, 5]])).export(
         tmp_path / "open.stl"

@@ -217,3 +217,20 @@ def test_a_run_that_fails_keeps_its_forces(tmp_path):
     times = np.genfromtxt(tmp_path / "forces.csv", delimiter=",", names=True)["time"]
     assert len(times) == flow.steps > 1 and times[-1] == pytest.approx(flow.time)
     assert not (tmp_path / "flow.nc").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("[sides]\ny = { wall = { amplitude = [1, 0], frequency = 1 } }", "velocity is constant"),
+        ('[[obstacles]]\nmesh = "mask.npy"', 'write file = "mask.npy"'),
+        (
+            "[[obstacles]]\ncentre = [0.5, 0.5]\nradius = 0.2\nangle = { rate = [0, 0, 90] }",
+            "in 2D, the rate of the angle is one number",
+        ),
+    ],
+)
+def test_a_scene_s_mistakes_with_motion_and_meshes(tmp_path, text, message):
+    (path := tmp_path / "scene.toml").write_text("shape = [16, 16]\n" + text)
+    with pytest.raises(tx.FormatError, match=message):
+        tx.fluid.load_scene(path)

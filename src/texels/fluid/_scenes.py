@@ -134,6 +134,8 @@ def _motion(name: str, given: Any, length: int, unit: float) -> Harmonic | None:
     for key, term in terms.items():
         if key not in units and length > 1 and not isinstance(term, list):
             raise ValueError(f"the {key} of the {name} needs a direction: give {length} components")
+        if length == 1 and isinstance(term, list) and len(term) > 1:
+            raise ValueError(f"in 2D, the {key} of the {name} is one number, not {term}")
         terms[key] = np.multiply(
             per_axis(f"the {key} of the {name}", term, length), units.get(key, unit)
         )
@@ -208,6 +210,8 @@ class _SceneReader(NamedTuple):
             raise ValueError(f"an obstacle has a mesh, and also {', '.join(table)}")
         if not isinstance(body.get("mesh", ""), str):
             raise TypeError(f"a mesh must be the name of a file, not {body['mesh']!r}")
+        if body.get("mesh", "").lower().endswith(".npy"):
+            raise ValueError(f'an array is not a mesh: write file = "{body["mesh"]}"')
         shape = (
             self.folder / body["mesh"] if "mesh" in body else self.distance("an obstacle", table)
         )
@@ -309,6 +313,8 @@ class _SceneReader(NamedTuple):
                 f"a side of {AXES[axis]} needs either wall or inflow, with its velocity"
             )
         velocity = table.get("wall", table.get("inflow"))
+        if isinstance(velocity, dict):
+            raise TypeError("in a scene, a side's velocity is constant: make it vary from Python")
         if (
             one_of("profile", _keyword(table.get("profile", "uniform")), ("uniform", "parabolic"))
             == "parabolic"

@@ -29,7 +29,12 @@ from texels.fluid._setup import (
 from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
-from texels.fluid.bodies._checks import check_placed, checked_obstacles, obstacle_list
+from texels.fluid.bodies._checks import (
+    check_force_at_outflows,
+    check_placed,
+    checked_obstacles,
+    obstacle_list,
+)
 from texels.fluid.files._differences import differences
 from texels.fluid.files._netcdf import (
     Checkpoint,
@@ -234,6 +239,7 @@ class Solver:
             return values
 
         present = force(self.time)
+        check_force_at_outflows(self._setup, present)
         with self._call():
             self._stepper.set_force(present, force if at_time else None)
 

@@ -50,7 +50,9 @@ def _body_signal(body: SampledBody, grid: Grid, setup: Setup) -> Signal:
     cells = MAX_INSULATING_BODY_CELLS if insulated_scalars(body, setup.scalars) else MAX_BODY_CELLS
 
     def excess(start: np.ndarray, end: np.ndarray, dt: float, cfl: float) -> float:
-        return body.travel((end - start)[:, 0]) / (min(grid.spacing) * min(cfl, cells))
+        return body.travel(body.change(start[:, 0], end[:, 0])) / (
+            min(grid.spacing) * min(cfl, cells)
+        )
 
     return Signal(body.name, lambda t: body.coordinates(t)[:, None], excess)
 
@@ -120,7 +122,10 @@ class Unsteady:
         interval = 1e-4
         for body in self._moving:
             start, limit = body.coordinates(0.0), 0.01 * min(self._grid.spacing)
-            while interval > 1e-30 and body.travel(body.coordinates(interval) - start) > limit:
+            while (
+                interval > 1e-30
+                and body.travel(body.change(start, body.coordinates(interval))) > limit
+            ):
                 interval /= 10
         return -interval
 

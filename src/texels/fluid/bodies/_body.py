@@ -12,6 +12,7 @@ from texels.runtime import to_host
 
 # A body's distance is known out to this many of the widest cells, and is constant beyond.
 REACH = 3.0
+WRAPPED = 3.1416  # Angles that wrap stay below this, even in float32.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,14 @@ class SampledBody:
             )
         return numbers
 
+    def change(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """Subtract coordinates. An angle may wrap at half a turn, as those of `arctan2` and SciPy do."""
+        ndim, change = len(self.centre), end - start
+        turn = math.hypot(*end[ndim:])
+        if math.hypot(*change[ndim:]) > math.pi and max(turn, math.hypot(*start[ndim:])) < WRAPPED:
+            change[ndim:] -= end[ndim:] * (2 * math.pi / max(turn, 1e-300))
+        return np.asarray(change)
+
     def travel(self, change: np.ndarray) -> float:
         """Bound how far any point of the surface moves with this change of the coordinates."""
         ndim = len(self.centre)
@@ -118,7 +127,7 @@ class SampledBody:
         ndim, now = len(self.centre), self.coordinates(t)
         rates = np.zeros_like(now)
         if self.moves:
-            near, far = (now - self.coordinates(t - k * interval) for k in (1, 2))
+            near, far = (-self.change(now, self.coordinates(t - k * interval)) for k in (1, 2))
             rates = (2 * near - far / 2) / interval
         rotation, spin = _rotation(now[ndim:], rates[ndim:])
         return Pose(self.centre + now[:ndim], rotation, rates[:ndim], spin)

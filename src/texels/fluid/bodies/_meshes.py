@@ -39,9 +39,19 @@ def read_triangles(path: PathLike) -> np.ndarray:
         listed = len(re.findall(rb"(?i)\bouter\s+loop\b", contents))
         if listed > len(corners):
             raise FormatError(f"{path}: it is cut short, after {len(corners):,} whole triangles")
+    if kind == "ply":
+        _check_text_ply_is_whole(path, contents)
     if not np.isfinite(corners).all():
         raise FormatError(f"{path}: a vertex is not finite")
     return corners
+
+
+def _check_text_ply_is_whole(path: PathLike, contents: bytes) -> None:
+    header, _, body = contents.partition(b"end_header")
+    if re.search(rb"format\s+ascii", header):
+        declared = sum(map(int, re.findall(rb"(?m)^\s*element\s+\w+\s+(\d+)", header)))
+        if (rows := sum(bool(line.strip()) for line in body.splitlines())) < declared:
+            raise FormatError(f"{path}: it is cut short, after {rows:,} of its {declared:,} rows")
 
 
 def _parse(contents: bytes, kind: str) -> np.ndarray:
