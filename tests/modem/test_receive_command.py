@@ -270,3 +270,21 @@ def test_a_rolloff_for_fsk_gives_a_warning(command, tmp_path, sent):
     WRITERS["stereo.wav"](source := tmp_path / "pass.wav", sent[1])
     words = "--modulation=fsk", "--symbol-rate=9600", "--rolloff=0.9"
     assert "--rolloff is not used" in command("modem", "receive", source, *words).err
+
+
+@pytest.mark.parametrize("dtype", [np.complex64, np.float32])
+def test_a_compressed_npy_is_not_read_into_memory(tmp_path, sent, dtype):
+    import gzip
+
+    from harness import peak_bytes
+
+    samples = np.pad(sent[1], ((0, 12_000_000), (0, 0))).view(dtype).squeeze()
+    with gzip.open(path := tmp_path / "pass.npy.gz", "wb", 1) as stream:
+        np.save(stream, samples)
+
+    def receive():
+        options = {"link": LINK, "keep_symbols": False, "batch_size": 1}
+        found = tx.modem.receive(path, "bpsk", 9600, 48000, **options)
+        assert np.array_equal(found.frames, sent[0])
+
+    assert peak_bytes(receive) < samples.nbytes

@@ -6,6 +6,8 @@ from texels.coding._convolutional import Convolutional
 from texels.coding._crc import crc
 from texels.coding._crc import crc_of_runs as crc_of_runs
 from texels.coding._deframing import DecodedFrames
+from texels.coding._galois import CODEWORD as CODEWORD
+from texels.coding._galois import PARITY as PARITY
 from texels.coding._link import Link
 from texels.coding._link import LinkDecoder as LinkDecoder
 from texels.coding._randomiser import randomise

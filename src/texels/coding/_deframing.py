@@ -116,7 +116,8 @@ def frames_at(
         sent = to_host(code._encode(device, frames[chosen]))
         errors = sent != to_host(blocks[chosen])
         good[rows] = ~_is_too_long(sent, errors, code.interleave)
-        if is_whole:
+        rows, errors = rows[errors[:, 0]], errors[errors[:, 0]]
+        if is_whole and len(rows):
             good[rows] &= ~_has_slipped(errors, markers.bit[rows], synchroniser, code.interleave)
     failed = ~good & (markers.confirmed | (markers.errors <= CERTAIN_ERRORS))
     good[good] = ~_is_outranked(markers.take(good), synchroniser.period)
@@ -140,7 +141,7 @@ def _is_too_long(sent: np.ndarray, errors: np.ndarray, interleave: int) -> np.nd
 def _has_slipped(
     errors: np.ndarray, bits: np.ndarray, synchroniser: Synchroniser, interleave: int
 ) -> np.ndarray:
-    """Return which frames show a slip of whole bytes just after their markers.
+    """Return which frames, among those whose first byte was corrected, show a slip of whole bytes.
 
     The code is cyclic, so the rest of such a block passes as part of a rotated codeword. `errors`
     says which bytes were corrected. Bytes that were gained are corrected at the start, and make
@@ -157,7 +158,7 @@ def _has_slipped(
     has_lost = errors[:, -1] & (2 * at_ends > errors.sum(axis=1))
     has_lost &= bits + period + 8 <= synchroniser.size
     is_padded = (is_late & is_repeated).any(axis=1)
-    return np.asarray(errors[:, 0] & (has_gained.any(axis=1) | has_lost) & ~is_padded)
+    return np.asarray((has_gained.any(axis=1) | has_lost) & ~is_padded)
 
 
 def _is_constant(frames: Native, sequence: Native) -> np.ndarray:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import re
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
@@ -405,3 +406,17 @@ def check_magnitudes(setup: Setup) -> None:
         named += [(f"{name} on {body.name}", value) for name, value in body.scalars.items()]
     for name, values in named:
         check_magnitude(name, values, setup.dtype)
+
+
+def check_force_at_outflows(setup: Setup, force: np.ndarray) -> None:
+    """Warn of a force such as gravity along an outflow, where no pressure can balance it."""
+    for axis, end in np.ndindex(setup.domain.ndim, 2):
+        if setup.sides[axis][end] == "outflow":
+            on_side = np.moveaxis(force, axis, 0)[-end].reshape(-1, setup.domain.ndim)
+            is_along = (np.arange(setup.domain.ndim) != axis) & ~np.array(setup.periodic)
+            if (is_along & (on_side == on_side[0]).all(axis=0) & (on_side[0] != 0)).any():
+                message = (
+                    "the force acts along an outflow, where the pressure is zero and not hydrostatic, "
+                    "so it will drive a flow. Leave gravity out: it only adds to the pressure"
+                )
+                return warnings.warn(message, stacklevel=3)

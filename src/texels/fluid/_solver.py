@@ -18,6 +18,7 @@ from texels.fluid._setup import (
     Scalar,
     Setup,
     Spatial,
+    check_force_at_outflows,
     check_magnitude,
     check_magnitudes,
     checked_scalars,
@@ -29,12 +30,7 @@ from texels.fluid._setup import (
 from texels.fluid._signatures import at_each_time, call_on_grid
 from texels.fluid._step_size import StepLimits
 from texels.fluid._stepper import Stepper, bytes_needed
-from texels.fluid.bodies._checks import (
-    check_force_at_outflows,
-    check_placed,
-    checked_obstacles,
-    obstacle_list,
-)
+from texels.fluid.bodies._checks import check_placed, checked_obstacles, obstacle_list
 from texels.fluid.files._differences import differences
 from texels.fluid.files._netcdf import (
     Checkpoint,

@@ -16,9 +16,8 @@ INSTALL = "install texels with its cuda12 or cuda13 extra, to match the driver (
 # Pageable memory uploads at 5.6 GB/s and pinned at 42, on an H100's host.
 PINNED_BYTES = 32 << 20
 WORTH_PINNING = 4 << 20
-COPY_GRAIN = (
-    2 << 20
-)  # On 16 threads, a million orbits upload a fifth faster than in pieces of 1 MB.
+# On 16 threads, a million orbits upload a fifth faster than in pieces of 1 MB.
+COPY_GRAIN = 2 << 20
 
 _opened_by: int | None = None
 

@@ -78,20 +78,6 @@ def check_placed(setup: Setup, solid: np.ndarray) -> None:
                 warnings.warn(message, stacklevel=3)
 
 
-def check_force_at_outflows(setup: Setup, force: np.ndarray) -> None:
-    """Warn of a force such as gravity along an outflow, where no pressure can balance it."""
-    for axis, end in np.ndindex(setup.domain.ndim, 2):
-        if setup.sides[axis][end] == "outflow":
-            on_side = np.moveaxis(force, axis, 0)[-end].reshape(-1, setup.domain.ndim)
-            is_along = (np.arange(setup.domain.ndim) != axis) & ~np.array(setup.periodic)
-            if (is_along & (on_side == on_side[0]).all(axis=0) & (on_side[0] != 0)).any():
-                message = (
-                    "the force acts along an outflow, where the pressure is zero and not hydrostatic, "
-                    "so it will drive a flow. Leave gravity out: it only adds to the pressure"
-                )
-                return warnings.warn(message, stacklevel=3)
-
-
 def _checked_plain_obstacle(name: str, given: Spatial, domain: Domain) -> np.ndarray:
     """The surface of a mask lies on the faces of its cells."""
     values = evaluate_on_grid(name, given, domain.centres())

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from texels.coding import RATES, Convolutional, Link, ReedSolomon
+from texels.coding import CODEWORD, PARITY, RATES, Convolutional, Link, ReedSolomon
 from texels.modem.modulations import MODULATIONS
 from texels.modem.receiver._demodulator import Demodulator
 from texels.modem.receiver._signal import Signal
@@ -19,7 +19,6 @@ MOST_SAMPLES = 1 << 19  # in the search for a symbol rate
 NEAR_RATE = 0.25  # A symbol rate that is within this share of the given one is the same signal's.
 BAND_FOUND = 2  # the search's contrast, which noise stays under even in a long recording
 FEWEST_FAILED = 4  # frames. Fewer markers with errors in them can be chance, in a long recording.
-DATA_SYMBOLS = 223  # of a Reed-Solomon codeword that is not shortened
 TWO_TONES = ". For audio with two tones, give the frequency between them as carrier (--carrier)"
 
 
@@ -99,7 +98,7 @@ def _inner_codes(link: Link) -> Iterator[tuple[Link, str]]:
 
 def _outer_codes(link: Link, interleave: int) -> Iterator[tuple[Link, str]]:
     """Yield the link with other lengths of frame, bases and randomising, and their descriptions."""
-    for length in range(DATA_SYMBOLS * interleave, 0, -interleave):
+    for length in range((CODEWORD - PARITY) * interleave, 0, -interleave):
         yield replace(link, frame_length=length), f"frame_length = {length}"
     for basis in "dual", "conventional":
         for randomised in True, False:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texels.io import FormatError, is_npy, read_npy, uncompressed_name
+from texels.modem.recordings._numpy import mapped_npy
 from texels.modem.recordings._raw import FORMATS, usual_name
 from texels.modem.recordings._recording import Recording
 from texels.modem.recordings._samples import LocalFile
@@ -63,8 +64,8 @@ def open_source(
             return _array(read_npy(path), True, call.device)._replace(name=str(path))
         if format in SOFT_FORMATS and key is None:
             return _soft_file(path, np.dtype(SOFT_FORMATS[format]), call.device)
-        if format is None and key is None and is_npy(path) and _is_real_array(read_npy(path)):
-            return _array(read_npy(path), False, call.device)._replace(name=str(path))
+        if format is None and key is None and is_npy(path):
+            return _npy_file(LocalFile(path), call.device, bpsk_rate)
         source, format, key = Recording(path, format=format, key=key), None, None
     if key is not None or format in FORMATS or (format and isinstance(source, Recording)):
         raise ValueError("format and key say how to read a file, so give its path")
@@ -73,9 +74,12 @@ def open_source(
     return _array(call.view(source, "the samples"), format is not None, call.device)
 
 
-def _is_real_array(array: np.ndarray) -> bool:
-    """Return whether these are real samples or rows of I and Q, which `Recording` would flatten."""
-    return array.dtype.kind in "iuf" and array.size > 0 and array.shape[1:] in ((), (2,))
+def _npy_file(file: LocalFile, device: str, bpsk_rate: float | None) -> Source:
+    """Read real samples, or rows of I and Q, as the same array is read. `Recording` would flatten it."""
+    array = mapped_npy(file)
+    if array.dtype.kind in "iuf" and array.size > 0 and array.shape[1:] in ((), (2,)):
+        return _array(array, False, device)._replace(name=str(file.name))
+    return _recorded(Recording._of(file), device, bpsk_rate)
 
 
 def _recorded(recording: Recording, device: str, bpsk_rate: float | None) -> Source:

@@ -27,13 +27,17 @@ ZIP_DAMAGE = (
 _ARRAY_DAMAGE = MemoryError, OverflowError, SyntaxError, TypeError, tokenize.TokenError
 
 
-def read_npy_samples(file: LocalFile) -> Samples:
-    """Return the elements of a .npy file in C order."""
+def mapped_npy(file: LocalFile) -> np.ndarray:
+    """Return the array of a .npy file, mapped into memory."""
     try:
-        array = read_npy(file.path)
+        return read_npy(file.path)
     except FormatError as error:
         raise FormatError(str(error).replace(str(file.path), str(file.name))) from None
-    return _elements(file, array, file.path)
+
+
+def read_npy_samples(file: LocalFile) -> Samples:
+    """Return the elements of a .npy file in C order."""
+    return _elements(file, mapped_npy(file), file.path)
 
 
 def read_npz_samples(file: LocalFile, key: str | None) -> Samples:

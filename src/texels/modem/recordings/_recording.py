@@ -42,9 +42,18 @@ class Recording:
     def __init__(
         self, path: PathLike, *, format: str | None = None, key: str | None = None
     ) -> None:
-        self.path = Path(path)
-        self._file = LocalFile(self.path)
-        self._samples = _open(self._file, format, key)
+        self._attach(LocalFile(Path(path)), format, key)
+
+    @classmethod
+    def _of(cls, file: LocalFile) -> "Recording":
+        """Open a file that may have been copied already, since a pipe can be read only once."""
+        recording = cls.__new__(cls)
+        recording._attach(file, None, None)
+        return recording
+
+    def _attach(self, file: LocalFile, format: str | None, key: str | None) -> None:
+        self.path, self._file = file.name, file
+        self._samples = _open(file, format, key)
         if self._samples.length < 1:
             raise FormatError(f"{self.path}: the file holds no samples")
         self._size = self._stored_size()

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from texels.orbits.fields._polygons import encloses, signed_area
+from texels.orbits.fields._polygons import encloses, side_lengths, signed_area
 from texels.orbits.files._columns import Warn
 
 WIDE_GAP = 0.1  # of the limiter's size
@@ -18,7 +18,8 @@ def wall_from_units(closed: list[np.ndarray], sections: list[np.ndarray], warn: 
         return contours[0] if contours else np.empty((0, 2))
     warn(f"its limiter has {len(contours)} separate contours; only that around the plasma is used")
     contours.sort(key=lambda each: abs(signed_area(each)))
-    return next((each for each in contours if encloses(each, *_middle(contours))), contours[-1])
+    centre = _middle(contours)
+    return next((each for each in contours if encloses(each, *centre)), contours[-1])
 
 
 def _middle(outlines: list[np.ndarray]) -> np.ndarray:
@@ -42,7 +43,7 @@ def _joined(sections: list[np.ndarray], warn: Warn) -> Iterator[np.ndarray]:
     if not sections:
         return
     centre, size = _middle(sections), np.ptp(np.vstack(sections), axis=0).max()
-    sections.sort(key=lambda each: -np.hypot(*np.diff(each, axis=0).T).sum())
+    sections.sort(key=lambda each: -side_lengths(each)[:-1].sum())
     ends = np.array([each[[0, -1]] for each in sections])
     while sections:
         chain, ends = sections.pop(0), ends[1:]

@@ -94,9 +94,13 @@ def read_omas_equilibrium(
             raise ValueError("its equilibrium has no profiles_2d on a rectangular (R, Z) grid")
         R = even_axis("grid.dim1", grids[0].array("grid.dim1"), MIN_NODES)
         Z = even_axis("grid.dim2", grids[0].array("grid.dim2"), MIN_NODES)
+
+        def overall(name: str, default: float) -> float:
+            return float(now.get(f"global_quantities.{name}", default))
+
         # Some codes list their profiles from the edge to the axis.
         levels = now.array("profiles_1d.psi")
-        from_axis = abs(levels - float(now.get("global_quantities.psi_axis", levels[0])))
+        from_axis = abs(levels - overall("psi_axis", levels[0]))
         outwards = slice(None, None, -1 if from_axis[-1] < from_axis[0] else 1)
         levels = levels[outwards]
         # Some codes give no psi outside the plasma. That is then handled as a constant psi is.
@@ -119,9 +123,6 @@ def read_omas_equilibrium(
             if name == "q" and is_missing(values[-1]):  # It is infinite on a separatrix.
                 values[-1] = values[-2]
             return np.asarray(np.interp(even, normalised, finite_array(name, values)))
-
-        def overall(name: str, default: float) -> float:
-            return float(now.get(f"global_quantities.{name}", default))
 
         limiter = _limiter(root.children("wall.description_2d"), warn)
         F = on_even_flux("f")
